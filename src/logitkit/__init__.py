@@ -1,0 +1,50 @@
+"""Binary, multinomial and ordinal logistic regression, solved to the optimum."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from logitkit.errors import ConvergenceWarning, DataError
+
+if TYPE_CHECKING:
+    from logitkit import plot
+    from logitkit.api import Fit, Model, fit, load, regularization_path
+    from logitkit.estimators import LogisticRegression, LogisticRegressionCV, OrdinalRegression
+    from logitkit.findings import Finding, FindingWarning
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConvergenceWarning",
+    "DataError",
+    "Finding",
+    "FindingWarning",
+    "Fit",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "Model",
+    "OrdinalRegression",
+    "fit",
+    "load",
+    "plot",
+    "regularization_path",
+]
+
+# Imported on first use: scikit-learn alone takes longer to load than a small fit takes to run.
+_HOMES = {
+    "api": ("Fit", "Model", "fit", "load", "regularization_path"),
+    "estimators": ("LogisticRegression", "LogisticRegressionCV", "OrdinalRegression"),
+    "findings": ("Finding", "FindingWarning"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("logitkit.plot")
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"logitkit.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'logitkit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The numerical core: designs, losses, sources and solvers. It knows no column names and no files."""

@@ -1,0 +1,29 @@
+"""Things about a fit that the user must know."""
+
+import warnings
+from pathlib import Path
+from sys import _getframe
+
+from msgspec import Struct
+
+_PACKAGE = str(Path(__file__).parent)
+
+
+class Finding(Struct, frozen=True):
+    """One fact about the data or the fit: a stable `code`, the `columns` it concerns and a `message`."""
+
+    code: str
+    columns: list[str]
+    message: str
+
+
+class FindingWarning(UserWarning):
+    """A finding that changed the model, its rows or its predictions."""
+
+
+def warn(message: str, category: type[Warning] = FindingWarning) -> None:
+    """Warn from the caller's own line, however deep in the package the cause was found."""
+    frame, level = _getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
