@@ -1,0 +1,1 @@
+"""From prepared rows to coefficients: options, penalties, separation and collinearity."""

@@ -1,0 +1,74 @@
+"""What a fitted model holds. Everything below the doors takes a `Predictor`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from msgspec import Struct
+
+from logitkit.engine.losses import Binary, Loss, Multinomial, Ordinal
+from logitkit.findings import Finding
+
+if TYPE_CHECKING:
+    from logitkit.data.encoding import Encoding
+
+Kind = Literal["binary", "multinomial", "ordinal", "ovr"]
+Label = bool | int | float | str
+Statistic = bool | int | float | str | None
+
+
+class Method(Struct, frozen=True, forbid_unknown_fields=True):
+    """How the coefficients and their covariance were estimated."""
+
+    estimator: Literal["likelihood", "firth", "penalized"] = "likelihood"
+    solver: str = "newton"
+    covariance: Literal["model", "hc0", "hc1", "hc3", "cluster"] = "model"
+    penalty: float = 0.0
+    l1_ratio: float = 0.0
+    standardize: bool = False
+    cross_validated: bool = False
+    intercept: bool = True  # without one, `intercepts` are zeros and the covariance covers the slopes alone
+
+
+class Roles(Struct, frozen=True, forbid_unknown_fields=True):
+    """The training columns that were not predictors. The offset belongs to the encoding."""
+
+    target: str = "y"
+    weights: str | None = None
+    sampling_weights: str | None = None
+    trials: str | None = None
+    cluster: str | None = None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Predictor:
+    """Coefficients on the raw design columns, and all that is needed to apply and describe them.
+
+    `classes[0]` is the reference: binary is [other, event], ordinal runs low to high. A multinomial model has
+    a row of slopes for each class but the reference, or under a penalty for every class. The flat vector is
+    the intercepts, then the slopes class by class.
+    """
+
+    kind: Kind
+    classes: list[Label]
+    encoding: Encoding
+    intercepts: np.ndarray  # (m,); an ordinal model's thresholds
+    slopes: np.ndarray  # (K, p)
+    covariance: np.ndarray | None = None  # over the flat vector
+    why_no_covariance: str = ""  # a sentence for whoever asks for a standard error
+    profile: np.ndarray | None = None  # (3, flat): a Firth fit's 95% lower and upper limits and p-values
+    threshold: float | None = None  # binary: predict the event above this probability; None means 0.5
+    method: Method = field(default_factory=Method)
+    roles: Roles = field(default_factory=Roles)
+    statistics: dict[str, Any] = field(default_factory=dict)  # values are `Statistic`s
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def loss(self) -> Loss:
+        """The link and likelihood. One-vs-rest applies the binary one to each row of slopes."""
+        n_classes = len(self.classes)
+        if self.kind == "multinomial":
+            return Multinomial(n_classes, reference=len(self.slopes) < n_classes)
+        return Ordinal(n_classes) if self.kind == "ordinal" else Binary()
