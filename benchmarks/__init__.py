@@ -1,0 +1,1 @@
+"""Time logitkit against its peers: `python -m benchmarks --help`."""
