@@ -1,8 +1,12 @@
 """The options of one fit, checked once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from math import inf
+from numbers import Integral, Real
+from typing import Any, Literal, get_args
+
+from logitkit.errors import DataError, suggestion
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,3 +48,125 @@ class Options:
     batch_size: int | None = None
     max_iter: int | None = None
     seed: int = 0
+    # Judging
+    test_size: float | None = None
+
+    @property
+    def reweighted(self) -> bool:
+        """Rows carry weights that are not counts, so errors are sandwiches and likelihood ratios do not hold."""
+        return self.sampling_weights is not None or self.class_weight is not None
+
+
+_FIELDS = Options.__annotations__
+_COLUMNS = ("weights", "sampling_weights", "trials", "offset", "cluster")
+_LISTS = ("features", "order", "categorical", "unpenalized", "na")
+_LEAST_COUNTS = {"folds": 2, "batch_size": 1, "max_iter": 1, "seed": 0}
+# What other packages call the same thing.
+_ELSEWHERE = {
+    "C": "penalty",
+    "alpha": "penalty",
+    "cov_type": "covariance",
+    "cv": "folds",
+    "family": "kind",
+    "freq_weights": "weights",
+    "groups": "cluster",
+    "random_state": "seed",
+    "sample_weight": "weights",
+}
+
+
+def checked_options(given: Mapping[str, Any]) -> Options:
+    """Refuse an option that is unknown, malformed or would have no effect. None asks for the default."""
+    for name in given.keys() - _FIELDS.keys():
+        hint = suggestion(_ELSEWHERE.get(name, name), _FIELDS) or f" The options are {', '.join(_FIELDS)}."
+        raise DataError(f"There is no option {name!r}.{hint}")
+    values = {name: _checked(name, value) for name, value in given.items() if value is not None}
+    options = Options(**values)
+    _check_together(options, values)
+    return options
+
+
+def check_number(name: str, value: Any, low: float, high: float = inf, *, closed: bool = False) -> float:
+    """Return `value` if it is a finite number between the bounds, which count only if `closed`."""
+    number = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < inf
+    if number and (low <= value <= high if closed else low < value < high):
+        return float(value)
+    bounds = (
+        f"between {low:g} and {high:g}" if high < inf else f"{'of at least' if closed else 'above'} {low:g}"
+    )
+    raise DataError(f"{name} must be a number {bounds}, not {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> Any:
+    """Return the one of `choices` that `value` equals."""
+    if isinstance(value, Iterable) and not isinstance(value, str) or value not in choices:
+        raise DataError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return choices[choices.index(value)]
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in ("kind", "missing", "covariance", "rule", "solver"):
+        return check_choice(name, value.lower() if isinstance(value, str) else value, get_args(_FIELDS[name]))
+    if name in ("firth", "standardize"):
+        return check_choice(name, value, (True, False, "auto") if name == "firth" else (True, False))
+    if name in _COLUMNS and not isinstance(value, str):
+        raise DataError(f"{name} takes the name of a column. Add the values to the data and give that name.")
+    if name in _LISTS:
+        return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if name in _LEAST_COUNTS:
+        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < _LEAST_COUNTS[name]:
+            raise DataError(
+                f"{name} must be a whole number of at least {_LEAST_COUNTS[name]}, not {value!r}."
+            )
+        return int(value)
+    if name == "penalty" and isinstance(value, str):
+        if value != "cv":
+            raise DataError(
+                f"penalty is a strength or 'cv', not {value!r}. l1_ratio chooses lasso (1) or ridge (0)."
+            )
+    elif name in ("penalty", "l1_ratio"):
+        return check_number(name, value, 0, inf if name == "penalty" else 1, closed=True)
+    elif name in ("test_size", "learning_rate"):
+        return check_number(name, value, 0, 1 if name == "test_size" else inf)
+    elif name in ("reference", "signs") and not isinstance(value, Mapping):
+        raise DataError(
+            f"{name} must map columns to {'levels' if name == 'reference' else '+ or -'}, not {value!r}."
+        )
+    elif name == "class_weight" and isinstance(value, Mapping):
+        return {label: check_number(f"The weight of class {label!r}", w, 0) for label, w in value.items()}
+    elif name == "class_weight" and not (isinstance(value, str) and value == "balanced"):
+        raise DataError(f"class_weight must be 'balanced' or map classes to weights, not {value!r}.")
+    return value
+
+
+def _check_together(options: Options, given: Mapping[str, Any]) -> None:
+    def asked(name: str) -> bool:
+        return name in given and given[name] not in (getattr(Options, name), [], {})
+
+    gradient = options.solver != "auto"
+    for names, met, need in (
+        (("l1_ratio", "unpenalized", "standardize"), "penalty" in given, "penalty, a strength or 'cv'"),
+        (("folds", "rule", "scoring"), options.penalty == "cv", "penalty='cv'"),
+        (("learning_rate", "max_iter"), gradient, "solver='gd' or 'sgd'; the default solver tunes itself"),
+        (("batch_size",), options.solver == "sgd", "solver='sgd'"),
+    ):
+        for name in names:
+            if asked(name) and not met:
+                raise DataError(f"{name} has no effect without {need}. Add that, or leave {name} out.")
+
+    constraint = "penalty" if asked("penalty") else "signs" if asked("signs") else None
+    for clash, first, second, why in (
+        (constraint and options.firth is True, "firth", constraint, "Firth's likelihood is a penalty itself"),
+        (constraint and asked("covariance"), "covariance", constraint, "such a fit has no standard errors"),
+        (
+            asked("covariance") and options.cluster,
+            "covariance",
+            "cluster",
+            "clusters have their own sandwich",
+        ),
+        (options.weights and options.sampling_weights, "weights", "sampling_weights", "a row has one weight"),
+        (gradient and options.firth is True, "solver", "firth", "Firth's fit needs the default solver"),
+        (gradient and options.penalty == "cv", "solver", "penalty='cv'", "folds use the default solver"),
+    ):
+        if clash:
+            raise DataError(f"{first} cannot be combined with {second}: {why}. Leave one of them out.")
