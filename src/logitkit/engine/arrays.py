@@ -1,0 +1,77 @@
+"""The few array operations that differ between NumPy and an array on another device."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+# A NumPy array or one of any array-API library. It has a row's worth of data per entry and stays where it is.
+Array: TypeAlias = Any
+# Always NumPy, in host memory: coefficients and sums.
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.integer]
+
+
+def namespace(array: Array) -> Any:
+    """The module whose functions work on `array`."""
+    if isinstance(array, np.ndarray):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(array)
+
+
+def to_host(array: Array) -> NDArray[Any]:
+    """Bring a small result back as a NumPy array."""
+    return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")
+
+
+def beside(values: NDArray[Any], array: Array) -> Array:
+    """Put host `values` on the device of `array`."""
+    if isinstance(array, np.ndarray):
+        return values
+    return namespace(array).asarray(np.ascontiguousarray(values), device=array.device)
+
+
+def as_float64(array: Array) -> Array:
+    if isinstance(array, np.ndarray):
+        return array.astype(np.float64, copy=False)
+    xp = namespace(array)
+    return xp.astype(array, xp.float64, copy=False)
+
+
+def row_sums(array: Array) -> Floats:
+    """Sum a (K, n) array over its n rows of data."""
+    if isinstance(array, np.ndarray):
+        return np.add.reduce(array, axis=1)
+    return to_host(namespace(array).sum(array, axis=1))
+
+
+def take_rows(array: Array, index: slice | Indices) -> Array:
+    if isinstance(index, slice):
+        return array[index, ...]
+    if isinstance(array, np.ndarray):
+        return array[index]
+    return namespace(array).take(array, beside(index, array), axis=0)
+
+
+def indicators(codes: Array, count: int) -> Array:
+    """A (count, n) mask that is true where a row has that code."""
+    return beside(np.arange(count), codes)[:, None] == codes
+
+
+def sum_by_code(codes: Array, values: Array | None, count: int) -> Floats:
+    """The total of `values`, or the number of rows, for each code."""
+    if isinstance(codes, np.ndarray):
+        return np.bincount(codes, values, count).astype(np.float64, copy=False)
+    mask = as_float64(indicators(codes, count))
+    return row_sums(mask if values is None else mask * values)
+
+
+def subtract_at(array: Array, codes: Array) -> Array:
+    """A copy of a (K, n) array with 1 taken from each row's own code."""
+    if not isinstance(array, np.ndarray):
+        return array - as_float64(indicators(codes, array.shape[0]))
+    result = array.copy()
+    result[codes, np.arange(len(codes))] -= 1.0
+    return result

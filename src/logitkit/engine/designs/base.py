@@ -1,0 +1,63 @@
+"""What the engine asks of a matrix of rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Self
+
+from logitkit.engine.arrays import Array, Floats, Indices
+
+
+class Design(ABC):
+    """An (n, p) matrix X. Per-row arrays are (K, n) and stay on its device; sums come back as NumPy."""
+
+    shape: tuple[int, int]
+
+    @property
+    @abstractmethod
+    def row_size(self) -> float:
+        """The mean number of stored entries in a row."""
+
+    @property
+    @abstractmethod
+    def block_rows(self) -> int:
+        """How many rows make one piece of work."""
+
+    @abstractmethod
+    def rows(self, index: slice | Indices) -> "Design": ...
+
+    @abstractmethod
+    def columns(self, index: Indices) -> "Design":
+        """The columns at an increasing `index`."""
+
+    @abstractmethod
+    def multiply(self, slopes: Floats) -> Array:
+        """`slopes @ X.T`, a new (K, n) array of float64 scores."""
+
+    @abstractmethod
+    def multiply_transposed(self, values: Array) -> Floats:
+        """`values @ X`, which is (K, p)."""
+
+    @abstractmethod
+    def squares(self, weights: Array) -> Floats:
+        """`weights @ X**2`, which is (K, p)."""
+
+    @abstractmethod
+    def gram(self, weights: Array) -> Floats:
+        """`X.T @ diag(weights) @ X` for n weights that are not negative."""
+
+    @abstractmethod
+    def to_dense(self) -> Array:
+        """All entries as float64, possibly without a copy."""
+
+    @classmethod
+    @abstractmethod
+    def concatenate(cls, designs: Sequence[Self]) -> "Design":
+        """The rows of several designs with the same columns."""
+
+    def center(self) -> Floats | None:
+        """A typical value of each column that can be subtracted without filling in zeros, else 0."""
+        return None
+
+    def minus(self, center: Floats) -> "Design":
+        """The design with such a `center` subtracted from every row."""
+        return self

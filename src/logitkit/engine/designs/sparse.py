@@ -1,0 +1,86 @@
+"""Sparse rows, never made dense."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.designs.base import Design
+
+_BLOCK_ENTRIES = 2**18
+
+
+class Sparse(Design):
+    """A SciPy matrix of any format, held as CSR. A slice of rows shares the arrays of the whole."""
+
+    def __init__(self, matrix: Any, span: range | None = None) -> None:
+        if span is None:
+            matrix = matrix.tocsr()
+            if matrix.dtype not in (np.float32, np.float64):
+                matrix = matrix.astype(np.float64)
+            if not matrix.has_canonical_format:
+                matrix = matrix.copy()
+                matrix.sum_duplicates()
+            span = range(matrix.shape[0])
+        self._whole, self._span = matrix, span
+        self.shape = (len(span), matrix.shape[1])
+        # Unsigned indices spare the kernels a test for negative ones at every entry.
+        self._arrays = (
+            matrix.data,
+            matrix.indices.view(f"u{matrix.indices.itemsize}"),
+            matrix.indptr[span.start : span.stop + 1].view(f"u{matrix.indptr.itemsize}"),
+        )
+
+    @property
+    def matrix(self) -> Any:
+        """These rows as a SciPy CSR matrix."""
+        whole, span = self._whole, self._span
+        return whole if len(span) == whole.shape[0] else whole[span.start : span.stop]
+
+    @property
+    def row_size(self) -> float:
+        starts = self._arrays[2]
+        return int(starts[-1] - starts[0]) / max(self.shape[0], 1)
+
+    @property
+    def block_rows(self) -> int:
+        # Each block returns p sums, so it must hold several times that many entries.
+        return int(max(_BLOCK_ENTRIES, 16 * self.shape[1]) / (self.row_size + 8)) + 1
+
+    def rows(self, index: slice | Indices) -> "Sparse":
+        if isinstance(index, slice):
+            return Sparse(self._whole, self._span[index])
+        return Sparse(self._whole[index + self._span.start])
+
+    def columns(self, index: Indices) -> "Sparse":
+        return Sparse(self.matrix[:, index])
+
+    def multiply(self, slopes: Floats) -> Floats:
+        from logitkit.engine.kernels import sparse
+
+        return np.ascontiguousarray(sparse.multiply(*self._arrays, np.ascontiguousarray(slopes.T)).T)
+
+    def multiply_transposed(self, values: Floats, squared: bool = False) -> Floats:
+        from logitkit.engine.kernels import sparse
+
+        return sparse.multiply_transposed(
+            *self._arrays, np.ascontiguousarray(values.T), self.shape[1], squared
+        ).T
+
+    def squares(self, weights: Floats) -> Floats:
+        return self.multiply_transposed(weights, squared=True)
+
+    def gram(self, weights: Floats) -> Floats:
+        from logitkit.engine.kernels import sparse
+
+        return sparse.gram(*self._arrays, np.ascontiguousarray(weights), self.shape[1])
+
+    def to_dense(self) -> Floats:
+        return self.matrix.toarray().astype(np.float64, copy=False)
+
+    @classmethod
+    def concatenate(cls, designs: Sequence[Self]) -> "Sparse":
+        from scipy.sparse import vstack
+
+        return Sparse(vstack([design.matrix for design in designs]))

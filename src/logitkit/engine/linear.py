@@ -1,0 +1,43 @@
+"""Solving with symmetric matrices that may be singular and whose columns are in any units."""
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
+
+from logitkit.engine.arrays import Floats
+
+
+def _unit_diagonal(matrix: Floats) -> tuple[Floats, Floats]:
+    """The matrix scaled to a diagonal of ones (zero where it was zero), and the scale."""
+    diagonal = matrix.diagonal()
+    scale = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+    scaled = matrix * scale
+    scaled *= scale[:, None]
+    return scaled.T, scale  # in Fortran order, which LAPACK overwrites without a copy
+
+
+def solve_semidefinite(matrix: Floats, vector: Floats) -> Floats:
+    """Solve by pivoted Cholesky. A direction that is redundant to rounding gets zero."""
+    result = np.zeros(len(vector))
+    if not len(vector):
+        return result
+    scaled, scale = _unit_diagonal(matrix)
+    factor, order, rank, _ = dpstrf(scaled, overwrite_a=True)
+    if rank:
+        kept = order[:rank] - 1
+        result[kept] = dpotrs(factor[:rank, :rank], (vector * scale)[kept])[0]
+    return result * scale
+
+
+class Cholesky:
+    """The factor of an estimated Hessian. A redundant direction gets a trace of curvature, and so is not lost."""
+
+    def __init__(self, matrix: Floats) -> None:
+        for ridge in (1e-13, 1e-10, 1e-6, 1.0):
+            scaled, self._scale = _unit_diagonal(matrix)
+            np.fill_diagonal(scaled, 1.0 + ridge)
+            self._factor, failed = dpotrf(scaled, overwrite_a=True, clean=False)
+            if not failed:
+                break
+
+    def solve(self, vector: Floats) -> Floats:
+        return dpotrs(self._factor, vector * self._scale)[0] * self._scale if len(vector) else vector

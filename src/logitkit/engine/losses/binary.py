@@ -1,0 +1,85 @@
+"""The logistic link and the loss for two classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitkit.engine.arrays import Array, Floats, as_float64, beside, namespace, row_sums
+from logitkit.engine.losses.base import Loss, Point
+
+_BOTH_SIDES = np.array([[-1.0], [1.0]])
+
+
+def _parts(z: Array) -> tuple[Array, Array]:
+    """`min(z, 0)` and `exp(-|z|)`: neither overflows, and all else follows without cancellation."""
+    xp = namespace(z)
+    size = xp.abs(z)
+    low = z - size
+    low *= 0.5
+    size *= -1.0
+    return low, xp.exp(size)
+
+
+def sigmoid(z: Array) -> Array:
+    low, small = _parts(z)
+    return namespace(z).exp(low) / (1.0 + small)
+
+
+def log_sigmoid(z: Array) -> Array:
+    low, small = _parts(z)
+    return low - namespace(z).log1p(small)
+
+
+class BinaryPoint(Point):
+    """Cross-entropy of logits `z`, of any shape (K, n), against shares of events."""
+
+    def __init__(self, z: Array, target: Array, weights: Array | None) -> None:
+        xp = namespace(z)
+        low, self._small = _parts(z)
+        self._total = self._small + 1.0
+        self._weights = weights
+        self._curvature: Array | None = None
+
+        losses = z - z * target
+        losses -= low
+        losses += xp.log1p(self._small)
+        self.residuals = xp.exp(low)
+        self.residuals /= self._total
+        self.residuals -= target
+        if weights is not None:
+            losses *= weights
+            self.residuals *= weights
+        self.value = sum(row_sums(losses).tolist())
+
+    def curvature(self) -> Array:
+        if self._curvature is None:
+            self._curvature = self._small / (self._total * self._total)
+            if self._weights is not None:
+                self._curvature *= self._weights
+        return self._curvature
+
+
+@dataclass(frozen=True)
+class Binary(Loss):
+    """logit P(event) = intercept + score. The target is 0 or 1, or the share of a row's trials that were events."""
+
+    n_classes = 2
+    n_scores = 1
+    n_intercepts = 1
+
+    def evaluate(
+        self, scores: Array, intercepts: Floats, target: Array, weights: Array | None = None
+    ) -> Point:
+        return BinaryPoint(scores + float(intercepts[0]), as_float64(target), weights)
+
+    def probabilities(self, scores: Array, intercepts: Floats) -> Array:
+        return sigmoid(self._logits(scores, intercepts))
+
+    def log_probabilities(self, scores: Array, intercepts: Floats) -> Array:
+        return log_sigmoid(self._logits(scores, intercepts))
+
+    def null_intercepts(self, class_weights: Floats) -> Floats:
+        return np.log(class_weights[1:] / class_weights[0])
+
+    def _logits(self, scores: Array, intercepts: Floats) -> Array:
+        return (scores + float(intercepts[0])) * beside(_BOTH_SIDES, scores)

@@ -1,0 +1,89 @@
+"""The softmax link and the loss for unordered classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitkit.engine.arrays import Array, Floats, beside, namespace, row_sums, subtract_at, to_host
+from logitkit.engine.losses.base import Loss, Point
+
+
+def _softmax(logits: Array) -> tuple[Array, Array]:
+    """Probabilities, and the log of the normaliser of `logits` whose largest entry is 0."""
+    xp = namespace(logits)
+    probabilities = xp.exp(logits)
+    total = xp.sum(probabilities, axis=0)
+    probabilities *= 1.0 / total
+    return probabilities, xp.log(total)
+
+
+class MultinomialPoint(Point):
+    def __init__(self, logits: Array, target: Array, weights: Array | None, first: int) -> None:
+        xp = namespace(logits)
+        probabilities, losses = _softmax(logits)
+        losses = losses - xp.take_along_axis(logits, xp.astype(target, xp.int64, copy=False)[None, :], axis=0)
+        self._probabilities = probabilities[first:, :]
+        self._weights = weights
+        self.residuals = subtract_at(probabilities, target)[first:, :]
+        if weights is not None:
+            losses *= weights
+            self.residuals *= weights
+        self.value = float(row_sums(losses)[0])
+
+    def curvature(self) -> Array:
+        variance = self._probabilities * (1.0 - self._probabilities)
+        return variance if self._weights is None else variance * self._weights
+
+    def coupling(self) -> Array:
+        weights = self._weights
+        return (
+            self._probabilities if weights is None else self._probabilities * namespace(weights).sqrt(weights)
+        )
+
+    def intercept_curvature(self, score: int) -> Array:
+        own = self._probabilities[score, :]
+        difference = beside(np.eye(self.residuals.shape[0], 1, -score), own) - self._probabilities
+        return difference * (own if self._weights is None else own * self._weights)
+
+    def intercept_hessian(self) -> Floats:
+        coupling = self.coupling()
+        hessian = -to_host(coupling @ coupling.T)
+        np.fill_diagonal(hessian, row_sums(self.curvature()))
+        return hessian
+
+
+@dataclass(frozen=True)
+class Multinomial(Loss):
+    """Softmax of intercepts + scores. With `reference`, class 0 has a logit of zero and no parameters."""
+
+    n_classes: int
+    reference: bool = False
+
+    def __post_init__(self) -> None:
+        count = self.n_classes - self.reference
+        vars(self).update(n_scores=count, n_intercepts=count, symmetric=not self.reference)
+
+    def evaluate(
+        self, scores: Array, intercepts: Floats, target: Array, weights: Array | None = None
+    ) -> Point:
+        return MultinomialPoint(self._logits(scores, intercepts), target, weights, int(self.reference))
+
+    def probabilities(self, scores: Array, intercepts: Floats) -> Array:
+        return _softmax(self._logits(scores, intercepts))[0]
+
+    def log_probabilities(self, scores: Array, intercepts: Floats) -> Array:
+        logits = self._logits(scores, intercepts)
+        return logits - _softmax(logits)[1]
+
+    def null_intercepts(self, class_weights: Floats) -> Floats:
+        logs = np.log(class_weights)
+        return logs[1:] - logs[0] if self.reference else logs - logs.mean()
+
+    def _logits(self, scores: Array, intercepts: Floats) -> Array:
+        """Every class's logit, less the row's largest so that `exp` cannot overflow."""
+        xp = namespace(scores)
+        logits = scores + beside(intercepts, scores)[:, None]
+        if self.reference:
+            logits = xp.concat([xp.zeros_like(logits[:1, :]), logits], axis=0)
+        logits -= xp.max(logits, axis=0)
+        return logits

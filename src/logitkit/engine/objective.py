@@ -1,0 +1,225 @@
+"""The function that every solver minimises: mean loss plus penalty."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats, to_host
+from logitkit.engine.designs import Dense
+from logitkit.engine.designs.coded import dense_if_small
+from logitkit.engine.hessians import block_hessian
+from logitkit.engine.losses import Loss, Point
+from logitkit.engine.memory import require_memory
+from logitkit.engine.penalty import Penalty
+from logitkit.engine.sources import Block, MemorySource, Source, Sums
+from logitkit.errors import DataError
+
+# Data this small is centred once, in a copy.
+_SMALL_ENTRIES = 2**19
+# Centring after the product instead of before it costs this factor in precision, at most.
+_LOSSY_CENTER = 1e4
+
+
+class Local(NamedTuple):
+    """The smooth part of the objective (all but L1) at `theta`."""
+
+    theta: Floats
+    value: float
+    gradient: Floats
+    hessian: Any = None
+
+
+class Objective:
+    """Works on a flat vector `theta`: the intercepts (if any), then each class's slopes.
+
+    The intercepts in `theta` belong to columns less `center`, because a column whose mean dwarfs its
+    spread (a timestamp) would otherwise cancel most digits of the Hessian. `to_raw` undoes that.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        loss: Loss,
+        penalty: Penalty | None = None,
+        intercept: bool = True,
+        center: Floats | None = None,
+    ) -> None:
+        self.source, self.loss, self.intercept = source, loss, intercept
+        self.penalty = penalty or Penalty()
+        self.n_intercepts = loss.n_intercepts if intercept else 0
+        self.slope_shape = (loss.n_scores, source.n_columns)
+        self.size = self.n_intercepts + loss.n_scores * source.n_columns
+        self.class_weights = source.class_weights(loss.n_classes)
+        self.total_weight = sum(self.class_weights.tolist())
+        self.passes = 0
+        self._ridge = np.zeros(self.size)
+        self.split(self._ridge)[1][...] = self.penalty.l2
+
+        if center is None and intercept:
+            center = source.glimpse.design.center()
+        self.center = np.zeros(source.n_columns) if center is None else center
+        # `_rows` less `_pending` are the centred rows.
+        self._rows, self._pending, self._center_first = source, center, False
+        if (
+            isinstance(source, MemorySource)
+            and source.n_rows * source.block.design.row_size <= _SMALL_ENTRIES
+        ):
+            self._rows, self._pending = MemorySource(_centered(source.block, center, compact=True)), None
+        elif center is not None:
+            spread = np.median(np.abs(to_host(source.glimpse.design.minus(center).to_dense())), axis=0)
+            self._center_first = bool(np.any(np.abs(center) > np.maximum(_LOSSY_CENTER * spread, 1.0)))
+
+    def variant(self, source: Source | None = None, penalty: Penalty | None = None) -> "Objective":
+        """The objective of other rows or another penalty, in which `theta` means the same."""
+        center = self.center if self.intercept else None
+        return Objective(source or self.source, self.loss, penalty or self.penalty, self.intercept, center)
+
+    def split(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Views of the intercepts (zeros if there are none) and the (K, p) slopes."""
+        m = self.n_intercepts
+        return theta[:m] if m else np.zeros(self.loss.n_intercepts), theta[m:].reshape(self.slope_shape)
+
+    def join(self, intercepts: Floats, slopes: Floats) -> Floats:
+        return np.concatenate([intercepts[: self.n_intercepts], slopes.ravel()])
+
+    def to_raw(self, theta: Floats) -> tuple[Floats, Floats]:
+        """The intercepts and slopes for the columns as given."""
+        intercepts, slopes = self.split(theta)
+        return intercepts - self.loss.intercept_sign * (slopes @ self.center), slopes
+
+    def from_raw(self, intercepts: Floats, slopes: Floats) -> Floats:
+        return self.join(intercepts + self.loss.intercept_sign * (slopes @ self.center), slopes)
+
+    def raw_covariance(self, covariance: Floats) -> Floats:
+        """Turn a covariance of `theta` into that of the raw intercepts and slopes."""
+        m, raw = self.n_intercepts, covariance.copy()
+        if m:
+            for side in (raw, raw.T):
+                side[:, :m] -= self.loss.intercept_sign * (
+                    side[:, m:].reshape(len(raw), *self.slope_shape) @ self.center
+                )
+        return raw
+
+    def null_point(self) -> Floats:
+        """Zero slopes and, but for any offset, the best intercepts."""
+        theta = np.zeros(self.size)
+        if self.intercept:
+            # An absent class has no finite intercept; start it far away.
+            theta[: self.n_intercepts] = self.loss.null_intercepts(
+                self.class_weights + 1e-18 * self.total_weight
+            )
+            if self.source.glimpse.offset is not None:
+                theta[: self.n_intercepts] -= self.loss.intercept_sign * np.median(
+                    to_host(self.source.glimpse.offset)
+                )
+        return theta
+
+    def balanced(self, vector: Floats) -> Floats:
+        """Remove, in place, the part common to all classes, to which a symmetric softmax is blind."""
+        if self.loss.symmetric:
+            for part in self.split(vector):
+                part -= part.sum(axis=0) / len(part)
+        return vector
+
+    def sum(self, function: Callable[[Block], Sums], min_rows: int = 1) -> Sums:
+        """One pass over the centred blocks, which are the ones that `theta` applies to."""
+        self.passes += 1
+        center = self._pending
+        return self._rows.sum(
+            function if center is None else lambda block: function(_centered(block, center)), min_rows
+        )
+
+    def point_function(self, theta: Floats) -> Callable[[Block], Point]:
+        """The loss at `theta` as a function of a centred block. It can be sent to a cluster."""
+        return _point_function(self.loss, *self.split(theta))
+
+    def first_order(self, theta: Floats) -> Local:
+        """The value and the gradient, in one pass."""
+        intercepts, slopes = self.split(theta)
+        center_later = self._pending is not None and not self._center_first
+        point_at = _point_function(self.loss, self.to_raw(theta)[0] if center_later else intercepts, slopes)
+
+        def sums(block: Block) -> tuple[float, Floats, Floats]:
+            if isinstance(block.design, Dense):
+                block = block._replace(design=Dense(block.design.to_dense()))  # one cast for both products
+            return _gradient_sums(block, point_at(block))
+
+        min_rows = 256 if self.loss.n_scores > 1 else 1
+        if not center_later:
+            return self._local(theta, *self.sum(sums, min_rows))
+        self.passes += 1
+        value, by_intercept, by_slope = self._rows.sum(sums, min_rows)
+        return self._local(theta, value, by_intercept, by_slope - self.by_score(by_intercept) * self.center)
+
+    def second_order(self, theta: Floats) -> Local:
+        """The value, the gradient and the exact Hessian, in one pass."""
+        require_memory(
+            self.hessian_bytes,
+            f"The Hessian of {self.size:,} coefficients",
+            "Use a penalty, which needs none, or fewer columns or levels.",
+        )
+        point_at, m = self.point_function(theta), self.n_intercepts
+
+        def sums(block: Block) -> tuple[float, Floats, Floats, Floats]:
+            point = point_at(block)
+            return *_gradient_sums(block, point), block_hessian(block.design, point, m)
+
+        # Each block's Hessian must be worth adding up.
+        entries = (
+            self.loss.n_scores * self._rows.glimpse.design.row_size + 1 if self.size > 200 else self.size + 1
+        )
+        min_rows = max(min(2 * self.size, 2048), int(8 * (self.size / entries) ** 2))
+        return self._local(theta, *self.sum(sums, min_rows))
+
+    @property
+    def hessian_bytes(self) -> int:
+        """The memory for a Hessian, its parts while they are summed, and its factor."""
+        return 5 * 8 * self.size**2
+
+    def by_score(self, by_intercept: Floats) -> Floats:
+        """From derivatives by the intercepts, the (K, 1) derivatives by a shift of each score."""
+        return self.loss.intercept_sign * by_intercept.reshape(self.loss.n_scores, -1).sum(
+            axis=1, keepdims=True
+        )
+
+    def _local(
+        self, theta: Floats, value: float, by_intercept: Floats, by_slope: Floats, hessian: Any = None
+    ) -> Local:
+        pull = self._ridge * theta
+        gradient = self.join(by_intercept, by_slope)
+        gradient /= self.total_weight
+        gradient += pull
+        if hessian is not None:
+            hessian /= self.total_weight
+            hessian.ravel()[:: self.size + 1] += self._ridge
+        return Local(theta, value / self.total_weight + float(pull @ theta) / 2, gradient, hessian)
+
+
+def require_finite(local: Local) -> Local:
+    """NaN or infinity anywhere in X reaches the gradient, so the first pass doubles as the input check."""
+    if not np.isfinite(local.value + local.gradient.sum()):
+        raise DataError(
+            "X contains NaN or infinity (or values too large to add up). Drop or impute those rows, "
+            "or use logitkit.fit, which handles missing values."
+        )
+    return local
+
+
+def _point_function(loss: Loss, intercepts: Floats, slopes: Floats) -> Callable[[Block], Point]:
+    return lambda block: loss.evaluate(block.scores(slopes), intercepts, block.target, block.weights)
+
+
+def _gradient_sums(block: Block, point: Point) -> tuple[float, Floats, Floats]:
+    return point.value, point.intercept_gradient(), block.design.multiply_transposed(point.residuals)
+
+
+def _centered(block: Block, center: Floats | None, compact: bool = False) -> Block:
+    design = block.design if center is None else block.design.minus(center)
+    if compact:
+        design = dense_if_small(design)
+        if isinstance(design, Dense) and design.on_host:
+            design = Dense(
+                np.asfortranarray(design.values, np.float64)
+            )  # scaling rows is faster in this order
+    return Block(design, *block[1:])

@@ -1,0 +1,27 @@
+"""How far to go along a direction."""
+
+from collections.abc import Callable
+
+from logitkit.engine.arrays import Floats
+from logitkit.engine.objective import Local
+
+_SUFFICIENT = 1e-4
+_ROUNDING = 1e-12
+
+
+def backtrack(
+    evaluate: Callable[[Floats], Local], here: Local, direction: Floats, tries: int = 60
+) -> Local | None:
+    """The first point, from the full step down, that lowers the objective enough; None if there is none."""
+    slope, step = float(here.gradient @ direction), 1.0
+    for _ in range(tries):
+        there = evaluate(here.theta + step * direction)
+        rise = there.value - here.value
+        if rise <= _SUFFICIENT * step * slope:
+            return there
+        # Close to the optimum the values differ by rounding only, but the gradient still tells.
+        if abs(rise) <= _ROUNDING * abs(here.value) and there.gradient @ direction <= -0.9 * slope:
+            return there
+        # The minimum of the parabola through both points, kept within bounds; the bound also catches NaN.
+        step *= min(0.5, max(0.1, -slope * step / (2 * (rise - slope * step))))
+    return None

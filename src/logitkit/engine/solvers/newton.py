@@ -1,0 +1,65 @@
+"""Newton's method on the exact Hessian."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitkit.engine.arrays import Floats
+from logitkit.engine.linear import solve_semidefinite
+from logitkit.engine.objective import Local, Objective, require_finite
+from logitkit.engine.solvers.line_search import backtrack
+from logitkit.engine.solvers.result import Solution, Status, Stop
+from logitkit.progress import advance
+
+_MOST_ITERATIONS = 500
+# A mean loss below this is a perfect fit; a relative gap below this is rounding.
+_PERFECT = 1e-13
+_ROUNDING = 1e-19
+
+
+def newton(
+    objective: Objective, start: Floats, stop: Stop, free: NDArray[np.bool_] | None = None
+) -> Solution:
+    """Minimise over the entries of `theta` that are `free` (all, by default), the others staying as they start.
+
+    The predicted gap alone can mislead: while one outlier or a separated group is being pushed into the
+    tail, it holds the curvature and hides the rest. The gap then shrinks by a factor of e a step, where
+    near a true optimum it is squared. So only a small gap that has just collapsed is believed.
+    """
+    # A gap of 1e-14 in the summed loss is a step of 1e-7 standard errors.
+    tolerance = 1e-14 / objective.source.n_rows if stop.exact else stop.gap * 1e-3
+    here = require_finite(objective.second_order(start))
+    previous_gap, creeping = np.inf, 0
+    status = Status.OUT_OF_ITERATIONS
+    iterations, step = 0, np.zeros_like(start)
+    while iterations < min(stop.max_iterations, _MOST_ITERATIONS):
+        iterations += 1
+        step = _direction(objective, here, free)
+        gap, scale = -float(here.gradient @ step) / 2, abs(here.value)
+        collapsed = gap <= 0.03 * previous_gap
+        creeping = creeping + 1 if not collapsed and gap < 0.9 * previous_gap else 0
+        if scale < _PERFECT or (creeping > 5 and gap <= 1e-15 * scale):
+            status = Status.UNBOUNDED if not np.any(objective.penalty.l2) else Status.CONVERGED
+            break
+        at_floor = gap <= _ROUNDING * scale or (gap <= 1e-13 * scale and not collapsed and not creeping)
+        if (gap <= tolerance * scale and collapsed) or at_floor:
+            here, status = (
+                Local(here.theta + step, here.value - gap, here.gradient, here.hessian),
+                Status.CONVERGED,
+            )
+            break
+        there = backtrack(objective.second_order, here, step)
+        if there is None:
+            status = Status.CONVERGED if gap <= stop.gap * 1e-3 * scale else Status.STALLED
+            break
+        here, previous_gap = there, gap
+        advance("Fitting", objective.passes)
+    hessian = here.hessian if stop.exact else None
+    return Solution(objective, here.theta, here.value, status, "Newton", iterations, hessian, step)
+
+
+def _direction(objective: Objective, here: Local, free: NDArray[np.bool_] | None) -> Floats:
+    if free is None:
+        return objective.balanced(solve_semidefinite(here.hessian, -here.gradient))
+    step = np.zeros_like(here.theta)
+    step[free] = solve_semidefinite(here.hessian[free][:, free], -here.gradient[free])
+    return step

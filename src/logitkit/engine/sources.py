@@ -1,0 +1,144 @@
+"""Where the rows are. Everything that a fit needs from them is a sum over blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats, row_sums
+from logitkit.engine.blocks import Block, join
+from logitkit.engine.sampling import thin
+from logitkit.engine.threads import fold
+
+__all__ = ["Block", "MemorySource", "Source", "add"]
+
+Result = TypeVar("Result")
+Sums = TypeVar("Sums", bound=tuple[Any, ...])
+
+_GLIMPSE_ROWS = 31
+# For work that reads X little or not at all, and so gains nothing from small blocks.
+_LIGHT_ROWS = 2**19
+
+
+def add(total: Sums, more: Sums) -> Sums:
+    """Add two tuples of sums, in place where they are arrays."""
+    return tuple(
+        a.__iadd__(b) if isinstance(a, np.ndarray) else a + b for a, b in zip(total, more, strict=True)
+    )  # type: ignore[return-value]
+
+
+class Source(ABC):
+    """Rows in memory, in files or on a cluster. A new kind of source needs only `reduce`."""
+
+    def __init__(self, n_rows: int, n_columns: int) -> None:
+        self.n_rows, self.n_columns = n_rows, n_columns
+        self._class_weights: Floats | None = None
+        self._moments: tuple[Floats, Floats] | None = None
+
+    @abstractmethod
+    def reduce(
+        self,
+        function: Callable[[Block], Result],
+        combine: Callable[[Result, Result], Result],
+        min_rows: int = 1,
+    ) -> Result:
+        """One pass: `function` of every block, combined in row order. `combine` may change its first argument.
+
+        `min_rows` asks for larger blocks than suit the cache, where a block's result is costly to make or add.
+        """
+
+    def sum(self, function: Callable[[Block], Sums], min_rows: int = 1) -> Sums:
+        """One pass: the sum of the tuples of numbers and fresh arrays that `function` returns."""
+        return self.reduce(function, add, min_rows)
+
+    def transformed(self, function: Callable[[Block], Block], n_columns: int | None = None) -> "Source":
+        """The same rows with other weights, targets or columns; give `n_columns` if their number changes."""
+        return _View(self, function, self.n_columns if n_columns is None else n_columns)
+
+    def class_weights(self, n_classes: int) -> Floats:
+        """The total weight of each class."""
+        if self._class_weights is None or len(self._class_weights) != n_classes:
+            self._class_weights = self.sum(lambda block: (block.class_weights(n_classes),), 2**16)[0]
+        return self._class_weights
+
+    def sample(self, size: int, n_classes: int) -> Block:
+        """About `size` seeded rows, weighted to stand for all of them."""
+        class_weights = self.class_weights(n_classes)
+        return join(self.reduce(lambda block: [thin(block, class_weights, size)], list.__iadd__, _LIGHT_ROWS))
+
+    @cached_property
+    def glimpse(self) -> Block:
+        """A few rows, which show the storage and the size of the values."""
+        return self.reduce(_spaced_rows, lambda first, other: first if first.n_rows else other, _LIGHT_ROWS)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """Each column's weighted mean and standard deviation (divisor n)."""
+        center = self.glimpse.design.center()
+
+        def sums(block: Block) -> tuple[Floats, Floats, Floats]:
+            design = block.design if center is None else block.design.minus(center)
+            weights = block.row_weights()[None, :]
+            return row_sums(weights), design.multiply_transposed(weights)[0], design.squares(weights)[0]
+
+        if self._moments is None:
+            total, first, second = self.sum(sums)
+            mean, square = first / total, second / total
+            variance = square - mean**2
+            variance[variance < 1e-14 * square] = 0.0  # only rounding is left of a constant column
+            self._moments = (mean if center is None else mean + center), np.sqrt(variance)
+        return self._moments
+
+
+def _spaced_rows(block: Block) -> Block:
+    return block.rows(np.arange(0, block.n_rows, block.n_rows // _GLIMPSE_ROWS + 1))
+
+
+class MemorySource(Source):
+    """One block, visited in cache-sized pieces by a pool of threads."""
+
+    def __init__(self, block: Block) -> None:
+        super().__init__(*block.design.shape)
+        self.block = block
+        self._block_rows = block.design.block_rows
+
+    def reduce(
+        self,
+        function: Callable[[Block], Result],
+        combine: Callable[[Result, Result], Result],
+        min_rows: int = 1,
+    ) -> Result:
+        n_rows = self.n_rows
+        count = n_rows // max(self._block_rows, min_rows)
+        if count < 2:
+            return function(self.block)
+        count += count % 2  # two threads finish together
+        spans = [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
+        return fold(lambda span: function(self.block.rows(span)), spans, combine)
+
+    def transformed(self, function: Callable[[Block], Block], n_columns: int | None = None) -> "MemorySource":
+        return MemorySource(function(self.block))
+
+    @cached_property
+    def glimpse(self) -> Block:
+        return _spaced_rows(self.block)
+
+
+class _View(Source):
+    def __init__(self, source: Source, function: Callable[[Block], Block], n_columns: int) -> None:
+        super().__init__(source.n_rows, n_columns)
+        self._source, self._function = source, function
+
+    def reduce(
+        self,
+        function: Callable[[Block], Result],
+        combine: Callable[[Result, Result], Result],
+        min_rows: int = 1,
+    ) -> Result:
+        transform = self._function  # a cluster is sent this function, and must not be sent the source
+        return self._source.reduce(lambda block: function(transform(block)), combine, min_rows)
+
+    @cached_property
+    def glimpse(self) -> Block:
+        return self._function(self._source.glimpse)
