@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from logitkit.engine.arrays import Array, Floats, Indices
 
@@ -53,6 +53,12 @@ class Design(ABC):
     @abstractmethod
     def concatenate(cls, designs: Sequence[Self]) -> "Design":
         """The rows of several designs with the same columns."""
+
+    def to_csc(self) -> Any:
+        """All entries as a SciPy CSC matrix, for solvers that walk down columns."""
+        from scipy.sparse import csc_array
+
+        return csc_array(self.to_dense())
 
     def center(self) -> Floats | None:
         """A typical value of each column that can be subtracted without filling in zeros, else 0."""

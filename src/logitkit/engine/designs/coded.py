@@ -65,6 +65,13 @@ class Codes(Design):
     def to_dense(self) -> Floats:
         return self.scaled((np.arange(self.shape[1])[:, None] == self.codes).astype(np.float64)).T
 
+    def to_csc(self) -> Any:
+        from scipy.sparse import csc_array
+
+        rows = np.flatnonzero(self.codes >= 0).astype(np.int32)
+        entries = np.ones(len(rows)) if self.values is None else self.values[rows]
+        return csc_array((entries, (rows, self.codes[rows].astype(np.int32))), self.shape)
+
     @classmethod
     def concatenate(cls, designs: Sequence[Self]) -> "Codes":
         first = designs[0]
@@ -141,6 +148,11 @@ class Stacked(Design):
 
     def to_dense(self) -> Floats:
         return np.vstack([part.to_dense().T for part in self.parts]).T
+
+    def to_csc(self) -> Any:
+        from scipy.sparse import hstack
+
+        return hstack([part.to_csc() for part in self.parts], format="csc")
 
     @classmethod
     def concatenate(cls, designs: Sequence[Self]) -> "Stacked":

@@ -79,6 +79,9 @@ class Sparse(Design):
     def to_dense(self) -> Floats:
         return self.matrix.toarray().astype(np.float64, copy=False)
 
+    def to_csc(self) -> Any:
+        return self.matrix.tocsc()
+
     @classmethod
     def concatenate(cls, designs: Sequence[Self]) -> "Sparse":
         from scipy.sparse import vstack
