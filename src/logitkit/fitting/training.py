@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from logitkit.data.encoding import Encoding
     from logitkit.data.prepare import Prepared
     from logitkit.engine.objective import Objective
-    from logitkit.engine.solution import Solution
+    from logitkit.engine.solvers.result import Solution
     from logitkit.engine.sources import Source
     from logitkit.findings import Finding
     from logitkit.fitting.options import Options
