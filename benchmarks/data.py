@@ -13,8 +13,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "logitkit-benchmarks"
+from benchmarks.environments import CACHE
+
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 Data = tuple[Any, np.ndarray]  # an array, a sparse matrix or a frame, and class codes
@@ -74,6 +76,18 @@ def lasso_penalties(X: np.ndarray, y: np.ndarray, count: int = 100) -> np.ndarra
 def named(X: np.ndarray, y: np.ndarray) -> pd.DataFrame:
     """A frame with the columns x0, x1, ... and y."""
     return pd.DataFrame(X).add_prefix("x").assign(y=y)
+
+
+def formula(X: np.ndarray) -> str:
+    return "y ~ " + " + ".join(f"x{column}" for column in range(X.shape[1]))
+
+
+def as_csv(X: np.ndarray, y: np.ndarray) -> Path:
+    """Write the named frame to the cache, afresh: the file must hold exactly these numbers."""
+    path = CACHE / "data" / "table.csv"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pyarrow.csv.write_csv(pyarrow.Table.from_pandas(named(X, y), nthreads=1), path)
+    return path
 
 
 def _cached(load: Callable[[], Data]) -> Callable[[], Data]:

@@ -1,0 +1,155 @@
+"""Results as the tables and the chart of docs/benchmarks.md."""
+
+import re
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+
+from matplotlib.figure import Figure
+
+from benchmarks.environments import PEERS, ROOT
+from benchmarks.results import Entry, Result
+
+PAGE = ROOT / "docs" / "benchmarks.md"
+CHART = ROOT / "docs" / "images" / "benchmarks.png"
+
+
+def publish(section: str, markdown: str) -> None:
+    """Replace what lies between <!-- section --> and <!-- end --> on the page."""
+    start, end = f"<!-- {section} -->\n", "<!-- end -->"
+    before, rest = PAGE.read_text().split(start)
+    PAGE.write_text(f"{before}{start}{markdown}\n{rest[rest.index(end) :]}")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def _figure(number: float) -> str:
+    return f"{float(f'{number:.3g}'):,g}"
+
+
+def duration(seconds: float) -> str:
+    factor, unit = (1, "s") if seconds >= 0.1 else (1e3, "ms") if seconds >= 1e-4 else (1e6, "µs")
+    return f"{_figure(seconds * factor)} {unit}"
+
+
+def _gap(entry: Entry) -> str:
+    return "" if entry.gap is None else f"{entry.gap:.0e}" if entry.gap > 1e-15 else "0"
+
+
+def outcome(entry: Entry) -> str:
+    """How a contender fared, in a few words."""
+    match entry.outcome:
+        case "reached":
+            return duration(entry.seconds) + (f" at tolerance {entry.tolerance:g}" if entry.tolerance else "")
+        case "missed":
+            return f"missed the gap ({_gap(entry)} after {duration(entry.seconds)})"
+        case "stopped":
+            return f"stopped at {duration(entry.cap)}"
+        case "failed":
+            return "failed (" + re.sub(r"[\s|]+", " ", entry.error)[:100] + ")"
+    return entry.outcome
+
+
+def _ratio(result: Result) -> str:
+    if result.ratio is None or result.rival is None:
+        return ""
+    return f"{'over ' if result.rival.cap else ''}{result.ratio:.1f}x"
+
+
+def _goal(result: Result) -> str:
+    if result.goal is None or result.ratio is None:
+        return ""
+    return f"{result.goal:g}x" + ("" if result.ratio >= result.goal else ", **missed**")
+
+
+def _memory(result: Result) -> str:
+    if result.ours.memory is None:
+        return ""
+    text, share = f"{result.ours.memory / 1e6:.0f} MB", result.ours.memory / result.size
+    if result.memory_goal is None:
+        return text
+    return f"{text}, {share:.2f} X" + (
+        "" if share <= result.memory_goal else f", **over {result.memory_goal:g}**"
+    )
+
+
+def summary(results: Iterable[Result]) -> str:
+    def row(result: Result) -> list[str]:
+        ours, rival = result.ours, result.rival
+        reached = ours.outcome == "reached"
+        return [
+            result.title,
+            duration(ours.seconds) if reached else f"**{outcome(ours)}**",
+            f"{rival.name}: {outcome(rival).split(' at tol')[0]}"
+            if rival
+            else "none reached the gap" * bool(result.peers),
+            _ratio(result),
+            _goal(result),
+            _gap(ours),
+            _memory(result),
+            f"{ours.passes:.1f}" if ours.passes else "",
+            f"{ours.seconds / result.product:.0f} x {duration(result.product)}"
+            if result.product and reached
+            else "",
+        ]
+
+    header = [
+        "Workload",
+        "logitkit",
+        "Fastest peer",
+        "Ratio",
+        "Goal",
+        "Gap",
+        "Extra memory",
+        "Passes",
+        "Products",
+    ]
+    rows = [row(result) for result in results]
+    used = [index for index in range(len(header)) if any(cells[index] for cells in rows)]
+    return table([header[index] for index in used], ([cells[index] for index in used] for cells in rows))
+
+
+def every_peer(results: Iterable[Result]) -> str:
+    def words(peer: Entry) -> str:
+        memory = (
+            f", {peer.memory / 1e6:.0f} MB" if peer.outcome == "reached" and peer.memory is not None else ""
+        )
+        return f"{peer.name}: {outcome(peer)}{memory}"
+
+    rows = ([result.title, "<br>".join(map(words, result.peers))] for result in results if result.peers)
+    return table(["Workload", "Peers"], rows)
+
+
+def chart(results: Sequence[Result]) -> None:
+    shown = [result for result in results if result.ratio][::-1]
+    figure = Figure(figsize=(9, 1.2 + 0.28 * len(shown)), layout="constrained")
+    axes = figure.subplots()
+    for place, result in enumerate(shown):
+        ratio = result.ratio or 1
+        axes.barh(place, ratio - 1, left=1, height=0.65, color="#0072B2" if ratio >= 1 else "#D55E00")
+        label = f"  {_ratio(result)} {result.rival.name if result.rival else ''}"
+        axes.text(max(ratio, 1), place, label, va="center", fontsize=8)
+    axes.set_xscale("log")
+    axes.set_xlim(right=6 * axes.get_xlim()[1])  # room for the labels
+    axes.set_yticks(range(len(shown)), [result.title.replace("`", "") for result in shown], fontsize=9)
+    axes.set_ylim(-0.7, len(shown) - 0.3)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_xlabel("The fastest peer's time over logitkit's")
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.tick_params(left=False)
+    figure.savefig(CHART, dpi=110)
+
+
+def write(sections: dict[str, list[Result]]) -> None:
+    for name, results in sections.items():
+        if results:
+            publish(name, summary(results))
+    everything = [result for results in sections.values() for result in results]
+    publish("peers", every_peer(everything))
+    machines = "; ".join(sorted({result.machine for result in everything}))
+    versions = ", ".join(f"{name} {version(name)}" for name in ["logitkit", "numpy", *PEERS])
+    publish("machine", f"Measured on {machines}, with {versions}.")
+    if sections["main"]:
+        chart(sections["main"])
