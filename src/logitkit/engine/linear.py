@@ -8,8 +8,7 @@ from logitkit.engine.arrays import Floats
 
 def _unit_diagonal(matrix: Floats) -> tuple[Floats, Floats]:
     """The matrix scaled to a diagonal of ones (zero where it was zero), and the scale."""
-    diagonal = matrix.diagonal()
-    scale = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+    scale = np.sqrt(reciprocal(matrix.diagonal()))
     scaled = matrix * scale
     scaled *= scale[:, None]
     return scaled.T, scale  # in Fortran order, which LAPACK overwrites without a copy
@@ -41,3 +40,8 @@ class Cholesky:
 
     def solve(self, vector: Floats) -> Floats:
         return dpotrs(self._factor, vector * self._scale)[0] * self._scale if len(vector) else vector
+
+
+def reciprocal(diagonal: Floats) -> Floats:
+    """The inverse of a diagonal matrix; zero where there is no curvature."""
+    return 1.0 / np.where(diagonal > 0, diagonal, np.inf)

@@ -53,8 +53,8 @@ class Objective:
         self.class_weights = source.class_weights(loss.n_classes)
         self.total_weight = sum(self.class_weights.tolist())
         self.passes = 0
-        self._ridge = np.zeros(self.size)
-        self.split(self._ridge)[1][...] = self.penalty.l2
+        self.ridge = np.zeros(self.size)
+        self.split(self.ridge)[1][...] = self.penalty.l2
 
         if center is None and intercept:
             center = source.glimpse.design.center()
@@ -130,6 +130,9 @@ class Objective:
             function if center is None else lambda block: function(_centered(block, center)), min_rows
         )
 
+    def centered(self, block: Block) -> Block:
+        return _centered(block, self.center)
+
     def point_function(self, theta: Floats) -> Callable[[Block], Point]:
         """The loss at `theta` as a function of a centred block. It can be sent to a cluster."""
         return _point_function(self.loss, *self.split(theta))
@@ -154,11 +157,7 @@ class Objective:
 
     def second_order(self, theta: Floats) -> Local:
         """The value, the gradient and the exact Hessian, in one pass."""
-        require_memory(
-            self.hessian_bytes,
-            f"The Hessian of {self.size:,} coefficients",
-            "Use a penalty, which needs none, or fewer columns or levels.",
-        )
+        self.require_hessian()
         point_at, m = self.point_function(theta), self.n_intercepts
 
         def sums(block: Block) -> tuple[float, Floats, Floats, Floats]:
@@ -177,6 +176,13 @@ class Objective:
         """The memory for a Hessian, its parts while they are summed, and its factor."""
         return 5 * 8 * self.size**2
 
+    def require_hessian(self) -> None:
+        require_memory(
+            self.hessian_bytes,
+            f"The Hessian of {self.size:,} coefficients",
+            "Use a penalty, which needs none, or fewer columns or levels.",
+        )
+
     def by_score(self, by_intercept: Floats) -> Floats:
         """From derivatives by the intercepts, the (K, 1) derivatives by a shift of each score."""
         return self.loss.intercept_sign * by_intercept.reshape(self.loss.n_scores, -1).sum(
@@ -186,13 +192,13 @@ class Objective:
     def _local(
         self, theta: Floats, value: float, by_intercept: Floats, by_slope: Floats, hessian: Any = None
     ) -> Local:
-        pull = self._ridge * theta
+        pull = self.ridge * theta
         gradient = self.join(by_intercept, by_slope)
         gradient /= self.total_weight
         gradient += pull
         if hessian is not None:
             hessian /= self.total_weight
-            hessian.ravel()[:: self.size + 1] += self._ridge
+            hessian.ravel()[:: self.size + 1] += self.ridge
         return Local(theta, value / self.total_weight + float(pull @ theta) / 2, gradient, hessian)
 
 

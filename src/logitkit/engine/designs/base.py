@@ -46,6 +46,10 @@ class Design(ABC):
         """`X.T @ diag(weights) @ X` for n weights that are not negative."""
 
     @abstractmethod
+    def extent(self) -> Floats:
+        """The largest absolute value in each column."""
+
+    @abstractmethod
     def to_dense(self) -> Array:
         """All entries as float64, possibly without a copy."""
 

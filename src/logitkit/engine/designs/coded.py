@@ -62,6 +62,11 @@ class Codes(Design):
     def gram(self, weights: Floats) -> Floats:
         return np.diag(self.squares(weights[None])[0])
 
+    def extent(self) -> Floats:
+        extent = np.zeros(self.shape[1] + 1)
+        np.maximum.at(extent, self.slots(), 1.0 if self.values is None else np.abs(self.values))
+        return extent[1:]
+
     def to_dense(self) -> Floats:
         return self.scaled((np.arange(self.shape[1])[:, None] == self.codes).astype(np.float64)).T
 
@@ -145,6 +150,9 @@ class Stacked(Design):
             gram[rows, columns] = cross(left, right, weights)
             gram[columns, rows] = gram[rows, columns].T
         return gram
+
+    def extent(self) -> Floats:
+        return np.concatenate([part.extent() for part in self.parts])
 
     def to_dense(self) -> Floats:
         return np.vstack([part.to_dense().T for part in self.parts]).T

@@ -60,6 +60,10 @@ class Dense(Design):
         scaled = self.to_dense().T * namespace(weights).sqrt(weights)
         return to_host(scaled @ scaled.T)  # BLAS does half the work when both factors are one array
 
+    def extent(self) -> Floats:
+        xp = namespace(self.values)
+        return to_host(xp.max(xp.abs(self.to_dense()), axis=0))
+
     def to_dense(self) -> Array:
         return as_float64(self.values)
 

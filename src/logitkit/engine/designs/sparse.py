@@ -26,7 +26,7 @@ class Sparse(Design):
         self._whole, self._span = matrix, span
         self.shape = (len(span), matrix.shape[1])
         # Unsigned indices spare the kernels a test for negative ones at every entry.
-        self._arrays = (
+        self.arrays = (
             matrix.data,
             matrix.indices.view(f"u{matrix.indices.itemsize}"),
             matrix.indptr[span.start : span.stop + 1].view(f"u{matrix.indptr.itemsize}"),
@@ -40,7 +40,7 @@ class Sparse(Design):
 
     @property
     def row_size(self) -> float:
-        starts = self._arrays[2]
+        starts = self.arrays[2]
         return int(starts[-1] - starts[0]) / max(self.shape[0], 1)
 
     @property
@@ -59,13 +59,13 @@ class Sparse(Design):
     def multiply(self, slopes: Floats) -> Floats:
         from logitkit.engine.kernels import sparse
 
-        return np.ascontiguousarray(sparse.multiply(*self._arrays, np.ascontiguousarray(slopes.T)).T)
+        return np.ascontiguousarray(sparse.multiply(*self.arrays, np.ascontiguousarray(slopes.T)).T)
 
     def multiply_transposed(self, values: Floats, squared: bool = False) -> Floats:
         from logitkit.engine.kernels import sparse
 
         return sparse.multiply_transposed(
-            *self._arrays, np.ascontiguousarray(values.T), self.shape[1], squared
+            *self.arrays, np.ascontiguousarray(values.T), self.shape[1], squared
         ).T
 
     def squares(self, weights: Floats) -> Floats:
@@ -74,7 +74,12 @@ class Sparse(Design):
     def gram(self, weights: Floats) -> Floats:
         from logitkit.engine.kernels import sparse
 
-        return sparse.gram(*self._arrays, np.ascontiguousarray(weights), self.shape[1])
+        return sparse.gram(*self.arrays, np.ascontiguousarray(weights), self.shape[1])
+
+    def extent(self) -> Floats:
+        matrix, extent = self.matrix, np.zeros(self.shape[1])
+        np.maximum.at(extent, matrix.indices, np.abs(matrix.data, dtype=np.float64))
+        return extent
 
     def to_dense(self) -> Floats:
         return self.matrix.toarray().astype(np.float64, copy=False)

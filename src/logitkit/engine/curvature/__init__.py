@@ -1,0 +1,8 @@
+"""Cheap estimates of the inverse Hessian, which steer the quasi-Newton solver.
+
+An estimate changes how fast the optimum is reached, never where it is.
+"""
+
+from logitkit.engine.curvature.ladder import Inverse, Ladder, factored
+
+__all__ = ["Inverse", "Ladder", "factored"]
