@@ -1,45 +1,27 @@
 """The options of one fit, checked once."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from math import inf
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
+from logitkit.data.options import ColumnOptions, ReadOptions
 from logitkit.errors import DataError, suggestion
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(ReadOptions, ColumnOptions):
     """Every option of `lk.fit`, which documents them."""
 
-    # Reading
-    sheet: str | int | None = None
-    encoding: str | None = None
-    na: Sequence[str] = ()
     memory_limit: int | str | None = None
-    # Columns
-    features: Sequence[str] | None = None
-    kind: Literal["auto", "binary", "multinomial", "ordinal", "ovr"] = "auto"
-    event: Any = None
-    order: Sequence[Any] | None = None
-    categorical: Sequence[str] = ()
-    reference: Mapping[str, Any] | None = None
-    missing: Literal["drop", "impute", "error"] = "drop"
-    weights: str | None = None
-    sampling_weights: str | None = None
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
-    trials: str | None = None
-    offset: str | None = None
-    cluster: str | None = None
-    # Estimation
     covariance: Literal["model", "hc0", "hc1", "hc3"] = "model"
     firth: bool | Literal["auto"] = "auto"
     penalty: float | Literal["cv"] = 0.0
     l1_ratio: float = 0.0
     standardize: bool = True
     signs: Mapping[str, str] | None = None
-    unpenalized: Sequence[str] = ()
     folds: int = 5
     rule: Literal["best", "1se"] = "best"
     scoring: Any = None
@@ -48,8 +30,9 @@ class Options:
     batch_size: int | None = None
     max_iter: int | None = None
     seed: int = 0
-    # Judging
     test_size: float | None = None
+    threshold: float | None = None
+    costs: tuple[float, float] | None = None
 
     @property
     def reweighted(self) -> bool:
@@ -57,7 +40,7 @@ class Options:
         return self.sampling_weights is not None or self.class_weight is not None
 
 
-_FIELDS = Options.__annotations__
+_FIELDS = {field.name: field.type for field in fields(Options)}
 _COLUMNS = ("weights", "sampling_weights", "trials", "offset", "cluster")
 _LISTS = ("features", "order", "categorical", "unpenalized", "na")
 _LEAST_COUNTS = {"folds": 2, "batch_size": 1, "max_iter": 1, "seed": 0}

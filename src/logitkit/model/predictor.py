@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from logitkit.engine.losses import Binary, Loss, Multinomial, Ordinal
+from logitkit.engine.losses.one_vs_rest import OneVsRest
 from logitkit.findings import Finding
 
 if TYPE_CHECKING:
@@ -67,8 +68,14 @@ class Predictor:
 
     @property
     def loss(self) -> Loss:
-        """The link and likelihood. One-vs-rest applies the binary one to each row of slopes."""
-        n_classes = len(self.classes)
-        if self.kind == "multinomial":
-            return Multinomial(n_classes, reference=len(self.slopes) < n_classes)
-        return Ordinal(n_classes) if self.kind == "ordinal" else Binary()
+        """The link and the likelihood."""
+        return loss_of(self.kind, len(self.classes), reference=len(self.slopes) < len(self.classes))
+
+
+def loss_of(kind: Kind, n_classes: int, reference: bool) -> Loss:
+    """The loss of a kind of model. `reference` says whether a multinomial's first class has no coefficients."""
+    if kind == "multinomial":
+        return Multinomial(n_classes, reference)
+    if kind == "ovr":
+        return OneVsRest(n_classes)
+    return Ordinal(n_classes) if kind == "ordinal" else Binary()
