@@ -23,7 +23,14 @@ def namespace(array: Array) -> Any:
 
 def to_host(array: Array) -> NDArray[Any]:
     """Bring a small result back as a NumPy array."""
-    return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")
+    if isinstance(array, np.ndarray):
+        return array
+    from array_api_compat import is_cupy_array, is_torch_array, to_device
+
+    # PyTorch's DLPack refuses any GPU but the current one, and older CuPy's cannot copy to the host.
+    if is_torch_array(array) or is_cupy_array(array):
+        array = to_device(array, "cpu")
+    return np.from_dlpack(array, device="cpu")
 
 
 def beside(values: NDArray[Any], array: Array) -> Array:
