@@ -1,0 +1,299 @@
+"""Coordinate descent on a quadratic plus the penalty: the inner problem of proximal Newton.
+
+Each sweep takes the coordinates in a new random order and is followed by a Nesterov step, which restarts
+whenever the objective rises. On correlated columns that needs several times fewer sweeps than cyclic order,
+Anderson acceleration or conjugate gradients on the support. All that a sweep keeps up to date is linear in
+the coefficients, so it lives in one `state` vector that the Nesterov step moves as a whole.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.kernels.jit import kernel
+
+
+class Coordinates(NamedTuple):
+    """Where each coordinate starts, the loss's gradient there, and its penalty."""
+
+    start: Floats
+    gradient: Floats
+    l1: Floats
+    l2: Floats
+    signs: Floats
+
+
+class Packed(NamedTuple):
+    """Columns end to end in float32. One with an entry in every row is read without its row numbers."""
+
+    values: Any
+    starts: Indices
+    rows: Indices
+    row_starts: Indices
+
+
+class Curvature(NamedTuple):
+    """The loss's second derivatives. Those that a loss does not have are empty."""
+
+    weights: Any  # (K, n) float32: by each score
+    coupling: Floats  # (K, n): by two scores it is -coupling[k] * coupling[l]
+    cross: Floats  # (m, n): by threshold and score, in units in which the thresholds' Hessian is the identity
+    threshold_gradient: Floats  # (m,), in those units
+    shift_gradient: Floats  # (K,): the gradient by a shift of each score; empty without intercepts
+
+
+@kernel
+def pack(values: Any, starts: Indices, centered_length: int, out: Any) -> Floats:
+    """Write `(column - offset) / scale` to `out`, so that float32 loses no column. Returns both, as (2, p)."""
+    found = np.zeros((2, len(starts) - 1))
+    for j in range(len(starts) - 1):
+        column, packed = values[starts[j] : starts[j + 1]], out[starts[j] : starts[j + 1]]
+        offset = size = 0.0
+        if len(column) == centered_length:
+            first, middle, last = column[0], column[len(column) // 2], column[-1]
+            offset = max(min(first, last), min(max(first, last), middle))
+        for i in range(len(column)):
+            size += abs(column[i] - offset)
+        scale = size / len(column) if size > 0 else 1.0
+        factor = 1.0 / scale
+        for i in range(len(column)):
+            packed[i] = (column[i] - offset) * factor
+        found[0, j], found[1, j] = offset, scale
+    return found
+
+
+@kernel
+def descend_matrix(hessian: Floats, at: Coordinates, goal: Floats, most_sweeps: int) -> tuple[Floats, bool]:
+    """The minimum given the whole Hessian, and whether it was reached. `_settled` explains `goal`."""
+    size = len(at.start)
+    state = np.concatenate((at.start, np.zeros(size)))
+    point, product = state[:size], state[size:]
+    previous, values, order = state.copy(), np.zeros(most_sweeps + 1), np.arange(size)
+    seed = streak = 0
+    for sweep in range(1, most_sweeps + 1):
+        streak = _accelerate(state, previous, values[:sweep], streak)
+        seed = _shuffle(order, seed)
+        for j in order:
+            change = _move(at, point, j, at.gradient[j] + product[j], hessian[j, j])
+            if change != 0.0:
+                for i in range(size):
+                    product[i] += change * hessian[j, i]
+        values[sweep] = _linear_part(at, point)
+        for j in range(size):
+            values[sweep] += (point[j] - at.start[j]) * product[j] / 2
+        if _settled(values[: sweep + 1], goal):
+            return point, True
+    return point, False
+
+
+@kernel
+def descend_columns(
+    packed: Packed,
+    columns: Indices,
+    edges: Indices,
+    at: Coordinates,
+    curvature: Curvature,
+    goal: Floats,
+    most_sweeps: int,
+) -> tuple[Floats, Floats, Floats, float]:
+    """The minimum without a Hessian, where coordinates `edges[k]:edges[k + 1]` are score k's `columns`.
+
+    Returns it, the shift of each score, the step in the thresholds, and how far the quadratic fell.
+    """
+    size, (n_scores, n_rows) = len(columns), curvature.weights.shape
+    state = np.concatenate((at.start, np.zeros(n_scores * (1 + n_rows))))
+    point, shifts = state[:size], state[size : size + n_scores]
+    scores = state[size + n_scores :].reshape(n_scores, n_rows)
+    previous, values = state.copy(), np.zeros(most_sweeps + 1)
+    order, classes = np.arange(size), np.arange(n_scores)
+    totals, means, diagonal = _weighted_moments(packed, columns, edges, curvature)
+    before, residuals = np.empty(n_rows, np.float32), np.empty(n_rows, np.float32)
+    shared = np.zeros(n_rows)
+    seed = streak = sweep = 0
+    while sweep < most_sweeps and not _settled(values[: sweep + 1], goal):
+        sweep += 1
+        streak = _accelerate(state, previous, values[:sweep], streak)
+        _couple(curvature, scores, shared)
+        seed = _shuffle(classes, seed)
+        for k in classes:
+            weights, own = curvature.weights[k], order[edges[k] : edges[k + 1]]
+            total = _hessian_product(curvature, scores[k], k, shared, before)
+            residuals[:] = before
+            # The intercept goes to its optimum and then moves with every column, which centres them all.
+            shift = -(curvature.shift_gradient[k] + total) / totals[k] if totals[k] > 0 else 0.0
+            seed = _shuffle(own, seed)
+            for j in own:
+                slope = at.gradient[j] + _dot(packed, columns[j], residuals) + shift * means[j] * totals[k]
+                change = _move(at, point, j, slope, diagonal[j])
+                if change != 0.0:
+                    _add(packed, columns[j], np.float32(change), weights, residuals)
+                    shift -= change * means[j]
+            shifts[k] += shift
+            for i in range(n_rows):
+                before[i] = (residuals[i] - before[i]) / weights[i] + shift if weights[i] > 0 else 0.0
+                scores[k, i] += before[i]
+            if len(curvature.coupling):
+                for i in range(n_rows):
+                    shared[i] += curvature.coupling[k, i] * before[i]
+        values[sweep] = _linear_part(at, point) + _quadratic_part(curvature, scores, shifts, shared)
+    return point, shifts, _threshold_step(curvature, scores[0]), -values[sweep]
+
+
+@kernel
+def _move(at: Coordinates, point: Floats, j: int, slope: float, bend: float) -> float:
+    """Move one coordinate to its minimum, and return the change."""
+    old, pull = point[j], point[j] * bend - slope
+    # The margin keeps a slope at exactly zero when its gradient equals the penalty but for rounding.
+    if abs(pull) <= at.l1[j] * (1 + 1e-11) or pull * at.signs[j] < 0:
+        point[j] = 0.0
+    elif bend + at.l2[j] > 0:
+        point[j] = (pull - np.copysign(at.l1[j], pull)) / (bend + at.l2[j])
+    return point[j] - old
+
+
+@kernel
+def _linear_part(at: Coordinates, point: Floats) -> float:
+    """The change in the penalty, plus the first-order change in the loss."""
+    total = 0.0
+    for j in range(len(point)):
+        new, old = point[j], at.start[j]
+        total += (at.gradient[j] + at.l2[j] * (new + old) / 2) * (new - old)
+        total += at.l1[j] * (abs(new) - abs(old))
+    return total
+
+
+@kernel
+def _accelerate(state: Floats, previous: Floats, values: Floats, streak: int) -> int:
+    streak = streak + 1 if len(values) > 1 and values[-1] < values[-2] else 0
+    momentum = streak / (streak + 3)
+    for i in range(len(state)):
+        state[i], previous[i] = state[i] + momentum * (state[i] - previous[i]), state[i]
+    return streak
+
+
+@kernel
+def _settled(values: Floats, goal: Floats) -> bool:
+    """Whether the last sweeps gained too little. What they gained stands for what is left to gain.
+
+    `goal` is the error that never matters, and the objective's size. A step that gains a share s of the
+    objective misses by about s**2 anyway, so it is not worth finding any closer.
+    """
+    window, gained = max(2, len(values) // 5), -values[-1]
+    if len(values) <= window:
+        return False
+    recent = np.ptp(values[-1 - window :])
+    return not recent > max(goal[0], gained * min(0.1, max(1e-6, gained / goal[1])))
+
+
+@kernel
+def _shuffle(order: Indices, seed: int) -> int:
+    for i in range(len(order) - 1, 0, -1):
+        seed = (seed * 1664525 + 1013904223) & 0xFFFFFFFF
+        j = (seed * (i + 1)) >> 32
+        order[i], order[j] = order[j], order[i]
+    return seed
+
+
+@kernel
+def _column(packed: Packed, j: int) -> tuple[Any, Indices]:
+    values = packed.values[packed.starts[j] : packed.starts[j + 1]]
+    return values, packed.rows[packed.row_starts[j] : packed.row_starts[j + 1]]
+
+
+@kernel
+def _dot(packed: Packed, j: int, vector: Any) -> float:
+    (values, rows), total = _column(packed, j), np.float32(0.0)
+    if len(values) == len(vector):
+        for i in range(len(values)):
+            total += values[i] * vector[i]
+    else:
+        for i in range(len(values)):
+            total += values[i] * vector[rows[i]]
+    return float(total)
+
+
+@kernel
+def _add(packed: Packed, j: int, factor: Any, weights: Any, vector: Any) -> None:
+    values, rows = _column(packed, j)
+    if len(values) == len(vector):
+        for i in range(len(values)):
+            vector[i] += factor * values[i] * weights[i]
+    else:
+        for i in range(len(values)):
+            vector[rows[i]] += factor * values[i] * weights[rows[i]]
+
+
+@kernel
+def _weighted_moments(
+    packed: Packed, columns: Indices, edges: Indices, curvature: Curvature
+) -> tuple[Floats, Floats, Floats]:
+    """Each score's total weight, and each coordinate's mean and curvature about it; no intercept, no mean."""
+    totals, means, diagonal = np.zeros(len(edges) - 1), np.zeros(len(columns)), np.zeros(len(columns))
+    for k in range(len(totals)):
+        weights = curvature.weights[k]
+        for i in range(len(weights) if len(curvature.shift_gradient) else 0):
+            totals[k] += weights[i]
+        for j in range(edges[k], edges[k + 1]):
+            (values, rows), first, second = _column(packed, columns[j]), 0.0, 0.0
+            dense = len(values) == len(weights)
+            for i in range(len(values)):
+                term = np.float64(values[i]) * (weights[i] if dense else weights[rows[i]])
+                first += term
+                second += term * values[i]
+            means[j] = first / totals[k] if totals[k] > 0 else 0.0
+            diagonal[j] = second * (1 + 1e-7) - first * means[j]  # the margin is float32's rounding
+    return totals, means, diagonal
+
+
+@kernel
+def _couple(curvature: Curvature, scores: Floats, shared: Floats) -> None:
+    shared[:] = 0.0
+    for k in range(len(curvature.coupling)):
+        for i in range(len(shared)):
+            shared[i] += curvature.coupling[k, i] * scores[k, i]
+
+
+@kernel
+def _threshold_step(curvature: Curvature, scores: Floats) -> Floats:
+    step = -curvature.threshold_gradient
+    for m in range(len(step)):
+        total = 0.0
+        for i in range(len(scores)):
+            total += curvature.cross[m, i] * scores[i]
+        step[m] -= total
+    return step
+
+
+@kernel
+def _hessian_product(curvature: Curvature, scores: Floats, k: int, shared: Floats, out: Any) -> float:
+    """Write how the step so far has changed score k's residuals, and return their sum."""
+    for i in range(len(out)):
+        out[i] = curvature.weights[k, i] * scores[i]
+    if len(curvature.coupling):
+        for i in range(len(out)):
+            out[i] -= curvature.coupling[k, i] * (shared[i] - curvature.coupling[k, i] * scores[i])
+    for m, step in enumerate(_threshold_step(curvature, scores)):
+        for i in range(len(out)):
+            out[i] += curvature.cross[m, i] * step
+    total = 0.0
+    for i in range(len(out)):
+        total += out[i]
+    return total
+
+
+@kernel
+def _quadratic_part(curvature: Curvature, scores: Floats, shifts: Floats, shared: Floats) -> float:
+    """The second-order change in the loss, and the first-order change that is due to the intercepts."""
+    twice = 0.0
+    for k in range(len(scores)):
+        for i in range(len(shared)):
+            twice += curvature.weights[k, i] * scores[k, i] ** 2
+    for k in range(len(curvature.coupling)):
+        for i in range(len(shared)):
+            twice += curvature.coupling[k, i] * scores[k, i] * (curvature.coupling[k, i] * scores[k, i] - shared[i])
+    for step in _threshold_step(curvature, scores[0]):
+        twice -= step * step
+    for k in range(len(curvature.shift_gradient)):
+        twice += 2 * curvature.shift_gradient[k] * shifts[k]
+    return twice / 2
