@@ -1,0 +1,1 @@
+"""From files and frames to numbers: reading, column rules, formulas and the stored encoding."""

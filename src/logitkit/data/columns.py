@@ -1,0 +1,143 @@
+"""The three forms of a column: a NumPy array of numbers or dates, `Labels`, or `Text` not yet interpreted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitkit.data.cells import Label, clean, tidy
+
+Rows = slice | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Each row's position among distinct `levels`, or -1 where it is missing."""
+
+    codes: np.ndarray
+    levels: list[Any]
+    declared: bool = False  # the source calls it categorical and gives the order of the levels
+    ordered: bool = False  # that order runs from low to high
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Rows) -> Labels:
+        return replace(self, codes=self.codes[rows])
+
+    def lookup(self, per_level: Iterable[Any], missing: Any, dtype: Any) -> np.ndarray:
+        """Spread one value for each level over the rows."""
+        return np.array([*per_level, missing], dtype=dtype).take(self.codes)
+
+    def renamed(self, rename: Callable[[Any], Label | None]) -> Labels:
+        """Levels that get the same name become one, and those that get None become missing."""
+        names = [rename(level) for level in self.levels]
+        positions = {name: i for i, name in enumerate(dict.fromkeys(n for n in names if n is not None))}
+        if len(positions) == len(names):
+            return replace(self, levels=names)
+        codes = self.lookup((-1 if name is None else positions[name] for name in names), -1, np.int32)
+        return replace(self, codes=codes, levels=list(positions))
+
+    def counts(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """The rows, or their total weight, at each level."""
+        return np.bincount(np.add(self.codes, 1, dtype=np.intp), weights, len(self.levels) + 1)[1:]
+
+    def first_row(self, level: int) -> int:
+        return int((self.codes == level).argmax())
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """Cells as they were typed, in a chunked Arrow array of strings."""
+
+    cells: Any
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, rows: Rows) -> Text:
+        if isinstance(rows, slice):
+            return Text(self.cells[rows])
+        return Text(self.cells.take(to_arrow(np.flatnonzero(rows) if rows.dtype == bool else rows)))
+
+    @cached_property
+    def labels(self) -> Labels:
+        return from_dictionary(self.cells.dictionary_encode())
+
+
+Column = np.ndarray | Labels | Text
+
+
+def to_label(value: object) -> Label | None:
+    """Any Python value as a level, or None if it is missing."""
+    if isinstance(value, str):
+        return clean(str(value)) or None
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, int | float):
+        return tidy(value) if value == value else None
+    return None if value is None or str(value) in ("<NA>", "NaT") else clean(str(value)) or None
+
+
+def to_labels(column: Column) -> Labels:
+    """The distinct values of any column, and which one each row has."""
+    if not isinstance(column, np.ndarray):
+        return column if isinstance(column, Labels) else column.labels
+    if column.dtype.kind in "biuf" and len(column):
+        low, high = column.min().item(), column.max().item()
+        if high - low < 1 << 16 and abs(low) < 1 << 53:  # small whole numbers need no sort
+            whole = column.astype(np.intp)
+            if column.dtype.kind != "f" or (whole == column).all():
+                whole -= int(low)
+                present = np.bincount(whole) > 0
+                levels = (np.flatnonzero(present) + int(low)).astype(
+                    bool if column.dtype == bool else np.int64
+                )
+                return Labels((present.cumsum(dtype=np.int32) - 1).take(whole), levels.tolist())
+    values, codes = np.unique(column, return_inverse=True)
+    if values.dtype == np.float32:
+        values = values.astype(str).astype(np.float64)  # 0.1 stays 0.1
+    levels = np.datetime_as_string(values, unit="auto") if values.dtype.kind == "M" else values
+    return Labels(codes.astype(np.int32), levels.tolist()).renamed(
+        lambda v: None if v == "NaT" else to_label(v)
+    )
+
+
+def is_missing(column: np.ndarray | Labels) -> np.ndarray:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+
+
+# Arrow's own conversions to and from NumPy import pandas, which takes longer than a small fit.
+
+
+def to_arrow(rows: np.ndarray) -> Any:
+    import pyarrow as pa
+
+    buffer = pa.py_buffer(np.ascontiguousarray(rows, dtype=np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(rows), [None, buffer])
+
+
+def to_numpy(chunks: list[Any], dtype: Any, null: Any) -> np.ndarray:
+    """Arrow arrays of one fixed-width type, end to end. A single one without nulls is not copied."""
+    parts = []
+    for chunk in filter(len, chunks):
+        validity, data = chunk.buffers()
+        window = slice(chunk.offset, chunk.offset + len(chunk))
+        values = _bits(data)[window] if dtype is bool else np.frombuffer(data, dtype, window.stop)[window]
+        parts.append(np.where(_bits(validity)[window], values, null) if chunk.null_count else values)
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
+
+
+def _bits(buffer: Any) -> np.ndarray:
+    return np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little").view(bool)
+
+
+def from_dictionary(encoded: Any) -> Labels:
+    """The labels of a chunked Arrow array whose chunks share one dictionary."""
+    codes = to_numpy([chunk.indices.cast("int32") for chunk in encoded.chunks], np.int32, -1)
+    levels = encoded.chunks[-1].dictionary.to_pylist() if encoded.num_chunks else []
+    return Labels(codes, levels).renamed(to_label)

@@ -1,0 +1,221 @@
+"""Apply an encoding to rows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from logitkit.data.averaged import Averaged
+from logitkit.data.encoding import Encoding, nesting
+from logitkit.data.factors import Levels, Linear, Missing, Term
+from logitkit.data.messages import count, listing, quoted
+from logitkit.data.table import Table
+from logitkit.data.variables import MISSING, UNSEEN, Categorical, Numeric
+from logitkit.engine.designs import Codes, Dense, Design, stack
+from logitkit.engine.threads import fold
+
+Values = Mapping[str, np.ndarray]  # for each variable, what its `read` gives
+
+
+@dataclass
+class Gaps:
+    """What kept rows from being scored as usual, counted so that batches add up to one warning."""
+
+    n_unscored: int = 0
+    causes: Counter[str] = field(default_factory=Counter)
+    unseen: Counter[str] = field(default_factory=Counter)  # rows by column
+    examples: dict[str, list[str]] = field(default_factory=dict)  # a few unseen levels by column
+
+    def __add__(self, other: Gaps) -> Gaps:
+        unseen = self.unseen + other.unseen
+        examples = {
+            name: list(dict.fromkeys(self.examples.get(name, []) + other.examples.get(name, [])))[:6]
+            for name in unseen
+        }
+        return Gaps(self.n_unscored + other.n_unscored, self.causes + other.causes, unseen, examples)
+
+    def message(self) -> str:
+        """The warning, or nothing."""
+        sentences = []
+        if self.n_unscored:
+            causes = listing([f"{cause} in {count(n, 'row')}" for cause, n in self.causes.items()])
+            sentences.append(f"No prediction for {count(self.n_unscored, 'row')}: {causes}.")
+        for name, n_rows in self.unseen.items():
+            levels = ", ".join(self.examples[name][:5]) + ", ..." * (len(self.examples[name]) > 5)
+            sentences.append(
+                f"Column {name!r} has a level unseen in training ({levels}) in {count(n_rows, 'row')}, "
+                "scored with the column's average effect."
+            )
+        return " ".join(sentences)
+
+
+@dataclass(eq=False, repr=False)
+class Encoded:
+    """Rows ready to score as `design.multiply(slopes) + offset`, which is NaN where a row has no prediction."""
+
+    design: Design
+    offset: np.ndarray | None
+    values: Values
+    faults: dict[str, np.ndarray]  # each reason for having no prediction, with the rows that it applies to
+    unseen: dict[str, tuple[np.ndarray, list[Any]]]  # by column, the rows with an unseen level and its value
+
+    @property
+    def unscored(self) -> np.ndarray:
+        """A mask of the rows that have no prediction."""
+        mask = np.zeros(self.design.shape[0], dtype=bool)
+        for rows in self.faults.values():
+            mask[rows] = True
+        return mask
+
+    def gaps(self) -> Gaps:
+        return Gaps(
+            int(self.unscored.sum()) if self.faults else 0,
+            Counter({cause: len(rows) for cause, rows in self.faults.items()}),
+            Counter({name: len(rows) for name, (rows, _) in self.unseen.items()}),
+            {
+                name: [quoted(v) for v in list(dict.fromkeys(cells))[:6]]
+                for name, (_, cells) in self.unseen.items()
+            },
+        )
+
+    def notes(self) -> np.ndarray:
+        """For each row, why it has no prediction or which level was unseen. Most are empty."""
+        notes = np.full(self.design.shape[0], "", dtype=object)
+
+        def add(rows: np.ndarray, texts: Any) -> None:
+            notes[rows] += np.where(notes[rows] == "", "", "; ").astype(object) + np.asarray(
+                texts, dtype=object
+            )
+
+        for cause, rows in self.faults.items():
+            add(rows, cause)
+        for name, (rows, cells) in self.unseen.items():
+            add(rows, [f"unseen level {quoted(cell)} in {name}" for cell in cells])
+        return notes
+
+
+def encode(encoding: Encoding, table: Table) -> Encoded:
+    values = {variable.name: variable.read(table) for variable in encoding.variables}
+    offset = None if encoding.offset is None else Numeric(encoding.offset, 0.0).read(table).astype(np.float64)
+    numbers = {v.name: values[v.name] for v in encoding.variables if isinstance(v, Numeric)}
+    masks, unseen = {}, {}
+    if encoding.offset is not None and offset is not None:
+        numbers[encoding.offset] = offset
+    for name in not_finite(numbers):
+        table.require_finite(table.find(name, any_case=True), numbers[name])
+        if name == encoding.offset or getattr(encoding.variable[name], "fill", None) is None:
+            masks[f"missing {name}"] = np.isnan(numbers[name])
+    for variable in encoding.variables:
+        if isinstance(variable, Categorical) and (codes := values[variable.name]).min(initial=0) < 0:
+            masks[f"missing {variable.name}"] = codes == MISSING
+            if len(rows := np.flatnonzero(codes == UNSEEN)):
+                labels = table.labels(table.find(variable.name, any_case=True))[rows]
+                unseen[variable.name] = rows, labels.lookup(labels.levels, "(missing)", object).tolist()
+    builder = DesignBuilder(encoding, values, len(table))
+    design = builder.design()
+    masks |= {f"{factor.label} is undefined": mask for factor, mask in builder.undefined.items()}
+    faults = {cause: np.flatnonzero(mask) for cause, mask in masks.items() if mask.any()}
+    encoded = Encoded(design, offset, values, faults, unseen)
+    if faults:
+        encoded.offset = np.where(encoded.unscored, np.nan, 0.0 if offset is None else offset)
+    return encoded
+
+
+def build_design(encoding: Encoding, values: Values, n_rows: int) -> Design:
+    """The design of values that have been read, and perhaps changed, as for a marginal effect."""
+    return DesignBuilder(encoding, values, n_rows).design()
+
+
+def column_sums(design: Design, weights: np.ndarray | None = None) -> np.ndarray:
+    """The weighted sum of each column, a block at a time so that nothing large is copied."""
+
+    def add_up(span: slice) -> np.ndarray:
+        block = design.rows(span)
+        with np.errstate(all="ignore"):
+            return block.multiply_transposed(
+                (np.ones(block.shape[0]) if weights is None else weights[span])[None]
+            )[0]
+
+    step = design.block_rows
+    return fold(add_up, [slice(i, i + step) for i in range(0, max(design.shape[0], 1), step)], np.add)
+
+
+def not_finite(columns: Mapping[str, np.ndarray]) -> list[str]:
+    """The names of the columns that may hold NaN or infinity, since their sums do."""
+    if not columns:
+        return []
+    finite = np.isfinite(column_sums(stack(list(columns.values()))))
+    return [name for name, is_finite in zip(columns, finite.tolist(), strict=True) if not is_finite]
+
+
+class DesignBuilder:
+    """Builds the terms of one set of rows, evaluating each transform once."""
+
+    def __init__(self, encoding: Encoding, values: Values, n_rows: int) -> None:
+        self.encoding, self.values, self.n_rows = encoding, values, n_rows
+        self.undefined: dict[Linear, np.ndarray] = {}  # masks of the rows outside a transform's domain
+        self._bases: dict[Linear, list[np.ndarray]] = {}
+
+    def design(self) -> Design:
+        parts = [part for term in self.encoding.terms for part in self._kept_parts(term)]
+        return stack(parts) if parts else Dense(np.empty((self.n_rows, 0)))
+
+    def _kept_parts(self, term: Term) -> Iterator[np.ndarray | Design]:
+        start = 0
+        for part in self._parts(term):
+            width = part.shape[1] if isinstance(part, Design) else 1
+            omitted = [position - start for position in term.omitted if start <= position < start + width]
+            if len(omitted) < width:
+                yield part.columns(np.delete(np.arange(width), omitted)) if omitted else part  # type: ignore[union-attr]
+            start += width
+
+    def _parts(self, term: Term) -> Sequence[np.ndarray | Design]:
+        factors = [term.factors[i] for i in nesting(term)] if len(term.factors) > 1 else term.factors
+        bases = [self._basis(factor) for factor in factors if not isinstance(factor, Levels)]
+        if len(bases) > 1:
+            bases = [[np.prod(columns, axis=0, dtype=np.float64) for columns in product(*bases)]]
+        if not (levels := [factor for factor in factors if isinstance(factor, Levels)]):
+            return bases[0]
+        return [self._indicators(levels, values) for values in (bases[0] if bases else [None])]  # type: ignore[list-item]
+
+    def _basis(self, factor: Linear | Missing) -> list[np.ndarray]:
+        x = self.values[factor.variable]
+        if isinstance(factor, Missing):
+            return [np.isnan(x).astype(np.float64)]
+        if (fill := getattr(self.encoding.variable[factor.variable], "fill", None)) is not None:
+            x = np.where(missing, np.float64(fill), x) if (missing := np.isnan(x)).any() else x
+        if type(factor) is Linear:
+            return [x]
+        if factor not in self._bases:
+            with np.errstate(all="ignore"):
+                columns = factor.basis(x.astype(np.float64, copy=False), np)
+            undefined = ~np.isfinite(columns).all(axis=0) & ~np.isnan(x)
+            if undefined.any():
+                self.undefined[factor] = undefined
+                columns = [np.where(undefined, np.nan, column) for column in columns]
+            self._bases[factor] = columns
+        return self._bases[factor]
+
+    def _indicators(self, factors: list[Levels], values: np.ndarray | None) -> Design:
+        """One code a row for the combination of levels. If any level is unseen, each factor gets a code for that."""
+        columns = [self.values[factor.variable] for factor in factors]
+        irregular = any(codes.min(initial=0) < 0 for codes in columns)
+        unseen = irregular and any((codes == UNSEEN).any() for codes in columns)
+        combined: Any = None
+        width, shares = 1, []
+        for factor, codes in zip(factors, columns, strict=True):
+            first = 0 if factor.full else 1
+            shares.append(self.encoding.categorical(factor.variable).frequencies[first:])
+            own, own_width = codes - np.int32(first), len(shares[-1]) + unseen
+            if irregular:
+                own = np.where(codes == UNSEEN, own_width - 1, np.maximum(own, -1))
+            if combined is not None:
+                own = np.where((combined < 0) | (own < 0), -1, combined * own_width + own)
+            combined, width = own, width * own_width
+        design = Codes(combined, width, None if values is None else values.astype(np.float64, copy=False))
+        return Averaged(design, shares) if unseen else design

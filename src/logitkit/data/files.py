@@ -1,0 +1,286 @@
+"""One file as batches of Arrow rows, whatever its format: its first bytes say which, not its name."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import mmap
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from logitkit.data.cells import tidy
+from logitkit.data.columns import to_arrow, to_numpy
+from logitkit.data.layout import Layout, find_layout, records
+from logitkit.data.messages import listing, option, quoted
+from logitkit.data.options import ReadOptions
+from logitkit.data.table import column_names
+from logitkit.errors import DataError, suggestion
+
+_HEAD_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 21  # that Arrow parses at a time; a row must fit in one
+
+
+@dataclass(frozen=True)
+class File:
+    """A file on disk, or the bytes of one that can be read only once."""
+
+    name: str
+    content: Path | pa.Buffer
+
+    @classmethod
+    def spooled(cls, name: str, stream: IO[Any]) -> File:
+        """Copy a pipe to a temporary file, which has no name and so cannot be left behind."""
+        if isinstance(stream, io.TextIOBase):
+            if not hasattr(stream, "buffer"):
+                return cls(name, pa.py_buffer(stream.read().encode()))
+            stream = stream.buffer
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy)
+            copy.flush()
+            content = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ) if copy.tell() else b""
+        return cls(name, pa.py_buffer(content))
+
+    def raw(self) -> Any:
+        return (
+            pa.OSFile(os.fsencode(self.content))
+            if isinstance(self.content, Path)
+            else pa.BufferReader(self.content)
+        )
+
+    def start(self) -> bytes:
+        with self.raw() as stream:
+            return stream.read(4)
+
+    def open(self) -> Any:
+        return pa.input_stream(self.raw(), compression="gzip" if self.start()[:2] == b"\x1f\x8b" else None)
+
+
+@dataclass(frozen=True)
+class Batch:
+    cells: Any  # an Arrow table
+    rows: range | np.ndarray  # their numbers in the file, from 0
+    decimal: str | None = None
+
+
+def read_file(file: File, options: ReadOptions, batch_bytes: int | None) -> Iterator[Batch]:
+    """The file's rows in batches of about so many bytes of cells, or in one."""
+    with _explained(file, options):
+        start = file.start()
+        is_workbook = start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+        if options.sheet is not None and not is_workbook:
+            raise DataError(f"{file.name} is not a workbook, so it has no sheets. Leave out sheet (--sheet).")
+        if start == b"PAR1":
+            batches = _parquet(file, batch_bytes)
+        elif is_workbook:
+            batches = _delimited(_worksheet(file, options.sheet), "utf-8", batch_bytes)
+        else:
+            batches = _delimited(file, options.encoding or "utf-8", batch_bytes)
+        empty = True
+        for batch in batches:
+            if len(batch.rows):
+                empty = False
+                yield batch
+        if empty:
+            raise DataError(f"{file.name} has a header but no rows. Check that it was exported whole.")
+
+
+@contextmanager
+def _explained(file: File, options: ReadOptions) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise _not_text(file, options.encoding or "UTF-8") from None
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        if "invalid UTF8" in str(error):
+            raise _not_text(file, options.encoding or "UTF-8") from None
+        raise DataError(f"{file.name} cannot be read: {error}. Check that the file is whole.") from None
+
+
+def _not_text(file: File, encoding: str) -> DataError:
+    return DataError(
+        f"{file.name} is not {encoding} text, Parquet or a workbook. Name its encoding, as in "
+        f"{option('encoding', 'cp1252')}; others are shift_jis, gbk, cp949 and utf-16."
+    )
+
+
+def _parquet(file: File, batch_bytes: int | None) -> Iterator[Batch]:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(file.raw(), pre_buffer=False) as parquet:
+        if batch_bytes is None:
+            tables = [parquet.read()]
+        else:
+            batch_rows = max(1, batch_bytes // (8 * max(1, parquet.metadata.num_columns)))
+            tables = (pa.Table.from_batches([batch]) for batch in parquet.iter_batches(batch_rows))  # type: ignore[assignment]
+        done = 0
+        for cells in tables:
+            yield Batch(
+                cells.rename_columns(column_names(cells.column_names)), range(done, done + len(cells))
+            )
+            done += len(cells)
+
+
+def _worksheet(file: File, sheet: str | int | None) -> File:
+    """A worksheet written out as text, so that it takes the same road as any other table."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with file.raw() as stream:
+            workbook = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+        names = workbook.sheet_names
+        if sheet is None:
+            sheets = [workbook.get_sheet_by_name(name) for name in names]
+            tables = [each.name for each in sheets if each.height > 1 and each.width > 1]
+            if len(tables) > 1:
+                raise DataError(
+                    f"{file.name} has tables on the sheets {listing([quoted(name) for name in tables])}. "
+                    f"Choose one, as in {option('sheet', tables[0])}."
+                )
+            chosen = max(sheets, key=lambda each: (each.name in tables, each.height))
+        elif str(sheet) in names:
+            chosen = workbook.get_sheet_by_name(str(sheet))
+        elif str(sheet).isdecimal() and int(sheet) < len(names):
+            chosen = workbook.get_sheet_by_index(int(sheet))
+        else:
+            hint = suggestion(sheet, names) or f" Its sheets are {listing([quoted(name) for name in names])}."
+            raise DataError(f"{file.name} has no sheet {sheet!r}.{hint}")
+        rows = chosen.to_python(skip_empty_area=False)
+    except CalamineError as error:
+        raise DataError(
+            f"{file.name} is not a readable workbook: {error}. Save it again as xlsx or CSV."
+        ) from None
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t").writerows([_cell_text(cell) for cell in row] for row in rows)
+    return File(file.name, pa.py_buffer(text.getvalue().encode()))
+
+
+def _cell_text(cell: Any) -> Any:
+    return cell.isoformat() if isinstance(cell, datetime) else tidy(cell)
+
+
+def _delimited(file: File, encoding: str, batch_bytes: int | None) -> Iterator[Batch]:
+    from pyarrow import csv as arrow_csv
+
+    layout, block_bytes = _layout(file, encoding)
+    names = column_names(layout.header)
+    blank = f' \t"{layout.separator}'
+    settings = {
+        "read_options": arrow_csv.ReadOptions(
+            column_names=names, skip_rows=layout.lines_before_data, encoding=encoding, block_size=block_bytes
+        ),
+        "parse_options": arrow_csv.ParseOptions(
+            delimiter=layout.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,  # so that rows keep their numbers
+            invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+        ),
+        # Every cell is text: the column rules decide what it means.
+        "convert_options": arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), strings_can_be_null=True, null_values=[""]
+        ),
+    }
+    done = layout.lines_before_data
+    try:
+        if batch_bytes is None:
+            tables = iter([arrow_csv.read_csv(file.open(), **settings)])
+        else:
+            tables = _gathered(arrow_csv.open_csv(file.open(), **settings), batch_bytes)
+        for cells in tables:
+            yield _tidied(Batch(cells, range(done, done + len(cells)), layout.decimal), layout, file)
+            done += len(cells)
+    except pa.ArrowInvalid as error:
+        if "Empty CSV file" in str(error) or "Could not skip" in str(error):
+            return
+        if "invalid UTF8" not in str(error):
+            _refuse_ragged_row(file, encoding, layout)
+        raise
+
+
+def _layout(file: File, encoding: str) -> tuple[Layout, int]:
+    """The layout, and a block size that holds many rows however wide they are."""
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise DataError(
+            f"There is no encoding {encoding!r}. Try utf-8, cp1252, shift_jis or utf-16."
+        ) from None
+    decoder, head, size = codecs.getincrementaldecoder(encoding)(), "", _HEAD_BYTES
+    with file.open() as stream:
+        while chunk := stream.read(size):
+            head += decoder.decode(chunk)
+            if head.count("\n") + head.count("\r") > 20 and len(chunk) == size:
+                head = head[: max(head.rfind("\n"), head.rfind("\r"))]
+                break
+            size *= 2
+    if head[:200].count("\0") > len(head[:200]) // 4:
+        raise UnicodeError
+    if (layout := find_layout(head.removeprefix("\ufeff"))) is None:
+        raise DataError(f"{file.name} is empty. Check that it was exported whole.")
+    return layout, min(max(_BLOCK_BYTES, size, 2048 * len(layout.header)), 1 << 28)
+
+
+def _gathered(blocks: Any, batch_bytes: int) -> Iterator[Any]:
+    held, size = [], 0
+    for block in blocks:
+        held.append(block)
+        size += block.get_total_buffer_size()
+        if size >= batch_bytes:
+            yield pa.Table.from_batches(held)
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def _tidied(batch: Batch, layout: Layout, file: File) -> Batch:
+    """Without empty rows, and without the quotes that Arrow keeps when a space comes before them."""
+    import pyarrow.compute as pc
+
+    cells = batch.cells
+    last = cells.columns[-1][-1].as_py() if len(cells) else None
+    if last and last[-1] in "\r\n" and (layout.separator in last or cells.num_columns == 1):
+        raise DataError(
+            f"A quote in row {batch.rows[-1] + 1} of {file.name} is never closed. Close or remove it."
+        )
+    if layout.padded_quotes:
+        columns = [pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1") for column in cells.columns]
+        cells = pa.Table.from_arrays(columns, schema=cells.schema)
+    empty = np.arange(len(cells))
+    for column in sorted(cells.columns, key=lambda column: column.null_count):
+        if len(empty):
+            candidates = column if len(empty) == len(cells) else column.take(to_arrow(empty))
+            empty = empty[to_numpy(pc.ascii_is_space(candidates).chunks, bool, True)]
+    if cells.num_columns == 1:  # there an empty line is a missing value, unless nothing follows it
+        empty = empty[empty == np.arange(len(cells) - len(empty), len(cells))]
+    if not len(empty):
+        return Batch(cells, batch.rows, batch.decimal)
+    if empty[0] == len(cells) - len(empty):
+        return Batch(cells[: empty[0]], batch.rows[: empty[0]], batch.decimal)
+    kept = np.delete(np.arange(len(cells)), empty)
+    return Batch(cells.take(to_arrow(kept)), kept + batch.rows[0], batch.decimal)
+
+
+def _refuse_ragged_row(file: File, encoding: str, layout: Layout) -> None:
+    """Arrow's threads do not know which row they failed on, so look for it."""
+    with io.TextIOWrapper(file.open(), encoding, newline="") as lines:
+        previous = 0
+        for line, row in records(lines, layout.separator):
+            if line > layout.lines_before_data and len(row) != len(layout.header) and "".join(row).strip():
+                raise DataError(
+                    f"Row {previous + 1} of {file.name} has {len(row)} fields where the header has "
+                    f"{len(layout.header)}: {quoted(layout.separator.join(row))}. Give each row one field for "
+                    "each column, and put quotes around text that holds the separator."
+                )
+            previous = line

@@ -1,0 +1,127 @@
+"""Find the numbers, or the dates, in a whole column of text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logitkit.data.cells import TRUTH, is_marker, to_days, to_number
+from logitkit.data.columns import Labels, Text, to_labels, to_numpy
+
+_LEADING_ZERO = re.compile(r"0\d")
+_PROBE = 40  # cells looked at to choose the faster of two routes to the same answer
+
+Reader = Callable[[str], float | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """A column's values, and the cells that kept it from being all values."""
+
+    values: np.ndarray  # NaN where a cell is missing or unread
+    unread: dict[str, int]  # the cells that are neither values nor missing, with their counts
+    first_unread: int | None = None  # a row
+    first_ambiguous: int | None = None  # a row that reads two ways, where the column does not say which
+    leading_zeros: bool = False
+    truth_values: bool = False  # the cells say true and false
+
+
+def parse_numbers(column: Text | Labels, decimal: str | None) -> Parsed:
+    """Read numbers with the decimal mark that fits the column. Where both do, `decimal` is the file's."""
+    bulk = _bulk_numbers(column.cells, decimal) if isinstance(column, Text) else None
+    if bulk is None:
+        return _each_number(to_labels(column), decimal)
+    values, leading_zeros = bulk
+    left = ~np.isfinite(values)
+    if np.count_nonzero(left) == column.cells.null_count:  # type: ignore[union-attr]
+        return Parsed(values, {}, leading_zeros=leading_zeros)
+    rows = np.flatnonzero(left)
+    rest = _each_level(to_labels(column[rows]), lambda cell: to_number(cell, decimal or "."))
+    values = values.copy()
+    values[rows] = rest.values
+    first_unread = None if rest.first_unread is None else int(rows[rest.first_unread])
+    return Parsed(values, rest.unread, first_unread, leading_zeros=leading_zeros)
+
+
+def parse_dates(labels: Labels) -> Parsed:
+    """Read dates as days since 1970, with the order of day and month that fits the column."""
+    day_first = _each_level(labels, lambda cell: to_days(cell, day_first=True))
+    if all(str(level)[:4].isdigit() for level in labels.levels):
+        return day_first
+    return _better(day_first, _each_level(labels, lambda cell: to_days(cell, day_first=False)))
+
+
+def _each_number(labels: Labels, decimal: str | None) -> Parsed:
+    cells = [level for level in labels.levels if isinstance(level, str)]
+    if cells and all(cell.lower() in TRUTH or is_marker(cell) for cell in cells):
+        parsed = _each_level(labels, lambda cell: TRUTH.get(cell.lower()))
+        return Parsed(parsed.values, {}, truth_values=any(cell.lower() in TRUTH for cell in cells))
+    parsed = _each_level(labels, to_number)
+    if decimal == "," or any("," in cell for cell in cells):
+        comma = _each_level(labels, lambda cell: to_number(cell, ","))
+        if decimal is not None and len(comma.unread) == len(parsed.unread):
+            parsed = comma if decimal == "," else parsed
+        else:
+            parsed = _better(parsed, comma)
+    leading_zeros = any(_LEADING_ZERO.match(cell) and cell not in parsed.unread for cell in cells)
+    return Parsed(parsed.values, parsed.unread, parsed.first_unread, parsed.first_ambiguous, leading_zeros)
+
+
+def _each_level(labels: Labels, read: Reader) -> Parsed:
+    levels = labels.levels
+    values = [read(level) if isinstance(level, str) else level for level in levels]
+    failed = [i for i, value in enumerate(values) if value is None and not is_marker(levels[i])]
+    counts = labels.counts().tolist() if failed else []
+    failed = [i for i in failed if counts[i]]
+    unread = {levels[i]: counts[i] for i in failed}
+    first_unread = labels.first_row(failed[0]) if failed else None
+    if all(value is None for value in values):
+        return Parsed(np.broadcast_to(np.nan, len(labels)), unread, first_unread)
+    return Parsed(labels.lookup(values, np.nan, np.float64), unread, first_unread)
+
+
+def _better(one: Parsed, other: Parsed) -> Parsed:
+    """The reading that leaves fewer cells unread. A tie between different readings is ambiguous."""
+    if len(one.unread) != len(other.unread):
+        return min(one, other, key=lambda parsed: len(parsed.unread))
+    differ = np.flatnonzero(np.abs(one.values - other.values) > 0)
+    return Parsed(one.values, one.unread, one.first_unread, int(differ[0]) if len(differ) else None)
+
+
+def _bulk_numbers(cells: Any, decimal: str | None) -> tuple[np.ndarray, bool] | None:
+    """Arrow's reading of the plainly written numbers, and whether any has a leading zero.
+
+    Other cells are left as NaN. The result is None where the column must be read level by level.
+    """
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    probe = [cell for cell in cells[:_PROBE].to_pylist() if cell]
+    plain = [to_number(cell.strip(), decimal or ".") is not None for cell in probe]
+    if probe and not any(plain) and not all(map(is_marker, probe)):
+        return None
+    if decimal == ",":
+        if pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
+    numbers = None
+    if all(plain) and all(cell == cell.strip() for cell in probe):
+        with suppress(pa.ArrowInvalid):
+            numbers = cells.cast(pa.float64())
+    if numbers is None:
+        cells = pc.ascii_trim_whitespace(cells)
+        ends_in_digit = pc.ascii_is_decimal(pc.utf8_slice_codeunits(cells, -1))
+        try:
+            numbers = pc.if_else(ends_in_digit, cells, pa.nulls(1, cells.type)[0]).cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
+    if numbers.null_count == len(numbers):
+        return None
+    values = to_numpy(numbers.chunks, np.float64, np.nan)
+    starts_with_zero = to_numpy(pc.starts_with(cells, "0").chunks, bool, False)
+    return values, bool((starts_with_zero & (values >= 1)).any())

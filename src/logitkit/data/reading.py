@@ -1,0 +1,129 @@
+"""The one reader: frames, mappings, records, files, globs and standard input, whole or in batches."""
+
+from __future__ import annotations
+
+import glob
+import io
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit.data.frames import assemble, from_arrow, from_memory
+from logitkit.data.messages import listing, quoted
+from logitkit.data.options import ReadOptions
+from logitkit.data.table import Origin, Table
+from logitkit.errors import DataError, suggestion
+
+if TYPE_CHECKING:
+    from logitkit.data.files import Batch, File
+
+_DEFAULTS = ReadOptions()
+
+
+def read_table(data: Any, options: ReadOptions = _DEFAULTS) -> Table:
+    """All of `data` as one table. A path may be a glob, a list of paths, or "-" for standard input."""
+    if isinstance(data, Table):
+        return data
+    _check(options)
+    if not is_files(data):
+        if options.sheet is not None or options.encoding is not None:
+            raise DataError("sheet and encoding apply to files, and this data is in memory. Leave them out.")
+        return from_memory(data, options)
+    return _joined(list(_batches(data, options, None)), options)
+
+
+def read_batches(data: Any, options: ReadOptions = _DEFAULTS, batch_bytes: int = 1 << 24) -> Iterator[Table]:
+    """The rows of `data` in order, in tables with the same columns and about `batch_bytes` of cells each."""
+    if not is_files(data):
+        yield read_table(data, options)
+        return
+    _check(options)
+    for batch in _batches(data, options, batch_bytes):
+        yield _joined([batch], options)
+
+
+def is_files(data: Any) -> bool:
+    """Whether `data` names files, or is an open one."""
+    if isinstance(data, list | tuple):
+        return bool(data) and all(isinstance(each, str | os.PathLike) for each in data)
+    return isinstance(data, str | os.PathLike | io.IOBase)
+
+
+def find_paths(data: Any) -> list[Path]:
+    """The files that a path, a glob or a list of them names, in order. Standard input is not among them."""
+    if isinstance(data, list | tuple):
+        return [path for each in data for path in find_paths(each)]
+    if not isinstance(data, str | os.PathLike) or data == "-":
+        return []
+    path = Path(data).expanduser()
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises on a name that is too long)
+        raise DataError(f"{path} is a folder. Name a file, or several with a pattern such as '{path}/*.csv'.")
+    if os.path.exists(path):  # noqa: PTH110
+        return [path]
+    if matches := [Path(name) for name in sorted(glob.glob(str(path), recursive=True))]:  # noqa: PTH207
+        return [match for match in matches if not match.is_dir()]
+    neighbours = [str(each) for each in path.parent.glob("*")] if os.path.isdir(path.parent) else []  # noqa: PTH112
+    raise DataError(
+        f"There is no file {quoted(str(path), 200)}.{suggestion(path, neighbours) or ' Check the path.'}"
+    )
+
+
+def _check(options: ReadOptions) -> None:
+    if options.decimal not in (None, ".", ","):
+        raise DataError(f"decimal is {options.decimal!r}. Give '.' or ','.")
+
+
+def _files(data: Any) -> Iterator[File]:
+    from logitkit.data.files import File
+
+    if isinstance(data, io.IOBase):
+        yield File.spooled(str(getattr(data, "name", "the data")), data)  # type: ignore[arg-type]
+    elif data == "-":
+        yield File.spooled("standard input", sys.stdin)
+    for path in find_paths(data):
+        if path.is_file():
+            yield File(str(path), path)
+        else:
+            with path.open("rb") as pipe:
+                yield File.spooled(str(path), pipe)
+
+
+def _batches(data: Any, options: ReadOptions, batch_bytes: int | None) -> Iterator[tuple[str, Batch]]:
+    from logitkit.data.files import read_file
+
+    first, names = "", []
+    for file in _files(data):
+        for batch in read_file(file, options, batch_bytes):
+            if not first:
+                first, names = file.name, batch.cells.column_names
+            if odd := set(names) ^ set(batch.cells.column_names):
+                raise DataError(
+                    f"{first} and {file.name} differ in the columns {listing(sorted(map(quoted, odd)))}. "
+                    "Give every file the same columns."
+                )
+            yield file.name, replace(batch, cells=batch.cells.select(names))
+    if not first:
+        raise DataError(f"{data} matches no files. Check the pattern.")
+
+
+def _joined(batches: list[tuple[str, Batch]], options: ReadOptions) -> Table:
+    import pyarrow as pa
+
+    files, numbers, start = [], [], 0
+    for name, batch in batches:
+        files.append((start, name))
+        numbers.append(batch.rows if len(batches) == 1 else np.asarray(batch.rows) + start)
+        start += int(batch.rows[-1]) + 1
+    try:
+        cells = pa.concat_tables([batch.cells for _, batch in batches], promote_options="permissive")
+    except pa.ArrowException as error:
+        raise DataError(f"The files' column types differ ({error}). Save them all in one way.") from None
+    decimal = options.decimal or next((batch.decimal for _, batch in batches if batch.decimal), None)
+    origin = Origin(numbers[0] if len(numbers) == 1 else np.concatenate(numbers), files)
+    columns = [from_arrow(column) for column in cells.columns]
+    return assemble(cells.column_names, columns, origin, replace(options, decimal=decimal))
