@@ -1,0 +1,117 @@
+"""The steps of gradient descent: on all rows at once, on mini-batches, or on one row at a time.
+
+`steps` holds a step length for every entry of `theta`. Equal steps are the textbook update.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats, Indices, as_float64
+from logitkit.engine.designs import Dense, Sparse
+from logitkit.engine.losses import Binary, Multinomial, Ordinal
+from logitkit.engine.objective import Objective
+from logitkit.engine.sources import Block, MemorySource
+from logitkit.errors import DataError
+
+# An epoch that anneals its steps lowers them this many times.
+_STAGES = 8
+
+
+def _dead_zone(objective: Objective, steps: Floats) -> tuple[Floats, Floats]:
+    """For each column, the interval that a step removes from its slopes: L1's pull, and any forbidden sign."""
+    pull, signs = objective.split(steps)[1][0] * objective.penalty.l1, objective.penalty.signs
+    if signs is None:
+        return -pull, pull
+    return np.where(signs > 0, -np.inf, -pull), np.where(signs < 0, np.inf, pull)
+
+
+def step(objective: Objective, theta: Floats, gradient: Floats, steps: Floats) -> Floats:
+    """Move against the gradient of the objective's smooth part, then apply the rest of the penalty."""
+    moved = theta - steps * gradient
+    intercepts, slopes = objective.split(moved)
+    if not objective.penalty.smooth:
+        slopes -= np.clip(slopes, *_dead_zone(objective, steps))
+    if isinstance(objective.loss, Ordinal) and np.any(np.diff(intercepts) <= 0):
+        intercepts[:] = objective.split(theta)[0]  # thresholds may not pass each other
+    return moved
+
+
+class Stochastic:
+    """Steps on a few rows at a time, which needs the rows in memory to shuffle them."""
+
+    def __init__(self, objective: Objective, batch_size: int, mean_weight: float) -> None:
+        source, self.objective, self.batch_size = objective.source, objective, batch_size
+        if not isinstance(source, MemorySource) or not isinstance(source.block.target, np.ndarray):
+            raise DataError(
+                "solver='sgd' needs the rows in main memory. Use solver='auto', which fits files, Dask "
+                "collections and GPU arrays exactly where they are, or solver='gd'."
+            )
+        block, self.center = source.block, objective.center
+        design = block.design
+        # A step reads whole rows, so they must be contiguous. Dense ones are centred as they are read.
+        if isinstance(design, Dense):
+            design = Dense(np.ascontiguousarray(design.values))
+        elif not isinstance(design, Sparse):
+            design = Sparse(design.minus(self.center).to_csc())
+        weights = None if block.weights is None else block.weights / mean_weight
+        self.rows = Block(
+            design, as_float64(block.target) if batch_size == 1 else block.target, weights, block.offset
+        )
+
+    def powers(self) -> tuple[Floats, Floats]:
+        """Each centred column's sum of squares and of fourth powers."""
+        from logitkit.engine.kernels import online
+
+        def sums(block: Block) -> tuple[Floats, Floats]:
+            design: Any = block.design
+            if isinstance(design, Dense):
+                return online.dense_powers(design.values, self.center)
+            return online.sparse_powers(design.arrays, design.shape[1])
+
+        return MemorySource(self.rows).sum(sums)
+
+    def epoch(self, theta: Floats, steps: Floats, order: Indices, anneal: bool) -> Floats:
+        """Visit the rows in `order`. With `anneal` the steps shrink on the way, so that little noise is left."""
+        batches = -(-len(order) // self.batch_size)
+        stages = min(_STAGES, batches) if anneal else 1
+        edges = [stage * batches // stages * self.batch_size for stage in range(stages + 1)]
+        visit = self._online if self.batch_size == 1 else self._mini_batches
+        for stage, (start, stop) in enumerate(pairwise(edges)):
+            theta = visit(theta, steps * (1 - stage / stages) ** 2, order[start:stop])
+        return theta
+
+    def _mini_batches(self, theta: Floats, steps: Floats, order: Indices) -> Floats:
+        objective, size = self.objective, self.batch_size
+        gathered = size * max(self.rows.design.block_rows // size, 1)
+        for start in range(0, len(order), gathered):
+            rows = self.rows.rows(order[start : start + gathered])
+            rows = rows._replace(design=rows.design.minus(self.center))
+            for first in range(0, rows.n_rows, size):
+                batch = rows.rows(slice(first, first + size))
+                point = objective.point_function(theta)(batch)
+                by_slope = batch.design.multiply_transposed(point.residuals) / batch.n_rows
+                by_slope += objective.penalty.l2 * objective.split(theta)[1]
+                gradient = objective.join(point.intercept_gradient() / batch.n_rows, by_slope)
+                theta = step(objective, theta, gradient, steps)
+        return theta
+
+    def _online(self, theta: Floats, steps: Floats, order: Indices) -> Floats:
+        from logitkit.engine.kernels import online
+
+        objective, loss, theta = self.objective, self.objective.loss, theta.copy()
+        if isinstance(loss, Multinomial):
+            link = online.SOFTMAX_WITH_REFERENCE if loss.reference else online.SOFTMAX
+        else:
+            link = {Binary: online.BINARY, Ordinal: online.ORDINAL}.get(type(loss), online.ONE_VS_REST)
+        by_intercept, (by_column, *_) = objective.split(steps)
+        rule = np.array([by_column, by_column * objective.penalty.l2, *_dead_zone(objective, steps)])
+        design, target, weights, offset, *_ = self.rows
+        rows = (target, *[np.empty(0) if array is None else array for array in (weights, offset)])
+        rest = (rows, order, (link, *objective.split(theta)), rule, by_intercept[0])
+        if isinstance(design, Dense):
+            online.dense_steps(design.values, self.center, *rest)
+        else:
+            online.sparse_steps(design.arrays, *rest)
+        return theta

@@ -1,0 +1,219 @@
+"""What the estimators share: the fitted attributes, and everything that is computed from them."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from math import isfinite
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.sparse import csr_matrix, issparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from logitkit.data.encoding import Encoding
+from logitkit.engine.arrays import Array, Floats, beside, namespace, row_sums, to_host
+from logitkit.engine.designs import Dense, Design
+from logitkit.engine.devices import is_device_array, working_on
+from logitkit.engine.losses import Binary, Loss
+from logitkit.engine.solvers.result import Solution
+from logitkit.errors import DataError
+from logitkit.estimators.features import Features, require_aligned
+from logitkit.estimators.rows import Rows
+from logitkit.findings import Finding
+from logitkit.model.prediction import by_rows
+from logitkit.model.predictor import Kind, Method, loss_of
+
+if TYPE_CHECKING:
+    from logitkit.api import Model
+
+# From a loss, (K, n) scores and the intercepts to a class-major result.
+Link = Callable[[Loss, Array, Floats], Array]
+
+
+class LinearClassifier(ClassifierMixin, BaseEstimator):
+    """A subclass's `fit` reads its rows with `read_rows`, solves, and hands the result to `_keep`.
+
+    Predictions come from `coef_` and `intercept_` as they stand, so that these may be edited or set by hand.
+    """
+
+    classes_: np.ndarray
+    coef_: Any
+    intercept_: Any
+
+    _kind: Kind = "multinomial"  # with more than two classes
+    _features: Features | None = None
+    _ranks: np.ndarray | None = None  # each class's code in the loss, if not its place in `classes_`
+
+    def decision_function(self, X: Any) -> Array:
+        """The logit of the second class or, with more than two classes, an (n, n_classes) array of scores."""
+        return self._apply(X, _decision, "decision_function")
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n, n_classes) probabilities, in the order of `classes_`."""
+        return self._apply(X, _probabilities, "predict_proba")
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Their logarithms, exact even where a probability is too small for a float."""
+        return self._apply(X, _log_probabilities, "predict_log_proba")
+
+    def predict(self, X: Any) -> Array:
+        """Each row's most probable class."""
+        codes = self._apply(X, _most_probable, "predict")
+        classes = self._coded_classes()
+        if isinstance(codes, np.ndarray) or classes.dtype.kind not in "biuf":
+            return classes.take(to_host(codes).astype(np.intp, copy=False))
+        with working_on(codes):
+            return namespace(codes).take(beside(classes, codes), codes)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of rows whose class is predicted rightly."""
+        from sklearn.metrics import accuracy_score
+
+        require_aligned(X=X, y=y, sample_weight=sample_weight)
+        y, predicted, weights = (
+            to_host(a) if is_device_array(a) else a for a in (y, self.predict(X), sample_weight)
+        )
+        return accuracy_score(y, predicted, sample_weight=weights)
+
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a sparse matrix, which is smaller when an L1 penalty has zeroed most of it."""
+        self.coef_ = csr_matrix(self._coefficients()[1])
+        return self
+
+    def densify(self) -> Self:
+        """Hold `coef_` as an array again."""
+        self.coef_ = self._coefficients()[1]
+        return self
+
+    @cached_property
+    def model_(self) -> "Model":
+        """The fitted model, to save, export, evaluate or plot."""
+        from logitkit.api import Model
+
+        intercepts, slopes = self._coefficients()
+        features = self._features or Features(slopes.shape[1])
+        classes = self._coded_classes()
+        means, fields = getattr(self, "_record", (np.zeros(slopes.shape[1]), {}))
+        return Model(
+            kind="binary" if len(classes) == 2 and self._kind != "ordinal" else self._kind,
+            classes=classes.tolist(),
+            encoding=features.encoding or Encoding.for_matrix(features.design_names(), means),
+            intercepts=self._loss(len(classes)).intercept_sign * intercepts,
+            slopes=slopes.copy(),
+            why_no_covariance="An estimator computes no standard errors; logitkit.fit does.",
+            **fields,
+        )
+
+    def _loss(self, n_classes: int) -> Loss:
+        return (
+            _BINARY if n_classes == 2 and self._kind != "ordinal" else loss_of(self._kind, n_classes, False)
+        )
+
+    def _coded_classes(self) -> np.ndarray:
+        """The classes in the order of the loss, which for an ordinal model is from low to high."""
+        classes = np.asarray(self.classes_)
+        return classes if self._ranks is None else classes[self._ranks.argsort()]
+
+    def _keep(self, rows: Rows, solution: Solution, method: Method, findings: Sequence[Finding] = ()) -> None:
+        """Set the fitted attributes from a solution on `rows`. `_kind` must be set already."""
+        features, loss = rows.features, solution.objective.loss
+        statistics = {
+            "n_rows": rows.source.n_rows,
+            "loglik": solution.loglik,
+            "converged": solution.converged,
+        }
+        fields = {"method": method, "statistics": statistics, "findings": list(findings)}
+        self._record = None if features.encoding else rows.means(), fields
+        self._features, self.n_features_in_ = features, features.width
+        vars(self).pop("model_", None)
+        vars(self).pop("feature_names_in_", None)
+        if features.names:
+            self.feature_names_in_ = np.array(features.names, dtype=object)
+        self.classes_ = rows.classes
+        if self._kind == "ordinal":
+            self._ranks = rows.classes.argsort()
+            self.classes_ = rows.classes[self._ranks]
+        self.coef_, self.intercept_ = solution.slopes.copy(), loss.intercept_sign * solution.intercepts
+        self.n_iter_ = np.array([solution.iterations], np.int32)
+        if rows.on_device and get_config()["array_api_dispatch"]:  # scikit-learn then expects them there
+            for name in ("coef_", "intercept_", "n_iter_"):
+                setattr(self, name, beside(getattr(self, name), rows.source.glimpse.target))
+
+    def _coefficients(self) -> tuple[Floats, Floats]:
+        """`intercept_` and `coef_` as NumPy arrays."""
+        if not hasattr(self, "coef_"):
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
+        if type(self.coef_) is type(self.intercept_) is np.ndarray:
+            return self.intercept_, self.coef_
+        intercepts, slopes = (to_host(a) if is_device_array(a) else a for a in (self.intercept_, self.coef_))
+        return np.atleast_1d(intercepts), slopes.toarray() if issparse(slopes) else np.asarray(slopes)
+
+    def _apply(self, X: Any, link: Link, method: str) -> Array:
+        """The link of each row's scores: (n,) if it gives one number a row, else (n, n_classes)."""
+        intercepts, slopes = self._coefficients()
+        loss, owner = self._loss(len(self.classes_)), type(self).__name__
+        design = (self._features or Features(slopes.shape[1])).design(X, owner)
+        if type(self.coef_) is not np.ndarray and is_device_array(self.coef_) and not is_device_array(X):
+            raise DataError(f"{owner}.{method}() must use the same namespace as fit. Move X to that device.")
+        if loss.intercept_sign < 0:
+            intercepts = -intercepts
+        single = link is _most_probable or (link is _decision and loss.n_classes == 2)
+        ranks = None if single else self._ranks
+
+        def piece(rows: Design, span: slice | None = None) -> Array:
+            scores = _finite_scores(rows, slopes)
+            result = link(loss, scores, intercepts)
+            return result if ranks is None else namespace(result).take(result, beside(ranks, result), axis=0)
+
+        if isinstance(design, Dense) and not design.on_host:
+            with working_on(design.values):
+                step, n_rows = design.block_rows, design.shape[0]
+                parts = [
+                    piece(design.rows(slice(i, min(i + step, n_rows)))).T for i in range(0, n_rows, step)
+                ]
+                result = namespace(design.values).concat(parts, axis=0)
+        else:
+            result = by_rows(design, 1 if single else loss.n_classes, piece)
+        if link is _decision and single and self._ranks is not None and self._ranks[0]:
+            result = -result  # the higher class is the first of `classes_`
+        return result[:, 0] if single else result
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+_BINARY = Binary()
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _finite_scores(design: Design, slopes: Floats) -> Array:
+    """NaN or infinity anywhere in a row reaches its scores, so X needs no scan of its own."""
+    scores = design.multiply(slopes)
+    if not isfinite(row_sums(scores)[0]):
+        raise DataError("X contains NaN or infinity. Impute those values, or leave their rows out.")
+    return scores
+
+
+def _probabilities(loss: Loss, scores: Array, intercepts: Floats) -> Array:
+    return loss.probabilities(scores, intercepts)
+
+
+def _log_probabilities(loss: Loss, scores: Array, intercepts: Floats) -> Array:
+    return loss.log_probabilities(scores, intercepts)
+
+
+def _decision(loss: Loss, scores: Array, intercepts: Floats) -> Array:
+    if loss.n_scores == 1 and loss.n_classes > 2:  # an ordinal model has no linear score for each class
+        return loss.log_probabilities(scores, intercepts)
+    return scores + beside(loss.intercept_sign * intercepts, scores)[:, None]
+
+
+def _most_probable(loss: Loss, scores: Array, intercepts: Floats) -> Array:
+    decision, xp = _decision(loss, scores, intercepts), namespace(scores)
+    return xp.astype(decision > 0, xp.int64) if loss.n_classes == 2 else xp.argmax(decision, axis=0)[None, :]

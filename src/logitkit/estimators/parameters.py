@@ -1,0 +1,81 @@
+"""scikit-learn's parameters in the engine's terms."""
+
+from math import inf
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning as TheirConvergenceWarning
+from sklearn.utils import check_random_state
+
+from logitkit import errors
+from logitkit.engine.solvers.gradient import Settings
+from logitkit.engine.solvers.result import Stop
+from logitkit.errors import DataError
+from logitkit.findings import warn
+from logitkit.fitting.options import check_choice, check_number
+
+GRADIENT_SOLVERS = ("gd", "sgd")
+EXACT_SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+_THEIR_MAX_ITER = 100
+
+
+class ConvergenceWarning(errors.ConvergenceWarning, TheirConvergenceWarning):
+    """Caught by a filter for either library's warning."""
+
+
+def check_count(name: str, value: Any) -> int | None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1):
+        raise DataError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    return value and int(value)
+
+
+def penalty_of(penalty: Any, C: Any, l1_ratio: Any) -> tuple[float, float]:
+    """The penalty's strength against the summed loss, which is 1 / C, and its share of L1."""
+    strength = 0.0 if isinstance(C, float | np.floating) and inf == C else 1 / check_number("C", C, 0)
+    ratio = 0.0 if l1_ratio is None else check_number("l1_ratio", l1_ratio, 0, 1, closed=True)
+    if isinstance(penalty, str) and penalty in ("auto", "deprecated"):  # the second is scikit-learn's default
+        return strength, ratio
+    if check_choice("penalty", penalty, ("auto", "l1", "l2", "elasticnet", "none", None)) == "elasticnet":
+        if l1_ratio is None:
+            raise DataError("penalty='elasticnet' needs l1_ratio, a number between 0 and 1.")
+        return strength, ratio
+    if ratio not in (0, penalty == "l1"):
+        warn(f"penalty={penalty!r} overrides l1_ratio={l1_ratio}. Leave one of them out.", UserWarning)
+    if penalty in ("l1", "l2"):
+        return strength, float(penalty == "l1")
+    if strength not in (0, 1):
+        warn(f"penalty={penalty!r} overrides C={C}. Leave one of them out.", UserWarning)
+    return 0.0, 0.0
+
+
+def limits_of(tol: Any, max_iter: Any) -> tuple[float, int]:
+    """The gap and the iteration limit of an exact solver.
+
+    Migrated code is full of values that were meant to be generous, so `tol` can only tighten the gap, and
+    only a `max_iter` below scikit-learn's default is taken for a wish to stop early.
+    """
+    gap = Stop.gap if tol is None else min(max(check_number("tol", tol, 0, closed=True), 1e-14), Stop.gap)
+    most = check_count("max_iter", max_iter)
+    return gap, most if most is not None and most < _THEIR_MAX_ITER else Stop.max_iterations
+
+
+def gradient_settings(estimator: Any) -> Settings:
+    rate, tol, size, seed = (
+        estimator.learning_rate,
+        estimator.tol,
+        estimator.batch_size,
+        estimator.random_state,
+    )
+    if estimator.solver == "gd" and size is not None:
+        raise DataError("solver='gd' takes all rows in each step. Use solver='sgd', or leave batch_size out.")
+    return Settings(
+        batch_size=None if estimator.solver == "gd" else check_count("batch_size", size) or 1,
+        learning_rate=None if rate is None else check_number("learning_rate", rate, 0),
+        epochs=check_count("max_iter", estimator.max_iter),
+        tol=None if tol is None else check_number("tol", tol, 0, closed=True),
+        shuffle=check_choice("shuffle", estimator.shuffle, (True, False)),
+        seed=check_random_state(seed).randint(2**31)
+        if isinstance(seed, np.random.RandomState)
+        else seed or 0,
+    )
