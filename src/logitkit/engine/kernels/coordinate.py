@@ -13,6 +13,9 @@ import numpy as np
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.kernels.jit import kernel
 
+# Kernels get numbers, not slices, in their inner loops: counting a slice's references costs as much as using it.
+Span = tuple[int, int, int]
+
 
 class Coordinates(NamedTuple):
     """Where each coordinate starts, the loss's gradient there, and its penalty."""
@@ -27,10 +30,9 @@ class Coordinates(NamedTuple):
 class Packed(NamedTuple):
     """Columns end to end in float32. One with an entry in every row is read without its row numbers."""
 
-    values: Any
-    starts: Indices
+    entries: Any
     rows: Indices
-    row_starts: Indices
+    spans: Indices  # (p, 3), unsigned: where a column's entries start, where its rows do, and how many it has
 
 
 class Curvature(NamedTuple):
@@ -75,7 +77,8 @@ def descend_matrix(hessian: Floats, at: Coordinates, goal: Floats, most_sweeps: 
         streak = _accelerate(state, previous, values[:sweep], streak)
         seed = _shuffle(order, seed)
         for j in order:
-            change = _move(at, point, j, at.gradient[j] + product[j], hessian[j, j])
+            new = _best(point[j], at.gradient[j] + product[j], hessian[j, j], at.l1[j], at.l2[j], at.signs[j])
+            change, point[j] = new - point[j], new
             if change != 0.0:
                 for i in range(size):
                     product[i] += change * hessian[j, i]
@@ -96,10 +99,11 @@ def descend_columns(
     curvature: Curvature,
     goal: Floats,
     most_sweeps: int,
-) -> tuple[Floats, Floats, Floats, float]:
+) -> tuple[Floats, Floats, Floats, float, float]:
     """The minimum without a Hessian, where coordinates `edges[k]:edges[k + 1]` are score k's `columns`.
 
-    Returns it, the shift of each score, the step in the thresholds, and how far the quadratic fell.
+    Returns it, the shift of each score, the step in the thresholds, how far the quadratic fell, and the
+    largest change in any row's score.
     """
     size, (n_scores, n_rows) = len(columns), curvature.weights.shape
     state = np.concatenate((at.start, np.zeros(n_scores * (1 + n_rows))))
@@ -109,7 +113,7 @@ def descend_columns(
     order, classes = np.arange(size), np.arange(n_scores)
     totals, means, diagonal = _weighted_moments(packed, columns, edges, curvature)
     before, residuals = np.empty(n_rows, np.float32), np.empty(n_rows, np.float32)
-    shared = np.zeros(n_rows)
+    shared, (entries, rows, spans) = np.zeros(n_rows), packed
     seed = streak = sweep = 0
     while sweep < most_sweeps and not _settled(values[: sweep + 1], goal):
         sweep += 1
@@ -124,10 +128,12 @@ def descend_columns(
             shift = -(curvature.shift_gradient[k] + total) / totals[k] if totals[k] > 0 else 0.0
             seed = _shuffle(own, seed)
             for j in own:
-                slope = at.gradient[j] + _dot(packed, columns[j], residuals) + shift * means[j] * totals[k]
-                change = _move(at, point, j, slope, diagonal[j])
+                span = spans[columns[j], 0], spans[columns[j], 1], spans[columns[j], 2]
+                slope = at.gradient[j] + _dot(entries, rows, span, residuals) + shift * means[j] * totals[k]
+                new = _best(point[j], slope, diagonal[j], at.l1[j], at.l2[j], at.signs[j])
+                change, point[j] = new - point[j], new
                 if change != 0.0:
-                    _add(packed, columns[j], np.float32(change), weights, residuals)
+                    _add(entries, rows, span, np.float32(change), weights, residuals)
                     shift -= change * means[j]
             shifts[k] += shift
             for i in range(n_rows):
@@ -137,19 +143,17 @@ def descend_columns(
                 for i in range(n_rows):
                     shared[i] += curvature.coupling[k, i] * before[i]
         values[sweep] = _linear_part(at, point) + _quadratic_part(curvature, scores, shifts, shared)
-    return point, shifts, _threshold_step(curvature, scores[0]), -values[sweep]
+    return point, shifts, _threshold_step(curvature, scores[0]), -values[sweep], np.abs(scores).max()
 
 
 @kernel
-def _move(at: Coordinates, point: Floats, j: int, slope: float, bend: float) -> float:
-    """Move one coordinate to its minimum, and return the change."""
-    old, pull = point[j], point[j] * bend - slope
+def _best(old: float, slope: float, bend: float, l1: float, l2: float, sign: float) -> float:
+    """Where one coordinate has its minimum."""
+    pull = old * bend - slope
     # The margin keeps a slope at exactly zero when its gradient equals the penalty but for rounding.
-    if abs(pull) <= at.l1[j] * (1 + 1e-11) or pull * at.signs[j] < 0:
-        point[j] = 0.0
-    elif bend + at.l2[j] > 0:
-        point[j] = (pull - np.copysign(at.l1[j], pull)) / (bend + at.l2[j])
-    return point[j] - old
+    if abs(pull) <= l1 * (1 + 1e-11) or pull * sign < 0:
+        return 0.0
+    return (pull - np.copysign(l1, pull)) / (bend + l2) if bend + l2 > 0 else old
 
 
 @kernel
@@ -196,32 +200,27 @@ def _shuffle(order: Indices, seed: int) -> int:
 
 
 @kernel
-def _column(packed: Packed, j: int) -> tuple[Any, Indices]:
-    values = packed.values[packed.starts[j] : packed.starts[j + 1]]
-    return values, packed.rows[packed.row_starts[j] : packed.row_starts[j + 1]]
-
-
-@kernel
-def _dot(packed: Packed, j: int, vector: Any) -> float:
-    (values, rows), total = _column(packed, j), np.float32(0.0)
-    if len(values) == len(vector):
-        for i in range(len(values)):
-            total += values[i] * vector[i]
+def _dot(entries: Any, rows: Indices, span: Span, vector: Any) -> float:
+    (first, first_row, length), total = span, np.float32(0.0)
+    if length == len(vector):
+        for i in range(length):
+            total += entries[first + i] * vector[i]
     else:
-        for i in range(len(values)):
-            total += values[i] * vector[rows[i]]
+        for i in range(length):
+            total += entries[first + i] * vector[rows[first_row + i]]
     return float(total)
 
 
 @kernel
-def _add(packed: Packed, j: int, factor: Any, weights: Any, vector: Any) -> None:
-    values, rows = _column(packed, j)
-    if len(values) == len(vector):
-        for i in range(len(values)):
-            vector[i] += factor * values[i] * weights[i]
+def _add(entries: Any, rows: Indices, span: Span, factor: Any, weights: Any, vector: Any) -> None:
+    first, first_row, length = span
+    if length == len(vector):
+        for i in range(length):
+            vector[i] += factor * entries[first + i] * weights[i]
     else:
-        for i in range(len(values)):
-            vector[rows[i]] += factor * values[i] * weights[rows[i]]
+        for i in range(length):
+            row = rows[first_row + i]
+            vector[row] += factor * entries[first + i] * weights[row]
 
 
 @kernel
@@ -235,12 +234,13 @@ def _weighted_moments(
         for i in range(len(weights) if len(curvature.shift_gradient) else 0):
             totals[k] += weights[i]
         for j in range(edges[k], edges[k + 1]):
-            (values, rows), first, second = _column(packed, columns[j]), 0.0, 0.0
-            dense = len(values) == len(weights)
-            for i in range(len(values)):
-                term = np.float64(values[i]) * (weights[i] if dense else weights[rows[i]])
+            start, first_row, length = packed.spans[columns[j]]
+            dense, first, second = length == len(weights), 0.0, 0.0
+            for i in range(length):
+                entry = np.float64(packed.entries[start + i])
+                term = entry * (weights[i] if dense else weights[packed.rows[first_row + i]])
                 first += term
-                second += term * values[i]
+                second += term * entry
             means[j] = first / totals[k] if totals[k] > 0 else 0.0
             diagonal[j] = second * (1 + 1e-7) - first * means[j]  # the margin is float32's rounding
     return totals, means, diagonal

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.blocks import Block
@@ -12,7 +11,7 @@ from logitkit.engine.designs import Codes, Design, Sparse, Stacked
 from logitkit.engine.kernels import coordinate
 from logitkit.engine.losses import Point
 from logitkit.engine.objective import Local, Objective
-from logitkit.engine.solvers.proximal_steps import Terms, pull
+from logitkit.engine.solvers.proximal_steps import Step, Terms, pull
 
 _PIECE_ENTRIES = 2**20
 _MOST_SWEEPS = 5000
@@ -27,7 +26,7 @@ class ColumnModel:
         self._packed, offsets, self._scales = _pack(design, objective.intercept)
         self._offsets = objective.center - offsets  # a packed column less the objective's centred one
         self._least_rows = int(_PIECE_ENTRIES / (design.row_size + 8 * objective.loss.n_scores))
-        self.margin = 0.2 if len(self._packed.values) > 2**16 else 1e-3
+        self.margin = 0.2 if len(self._packed.entries) > 2**16 else 1e-3
 
     def evaluate(self, theta: Floats) -> Local:
         objective = self._objective
@@ -45,7 +44,7 @@ class ColumnModel:
     def improve(self, here: Local, far: bool) -> bool:
         return False
 
-    def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> tuple[Floats, float]:
+    def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> Step:
         objective, m = self._objective, self._objective.n_intercepts
         n_scores, width = objective.slope_shape
         working = _working_set(here, terms, m)
@@ -61,7 +60,7 @@ class ColumnModel:
             terms.signs[working],
         )
         edges, goal = classes.searchsorted(np.arange(n_scores + 1)), np.array([tolerance / 2, value])
-        point, shifts, thresholds, gap = coordinate.descend_columns(
+        point, shifts, thresholds, gap, reach = coordinate.descend_columns(
             self._packed, columns, edges, at, curvature, goal, _MOST_SWEEPS
         )
         target = here.theta.copy()
@@ -69,7 +68,8 @@ class ColumnModel:
         if m:
             shifts += np.bincount(classes, (point - at.start) / scales * offsets, n_scores)
             target[:m] += objective.loss.intercept_sign * shifts + thresholds @ whitener
-        return target, gap
+        # No row's curvature changes by more than its scores do, which bounds the error of Newton's step.
+        return Step(target, gap, max(reach**2, 0.01) if reach < 0.3 else np.inf)
 
     def _curvature(self, here: Local) -> tuple[coordinate.Curvature, Floats]:
         """Also the matrix that turns the kernel's step in the thresholds into theirs."""
@@ -117,7 +117,8 @@ def _pack(design: Design, intercept: bool) -> tuple[coordinate.Packed, Floats, F
         all_rows.append(rows)
         done = end
     rows = np.concatenate(all_rows, dtype=np.uint32, casting="unsafe")
-    return coordinate.Packed(values, starts, rows, row_starts), found[0], found[1]
+    spans = np.column_stack([starts[:-1], row_starts[:-1], np.diff(starts)]).astype(np.uint64)
+    return coordinate.Packed(values, rows, spans), found[0], found[1]
 
 
 def _pieces(design: Design) -> Iterator[tuple[Any, Indices, Indices]]:
@@ -127,11 +128,7 @@ def _pieces(design: Design) -> Iterator[tuple[Any, Indices, Indices]]:
         for part in design.parts:
             yield from _pieces(part)
     elif isinstance(design, Sparse | Codes):
-        if isinstance(design, Sparse):
-            matrix = design.matrix.tocsc()
-        else:
-            rows = np.flatnonzero(design.codes >= 0)
-            matrix = csc_array((design.scaled(np.ones(n_rows))[rows], (rows, design.codes[rows])), design.shape)
+        matrix = design.to_csc()
         yield matrix.data, matrix.indptr.astype(np.int64), matrix.indices
     else:
         step = max(_PIECE_ENTRIES // n_rows, 16)

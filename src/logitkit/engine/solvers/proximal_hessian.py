@@ -7,7 +7,7 @@ from logitkit.engine.arrays import Floats
 from logitkit.engine.linear import Cholesky
 from logitkit.engine.memory import require_memory
 from logitkit.engine.objective import Local, Objective
-from logitkit.engine.solvers.proximal_steps import Terms, pull
+from logitkit.engine.solvers.proximal_steps import Step, Terms, pull
 from logitkit.engine.sources import MemorySource
 
 # Up to this many products, a Hessian costs less than the extra steps that an old one takes.
@@ -53,7 +53,7 @@ class HessianModel:
         self._exact_at, self._last = here.theta, self._objective.second_order(here.theta)
         return True
 
-    def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> tuple[Floats, float]:
+    def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> Step:
         if not self._always_exact:
             if self._last is None:
                 self.improve(here, far=True)
@@ -72,9 +72,9 @@ def _corrected(old: Local, new: Local) -> Floats:
     return hessian
 
 
-def _minimum(here: Local, terms: Terms, tolerance: float, value: float) -> tuple[Floats, float]:
+def _minimum(here: Local, terms: Terms, tolerance: float, value: float) -> Step:
     """Coordinate descent finds the zeros, but can stall on nearly collinear columns. Cholesky cannot."""
-    theta, hessian, kinked = here.theta, here.hessian, terms.kinked() > 0
+    theta, hessian, kinked = here.theta, here.hessian, terms.kinked
     point, gradient = theta, here.gradient
 
     def gain() -> float:
@@ -88,12 +88,12 @@ def _minimum(here: Local, terms: Terms, tolerance: float, value: float) -> tuple
             point, settled = descend_matrix(hessian, at, goal, 50 + len(theta) // 4)
             gradient = here.gradient + hessian @ (point - theta)
             if settled and (gap := gain()) > tolerance:
-                return point, gap  # not the last step, so it need not be exact
+                return Step(point, gap)  # not the last step, so it need not be exact
         point, reached = _minimum_on_support(hessian, point, gradient, terms, kinked)
         gradient = here.gradient + hessian @ (point - theta)
         if reached and not np.any((pull(gradient, terms.signs) > terms.l1 * (1 + 1e-9)) & kinked & (point == 0)):
             break
-    return point, gain()
+    return Step(point, gain())
 
 
 def _minimum_on_support(

@@ -34,14 +34,23 @@ class Terms(NamedTuple):
     def value(self, theta: Floats) -> float:
         return float(self.l1 @ np.abs(theta) + (self.l2 * theta) @ theta / 2)
 
-    def kinked(self) -> Floats:
-        """Not zero for the entries whose penalty has a corner or a wall at zero."""
-        return self.l1 + np.abs(self.signs)
+    @property
+    def kinked(self) -> np.ndarray:
+        """Which entries' penalty has a corner or a wall at zero."""
+        return np.logical_or(self.l1, self.signs)
 
 
 def pull(gradient: Floats, signs: Floats | None) -> Floats:
     """How hard the loss pulls each slope off zero, in a direction that it may take. It moves if this exceeds L1."""
     return np.abs(gradient) if signs is None else np.abs(gradient) * (gradient * signs <= 0)
+
+
+class Step(NamedTuple):
+    """Where a quadratic model plus the penalty is least, and by how much."""
+
+    target: Floats
+    gap: float
+    doubt: float = np.inf  # the share of the gap that may be left at the target, if the model can tell
 
 
 class Model(Protocol):
@@ -52,8 +61,8 @@ class Model(Protocol):
 
     def evaluate(self, theta: Floats) -> Local: ...
 
-    def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> tuple[Floats, float]:
-        """Where the quadratic plus the penalty is least, and by how much. `value` is the objective here."""
+    def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> Step:
+        """Find the step to within `tolerance`, or less closely if it is large beside the objective's `value`."""
 
     def improve(self, here: Local, far: bool) -> bool:
         """Renew an approximation that has proved poor; False if it is already the best there is."""
@@ -66,6 +75,7 @@ class Found(NamedTuple):
     iterations: int
 
 
+@np.errstate(all="ignore")  # a trial step may overflow
 def minimize(model: Model, terms: Terms, start: Floats, stop: Stop) -> Found:
     """As in Newton's method, only a small gap that has just collapsed is believed."""
     here = require_finite(model.evaluate(start))
@@ -73,14 +83,14 @@ def minimize(model: Model, terms: Terms, start: Floats, stop: Stop) -> Found:
     previous_gap, creeping = np.inf, 0
     for iteration in range(1, min(stop.max_iterations, _MOST_ITERATIONS) + 1):
         tolerance = stop.gap * model.margin * value
-        target, gap = model.minimum(here, terms, tolerance, value)
+        target, gap, doubt = model.minimum(here, terms, tolerance, value)
         while gap > max(0.2 * previous_gap, _ROUNDING * value) and model.improve(here, gap > 1e-3 * value):
-            target, gap = model.minimum(here, terms, tolerance, value)
-        collapsed = gap <= 0.2 * previous_gap < np.inf
+            target, gap, doubt = model.minimum(here, terms, tolerance, value)
         creeping = creeping + 1 if 0.2 * previous_gap < gap < 0.6 * previous_gap else 0
         if creeping > 12 and min(gap / value, value) <= 1e-12 and _escaping(terms, here.theta, target):
             return Found(here.theta, value, Status.UNBOUNDED, iteration)
-        if gap <= _ROUNDING * value or (gap <= tolerance and not creeping and (collapsed or iteration > 1)):
+        believed = gap <= tolerance and iteration > 1 and not creeping
+        if believed or gap * doubt <= tolerance or gap <= _ROUNDING * value:
             return Found(target if gap > 0 else here.theta, value - max(gap, 0.0), Status.CONVERGED, iteration)
 
         # The first decrease on the way back from the whole step.
