@@ -21,8 +21,8 @@ from logitkit.engine.designs import Design, concatenate
 class Block(NamedTuple):
     """`target` holds class codes or, for two classes, each row's share of events.
 
-    `weights` (float64) is what the loss is multiplied by, trials and class weights included. `trials` and
-    `cluster` only travel with the rows, for the sandwich estimators.
+    `weights` (float64) is what the loss is multiplied by, trials and class weights included. `trials`,
+    `cluster` and `copies` (the frequency weight alone) only travel with the rows, for inference.
     """
 
     design: Design
@@ -31,6 +31,7 @@ class Block(NamedTuple):
     offset: Array | None = None
     trials: Array | None = None
     cluster: Array | None = None
+    copies: Array | None = None
 
     @property
     def n_rows(self) -> int:

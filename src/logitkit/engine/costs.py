@@ -11,7 +11,7 @@ _MULTIPLY_ADD = 0.03  # within a large matrix product
 
 class Costs:
     def __init__(self, objective: Objective) -> None:
-        design = objective.source.glimpse.design
+        design = objective.source.layout
         self.dense = isinstance(design, Dense)
         self._entries = design.row_size + 1
         self._n_scores, self._size = objective.loss.n_scores, objective.size

@@ -56,19 +56,19 @@ class Objective:
         self.ridge = np.zeros(self.size)
         self.split(self.ridge)[1][...] = self.penalty.l2
 
+        small = isinstance(source, MemorySource) and source.n_rows * source.layout.row_size <= _SMALL_ENTRIES
         if center is None and intercept:
             center = source.glimpse.design.center()
+            if center is not None and not small and np.all(np.abs(center) <= _spread(source, center)):
+                center = None
         self.center = np.zeros(source.n_columns) if center is None else center
         # `_rows` less `_pending` are the centred rows.
-        self._rows, self._pending, self._center_first = source, center, False
-        if (
-            isinstance(source, MemorySource)
-            and source.n_rows * source.block.design.row_size <= _SMALL_ENTRIES
-        ):
-            self._rows, self._pending = MemorySource(_centered(source.block, center, compact=True)), None
-        elif center is not None:
-            spread = np.median(np.abs(to_host(source.glimpse.design.minus(center).to_dense())), axis=0)
-            self._center_first = bool(np.any(np.abs(center) > np.maximum(_LOSSY_CENTER * spread, 1.0)))
+        self._rows, self._pending, self._center_first = source, None, False
+        if small:
+            self._rows = source.transformed(lambda block: _centered(block, center, compact=True))
+        elif self.center.any():
+            harmless = np.maximum(_LOSSY_CENTER * _spread(source, self.center), 1.0)
+            self._pending, self._center_first = center, bool(np.any(np.abs(self.center) > harmless))
 
     def variant(self, source: Source | None = None, penalty: Penalty | None = None) -> "Objective":
         """The objective of other rows or another penalty, in which `theta` means the same."""
@@ -131,7 +131,17 @@ class Objective:
         )
 
     def centered(self, block: Block) -> Block:
-        return _centered(block, self.center)
+        return _centered(block, self.center if self.center.any() else None)
+
+    def extent(self) -> Floats:
+        """One pass: the largest distance of each column from its centre."""
+        center = self._pending
+        return self._rows.reduce(lambda block: _centered(block, center).design.extent(), np.maximum)
+
+    def spread(self) -> Floats:
+        """The usual distance of each dense column from its median, and 0 for the others."""
+        center = self.source.glimpse.design.center()
+        return np.zeros(self.source.n_columns) if center is None else _spread(self.source, center)
 
     def point_function(self, theta: Floats) -> Callable[[Block], Point]:
         """The loss at `theta` as a function of a centred block. It can be sent to a cluster."""
@@ -165,9 +175,7 @@ class Objective:
             return *_gradient_sums(block, point), block_hessian(block.design, point, m)
 
         # Each block's Hessian must be worth adding up.
-        entries = (
-            self.loss.n_scores * self._rows.glimpse.design.row_size + 1 if self.size > 200 else self.size + 1
-        )
+        entries = self.loss.n_scores * self._rows.layout.row_size + 1 if self.size > 200 else self.size + 1
         min_rows = max(min(2 * self.size, 2048), int(8 * (self.size / entries) ** 2))
         return self._local(theta, *self.sum(sums, min_rows))
 
@@ -229,3 +237,11 @@ def _centered(block: Block, center: Floats | None, compact: bool = False) -> Blo
                 np.asfortranarray(design.values, np.float64)
             )  # scaling rows is faster in this order
     return Block(design, *block[1:])
+
+
+def _spread(source: Source, center: Floats) -> Floats:
+    spread, moved = np.zeros(len(center)), np.flatnonzero(center)
+    if len(moved):
+        values = to_host(source.glimpse.design.columns(moved).to_dense())
+        spread[moved] = np.sort(np.abs(values - center[moved]), axis=0)[len(values) // 2]
+    return spread

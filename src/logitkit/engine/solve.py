@@ -6,23 +6,39 @@ import numpy as np
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.costs import Costs
+from logitkit.engine.curvature import Inverse, factored
+from logitkit.engine.losses import OneVsRest
 from logitkit.engine.memory import fits_in_memory
 from logitkit.engine.objective import Objective
 from logitkit.engine.solvers.newton import newton
+from logitkit.engine.solvers.one_vs_rest import class_by_class
+from logitkit.engine.solvers.quasi_newton import quasi_newton
 from logitkit.engine.solvers.result import Solution, Status, Stop
 from logitkit.engine.sources import MemorySource
-from logitkit.engine.threads import own_threads
+from logitkit.engine.threads import threads_for
 
-# A Hessian that takes less than this many nanoseconds is not worth avoiding.
+# A Hessian that takes fewer nanoseconds than this is not worth avoiding.
 _SMALL = 6e5
+# Each pass divides the gap by about the sample's rows per coefficient: these finish in 2, 3, 4 and 5 passes.
+_ROWS_PER_COEFFICIENT = (8000, 400, 90, 40)
+# A value this many times its column's usual spread is a code for "missing", or some such accident.
+_OUTLIER = 1e5
 
 
-def solve(objective: Objective, start: Floats | None = None, exact: bool = False, gap: float = Stop.gap, max_iterations: int = Stop.max_iterations) -> Solution:
+def solve(
+    objective: Objective,
+    start: Floats | None = None,
+    exact: bool = False,
+    gap: float = Stop.gap,
+    max_iterations: int = Stop.max_iterations,
+) -> Solution:
     """Minimise `objective` to a relative `gap`, from `start` (a `theta`) if one is known.
 
     With `exact` the fit ends on Newton steps and the solution carries its Hessian. The caller must look
     at the solution's status: nothing is warned here.
     """
+    if isinstance(objective.loss, OneVsRest):
+        return class_by_class(objective, start, lambda part, at: solve(part, at, exact, gap, max_iterations))
     stop = Stop(gap, exact, max_iterations)
     # A trial step may overflow; the line search sees that and backs off.
     with np.errstate(all="ignore"):
@@ -35,48 +51,58 @@ def solve(objective: Objective, start: Floats | None = None, exact: bool = False
             return newton(objective, objective.null_point() if start is None else start, stop)
         if exact:
             objective.require_hessian()
-        with own_threads():
+        with threads_for(objective.source.layout):
             return _solve_large(objective, start, stop, costs)
 
 
 def _solve_large(objective: Objective, start: Floats | None, stop: Stop, costs: Costs) -> Solution:
-    from logitkit.engine.curvature import factored
-    from logitkit.engine.solvers.quasi_newton import quasi_newton
-
-    n_rows, size = objective.source.n_rows, objective.size
-    sample_rows = int(np.clip(n_rows / 32, max(40 * size, 2000), max(400 * size, 50_000)))
+    n_rows = objective.source.n_rows
     hessian_passes = costs.hessian(n_rows) / costs.one_pass
-    in_memory = isinstance(objective.source, MemorySource)
     # Beyond memory a pass costs far more than its arithmetic, so take as few as can be.
-    use_newton = hessian_passes < (1 if in_memory else 12)
-
-    inverse = None
-    if start is None and 5 * sample_rows <= n_rows and fits_in_memory(64 * sample_rows * (objective.source.glimpse.design.row_size + 2)):
-        sample = objective.variant(MemorySource(objective.source.sample(sample_rows, objective.loss.n_classes)))
-        start, saw_every_column = _fit_sample(sample)
-        if saw_every_column and not use_newton and costs.hessian(sample_rows) < 10 * costs.one_pass:
-            inverse = factored(sample, start)
+    use_newton = not isinstance(objective.source, MemorySource) and hessian_passes < 12
+    guess = None
     if start is None:
-        start = objective.null_point()
+        start, guess = _start_from_sample(objective, costs, want_guess=not use_newton)
     if use_newton:
         return newton(objective, start, stop)
 
-    # Before exact steps, go far enough that one Hessian serves for both the last step and the covariance.
-    gap = 1e-14 / n_rows if stop.exact and hessian_passes > 4 else stop.gap
-    rough = quasi_newton(objective, start, replace(stop, gap=gap), inverse)
-    if stop.exact or (rough.status is Status.STALLED and fits_in_memory(objective.hessian_bytes)):
-        final = newton(objective, rough.theta, stop)
-        return replace(final, method=f"{rough.method}, then Newton", iterations=rough.iterations + final.iterations)
-    return rough
+    # Before exact steps, go so far that one Hessian serves for both the last step and the covariance.
+    gap = stop.exact_gap(n_rows) if stop.exact and hessian_passes > 2 else stop.gap
+    rough = quasi_newton(objective, start, replace(stop, gap=gap), guess)
+    if not stop.exact and not (
+        _in_doubt(rough) and objective.size <= 2 * n_rows and fits_in_memory(objective.hessian_bytes)
+    ):
+        return rough
+    final = newton(objective, rough.theta, stop)
+    return replace(final, method="quasi-Newton, then Newton", iterations=rough.iterations + final.iterations)
 
 
-def _fit_sample(sample: Objective) -> tuple[Floats, bool]:
-    """A warm start, and whether every column varied in the sample.
+def _in_doubt(rough: Solution) -> bool:
+    """Whether a quasi-Newton run may have stopped early: one wild value can hide a whole column from it."""
+    if not rough.converged or rough.iterations < 8:
+        return rough.status is Status.STALLED
+    spread = rough.objective.spread()
+    return bool(spread.any() and np.any(rough.objective.extent()[spread > 0] > _OUTLIER * spread[spread > 0]))
 
-    A weak ridge keeps a rare column, which may well separate the sample, from starting far out.
-    """
-    extent = sample.source.reduce(lambda block: sample.centered(block).design.extent(), np.maximum)
-    n_rows = sample.source.n_rows
-    penalty = replace(sample.penalty, l2=sample.penalty.l2 + 0.25 * np.nan_to_num(extent) ** 2 / n_rows)
-    # The sample's own optimum is only about this close to the true one.
-    return solve(sample.variant(penalty=penalty), gap=0.3 * sample.size / n_rows).theta, bool(extent.all())
+
+def _start_from_sample(objective: Objective, costs: Costs, want_guess: bool) -> tuple[Floats, Inverse | None]:
+    """For tall data, a sample's optimum and, if it is any guide, the inverse of the sample's Hessian."""
+    source, size = objective.source, objective.size
+    sizes = [max(rows * size, 2000) for rows in _ROWS_PER_COEFFICIENT]
+    if isinstance(source, MemorySource):
+        n_rows = next((rows for rows in sizes if 20 * rows <= source.n_rows), sizes[-1])
+    else:
+        n_rows = max(min(sizes[1], 200_000), sizes[-1], min(50_000, source.n_rows // 5))
+    if 5 * n_rows > source.n_rows or not fits_in_memory(32 * n_rows * (source.layout.row_size + 4)):
+        return objective.null_point(), None
+
+    sample = objective.variant(MemorySource(source.sample(n_rows, objective.loss.n_classes)))
+    extent = np.nan_to_num(sample.extent())
+    # A weak ridge keeps a rare column, which may well separate the sample, from starting far out.
+    steadied = sample.variant(
+        penalty=replace(sample.penalty, l2=sample.penalty.l2 + extent**2 / (4 * n_rows))
+    )
+    # The sample's own optimum is only about `size / n_rows` from the true one.
+    start = solve(steadied, gap=0.5 * size / n_rows).theta
+    useful = want_guess and extent.all() and costs.hessian(n_rows) < 10 * costs.one_pass
+    return start, factored(sample, start) if useful else None

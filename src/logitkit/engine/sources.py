@@ -9,8 +9,9 @@ import numpy as np
 
 from logitkit.engine.arrays import Floats, row_sums
 from logitkit.engine.blocks import Block, join
+from logitkit.engine.designs import Design
 from logitkit.engine.sampling import thin
-from logitkit.engine.threads import fold
+from logitkit.engine.threads import fold, threads_for
 
 __all__ = ["Block", "MemorySource", "Source", "add"]
 
@@ -73,6 +74,11 @@ class Source(ABC):
         """A few rows, which show the storage and the size of the values."""
         return self.reduce(_spaced_rows, lambda first, other: first if first.n_rows else other, _LIGHT_ROWS)
 
+    @property
+    def layout(self) -> Design:
+        """Some of the rows, for asking how they are stored."""
+        return self.glimpse.design
+
     def moments(self) -> tuple[Floats, Floats]:
         """Each column's weighted mean and standard deviation (divisor n)."""
         center = self.glimpse.design.center()
@@ -115,7 +121,8 @@ class MemorySource(Source):
             return function(self.block)
         count += count % 2  # two threads finish together
         spans = [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
-        return fold(lambda span: function(self.block.rows(span)), spans, combine)
+        with threads_for(self.layout):
+            return fold(lambda span: function(self.block.rows(span)), spans, combine)
 
     def transformed(self, function: Callable[[Block], Block], n_columns: int | None = None) -> "MemorySource":
         return MemorySource(function(self.block))
@@ -123,6 +130,10 @@ class MemorySource(Source):
     @cached_property
     def glimpse(self) -> Block:
         return _spaced_rows(self.block)
+
+    @property
+    def layout(self) -> Design:
+        return self.block.design
 
 
 class _View(Source):
@@ -142,3 +153,8 @@ class _View(Source):
     @cached_property
     def glimpse(self) -> Block:
         return self._function(self._source.glimpse)
+
+    def sample(self, size: int, n_classes: int) -> Block:
+        # The classes may be others here, as in one-vs-rest, so the rows are drawn by those underneath.
+        known = self._source._class_weights
+        return self._function(self._source.sample(size, n_classes if known is None else len(known)))

@@ -9,11 +9,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, reduce
 from typing import Any, TypeVar
 
 import numpy as np
+
+from logitkit.engine.designs import Design
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -50,6 +52,8 @@ def _blas(with_scipy: bool) -> Any:
     """The loaded BLAS libraries. The scan is slow, and only SciPy's arrival changes its answer."""
     from threadpoolctl import ThreadpoolController
 
+    # Freeing one large block teaches glibc to keep blocks' temporaries, instead of faulting them in anew each time.
+    np.empty(31 * 2**20, np.uint8)
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -70,6 +74,20 @@ def own_threads() -> Iterator[int]:
             shared.holders -= 1
             if not shared.holders:
                 shared.limit.restore_original_limits()
+
+
+@contextmanager
+def _serially() -> Iterator[None]:
+    was_busy, _this_thread.busy = getattr(_this_thread, "busy", False), True
+    try:
+        yield
+    finally:
+        _this_thread.busy = was_busy
+
+
+def threads_for(design: Design) -> AbstractContextManager[Any]:
+    """The setting for work on such rows. A device has its own threads, and its state belongs to the calling one."""
+    return own_threads() if design.on_host else _serially()
 
 
 def fold(
@@ -93,9 +111,8 @@ def fold(
 
     def work() -> None:
         nonlocal turn
-        _this_thread.busy = True
         try:
-            with np.errstate(**error_settings):
+            with _serially(), np.errstate(**error_settings):
                 while True:
                     try:
                         position, item = pending.pop()
@@ -109,7 +126,6 @@ def fold(
                             turn += 1
         finally:
             pending.clear()  # after an error or Ctrl-C, the other threads stop too
-            _this_thread.busy = False
 
     with own_threads() as threads:
         helpers = [_shared.pool.submit(work) for _ in range(min(threads, len(items)) - 1)]

@@ -3,6 +3,6 @@
 An estimate changes how fast the optimum is reached, never where it is.
 """
 
-from logitkit.engine.curvature.ladder import Inverse, Ladder, factored
+from logitkit.engine.curvature.ladder import Inverse, Ladder, Reach, factored
 
-__all__ = ["Inverse", "Ladder", "factored"]
+__all__ = ["Inverse", "Ladder", "Reach", "factored"]

@@ -69,7 +69,11 @@ def shared_block(survey: Survey, n_rows: int) -> Inverse:
 
 def largest_category(design: Design) -> Indices:
     """The columns of the category with the most levels; none if there is no category."""
-    spans = [span for part, span in design.spans() if isinstance(part, Codes)] if isinstance(design, Stacked) else []
+    spans = (
+        [span for part, span in design.spans() if isinstance(part, Codes)]
+        if isinstance(design, Stacked)
+        else []
+    )
     span = max(spans, key=lambda span: span.stop - span.start, default=slice(0, 0))
     return np.arange(span.start, span.stop)
 
@@ -91,7 +95,9 @@ def arrow(survey: Survey) -> Inverse:
 
     def factor(k: int) -> Inverse:
         every_row = np.arange(pool.n_rows)
-        own, between, rest = _sum_drawn(survey, every_row, survey.curvatures[k], sums, 2 * len(levels) + 2**16)
+        own, between, rest = _sum_drawn(
+            survey, every_row, survey.curvatures[k], sums, 2 * len(levels) + 2**16
+        )
         inverse = reciprocal(own + ridge[levels])
         scaled = between * inverse[:, None]
         remainder = Cholesky(rest + np.diag(np.append(ridge[others], 0.0)) - between.T @ scaled)
@@ -116,19 +122,30 @@ def row_space(survey: Survey, kernel: Floats) -> Inverse:
 
     def factor(k: int) -> Cholesky:
         with_mean = kernel @ shares[k]
-        matrix = (kernel - with_mean - with_mean[:, None] + with_mean @ shares[k]) * roots[k] * roots[k][:, None]
+        matrix = (
+            (kernel - with_mean - with_mean[:, None] + with_mean @ shares[k]) * roots[k] * roots[k][:, None]
+        )
         return Cholesky(matrix + np.eye(len(matrix)))
 
     factors = parallel_map(factor, range(len(roots)))
     design, means = pool.design, survey.means + objective.center
-    spans = [slice(start, min(start + design.block_rows, pool.n_rows)) for start in range(0, pool.n_rows, design.block_rows)]
+    spans = [
+        slice(start, min(start + design.block_rows, pool.n_rows))
+        for start in range(0, pool.n_rows, design.block_rows)
+    ]
 
     def solve(slopes: Floats) -> Floats:
         free = slopes / objective.penalty.l2
         scores = np.hstack(parallel_map(lambda span: to_host(design.rows(span).multiply(free)), spans))
         scores -= np.sum(free * means, axis=1, keepdims=True)
-        pull = roots * np.array([factor.solve(row) for factor, row in zip(factors, scores * roots, strict=True)])
-        back = fold(lambda span: design.rows(span).multiply_transposed(beside(pull[:, span], pool.target)), spans, np.add)
+        pull = roots * np.array(
+            [factor.solve(row) for factor, row in zip(factors, scores * roots, strict=True)]
+        )
+        back = fold(
+            lambda span: design.rows(span).multiply_transposed(beside(pull[:, span], pool.target)),
+            spans,
+            np.add,
+        )
         return free - (back - pull.sum(axis=1, keepdims=True) * means) / objective.penalty.l2
 
     return _around_means(survey, solve)
@@ -138,7 +155,9 @@ def row_kernel(objective: Objective, pool: Block) -> Floats:
     design, root = pool.design, np.broadcast_to(objective.penalty.l2, pool.design.shape[1]) ** -0.5
 
     def product(index: Indices) -> Floats:
-        part = design.columns(index).minus(objective.center[index]).to_dense() * beside(root[index], pool.target)
+        part = design.columns(index).minus(objective.center[index]).to_dense() * beside(
+            root[index], pool.target
+        )
         return to_host(part @ part.T)
 
     return fold(product, np.array_split(np.arange(len(root)), len(root) // 1024 + 1), np.ndarray.__iadd__)
@@ -147,7 +166,9 @@ def row_kernel(objective: Objective, pool: Block) -> Floats:
 def _by_class(survey: Survey, factor: Callable[[int], Inverse]) -> Inverse:
     classes = range(len(survey.totals))
     solvers = parallel_map(factor, classes)
-    return _around_means(survey, lambda slopes: np.array(parallel_map(lambda k: solvers[k](slopes[k]), classes)))
+    return _around_means(
+        survey, lambda slopes: np.array(parallel_map(lambda k: solvers[k](slopes[k]), classes))
+    )
 
 
 def _around_means(survey: Survey, solve_slopes: Inverse) -> Inverse:
@@ -179,7 +200,11 @@ def _covariance(survey: Survey, curvature: Floats, variances: Floats, n_rows: in
 
 
 def _sum_drawn(
-    survey: Survey, index: Indices, weights: Floats, function: Callable[[Block, Floats], tuple[Floats, ...]], step: int = 1024
+    survey: Survey,
+    index: Indices,
+    weights: Floats,
+    function: Callable[[Block, Floats], tuple[Floats, ...]],
+    step: int = 1024,
 ) -> tuple[Floats, ...]:
     """Sum over rows of the pool, which are gathered and centred a piece at a time to bound the memory."""
     pool, centered = survey.pool, survey.objective.centered

@@ -1,6 +1,7 @@
 """Which estimate to use when: start with a cheap one, and climb only when slow progress pays for it."""
 
 from collections.abc import Callable
+from enum import IntEnum
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -22,11 +23,17 @@ _SURVEY_PASSES = 2
 _MOST_FACTOR_ENTRIES = 2**25
 
 
-class Rung(NamedTuple):
-    """`cost` is in passes. `reach` says what the estimate sees: 0 single columns, 1 columns together, 2 classes too."""
+class Reach(IntEnum):
+    """What an estimate sees."""
 
-    cost: float
-    reach: int
+    COLUMNS_APART = 0
+    CLASSES_APART = 1
+    EVERYTHING = 2
+
+
+class Rung(NamedTuple):
+    cost: float  # in passes
+    reach: Reach
     build: Callable[[Floats], Inverse]
 
 
@@ -38,26 +45,40 @@ def factored(objective: Objective, theta: Floats) -> Inverse:
 class Ladder:
     """The estimates that this problem allows, each better and dearer than the one before."""
 
-    def __init__(self, objective: Objective) -> None:
-        self.rungs: list[Rung] = []
+    def __init__(self, objective: Objective, guess: Inverse | None = None) -> None:
+        rungs: list[Rung] = []
         for rung in _rungs(objective, Costs(objective)):
-            while self.rungs and self.rungs[-1].cost > rung.cost / 1.5:
-                self.rungs.pop()
-            self.rungs.append(rung)
-        affordable = [level for level, rung in enumerate(self.rungs) if rung.cost <= _AFFORDABLE]
-        # Of the affordable ones, the cheapest that sees as much as any.
-        self.level = min(affordable, key=lambda level: -self.rungs[level].reach, default=0)
+            while rungs and rungs[-1].cost > rung.cost / 1.5:
+                rungs.pop()
+            rungs.append(rung)
+        # Start as high as is affordable, but no higher than it takes to see everything.
+        while len(rungs) > 1 and rungs[1].cost <= _AFFORDABLE and rungs[0].reach < Reach.EVERYTHING:
+            del rungs[0]
+        self.guessing = guess is not None
+        self._rungs = rungs if guess is None else [Rung(0, Reach.EVERYTHING, lambda _: guess), *rungs]
+        self._steps_here = 0
 
     @property
     def current(self) -> Rung:
-        return self.rungs[self.level]
+        return self._rungs[0]
 
-    @property
-    def above(self) -> Rung | None:
-        return self.rungs[self.level + 1] if self.level + 1 < len(self.rungs) else None
+    def climb(self) -> bool:
+        """Go up one rung, unless this is the top."""
+        if len(self._rungs) == 1:
+            return False
+        del self._rungs[0]
+        self.guessing, self._steps_here = False, 0
+        return True
 
-    def climb(self) -> None:
-        self.level = min(self.level + 1, len(self.rungs) - 1)
+    def worth_a_new_estimate(self, age: int, remaining: float, stale: bool) -> bool:
+        """Asked before each step. If the answer is yes, `current` is the one to make."""
+        self._steps_here += 1
+        if len(self._rungs) > 1 and age > 2:
+            # As when renting skis: buy once the rent has come near the price, and only if the season is long.
+            price = self._rungs[1].cost
+            if (self.guessing and stale) or (2 * self._steps_here > price and remaining > 1.5 * price + 3):
+                return self.climb()
+        return stale and age > max(3, 0.6 * self.current.cost) and remaining > self.current.cost
 
 
 def _rungs(objective: Objective, costs: Costs) -> list[Rung]:
@@ -66,34 +87,61 @@ def _rungs(objective: Objective, costs: Costs) -> list[Rung]:
     pool_rows = max(20 * min(size, 5 * width), 20_000)
     pool = cache(lambda: pool_of(objective, pool_rows))
     in_memory = isinstance(source, MemorySource)
-    rungs = [Rung(_SURVEY_PASSES, 0, lambda theta: forms.diagonal(Survey(objective, theta, None)))]
+    rungs = [
+        Rung(
+            _SURVEY_PASSES, Reach.COLUMNS_APART, lambda theta: forms.diagonal(Survey(objective, theta, None))
+        )
+    ]
 
-    def offer(cost: float, reach: int, entries: float, build: Callable[[Survey, Floats], Inverse]) -> None:
+    def offer(cost: float, reach: Reach, entries: float, build: Callable[[Survey, Floats], Inverse]) -> None:
         if entries <= _MOST_FACTOR_ENTRIES and fits_in_memory(32 * entries):
             passes = _SURVEY_PASSES + cost / costs.one_pass
             rungs.append(Rung(passes, reach, lambda theta: build(Survey(objective, theta, pool()), theta)))
 
-    levels = len(forms.largest_category(source.glimpse.design))
+    per_class = Reach.EVERYTHING if n_scores == objective.loss.n_intercepts == 1 else Reach.CLASSES_APART
+    levels = len(forms.largest_category(source.layout))
     if width > 2 * n_rows and size > 500:
         if in_memory and costs.dense and np.all(objective.penalty.l2):
             kernel = cache(lambda: forms.row_kernel(objective, pool()))
             cost = costs.product(n_rows, width, n_rows / 2) + n_scores * costs.factor(n_rows)
-            offer(cost, 1, n_scores * n_rows**2, lambda survey, _: forms.row_space(survey, kernel()))
+            offer(cost, per_class, n_scores * n_rows**2, lambda survey, _: forms.row_space(survey, kernel()))
         return rungs  # wide data never gets a p x p matrix
 
     drawn = min(max(5 * width, 2000), n_rows)
     block = costs.gram(drawn) + costs.factor(width)
     if n_scores > 1:
-        offer(block + 20 * costs.factor(width), 1, width**2, lambda survey, _: forms.shared_block(survey, drawn))
-        offer(n_scores * block, 1, n_scores * width**2, lambda survey, _: forms.class_blocks(survey, drawn))
+        offer(
+            block + 20 * costs.factor(width),
+            per_class,
+            width**2,
+            lambda survey, _: forms.shared_block(survey, drawn),
+        )
+        offer(
+            n_scores * block,
+            per_class,
+            n_scores * width**2,
+            lambda survey, _: forms.class_blocks(survey, drawn),
+        )
     if levels > 200 and in_memory:
         others = width - levels + 1
-        cost = costs.gram(n_rows) + costs.product(others, levels, others) + 5 * levels * others + costs.factor(others)
-        offer(n_scores * cost, 1 + (n_scores == 1), n_scores * width * others, lambda survey, _: forms.arrow(survey))
+        cost = (
+            costs.gram(n_rows)
+            + costs.product(others, levels, others)
+            + 5 * levels * others
+            + costs.factor(others)
+        )
+        offer(
+            n_scores * cost,
+            per_class,
+            n_scores * width * others,
+            lambda survey, _: forms.arrow(survey),
+        )
     drawn_whole = max(10 * size, 2000, int(costs.one_pass / costs.hessian(n_rows) * n_rows))
     while drawn_whole < (n_rows if in_memory else pool_rows * 2) / 2:
-        offer(costs.hessian(drawn_whole), 2, size**2, partial(forms.whole, n_rows=drawn_whole))
+        offer(costs.hessian(drawn_whole), Reach.EVERYTHING, size**2, partial(forms.whole, n_rows=drawn_whole))
         drawn_whole *= 4
     if size**2 <= _MOST_FACTOR_ENTRIES and fits_in_memory(objective.hessian_bytes):
-        rungs.append(Rung(1 + costs.hessian(n_rows) / costs.one_pass, 2, partial(factored, objective)))
+        rungs.append(
+            Rung(1 + costs.hessian(n_rows) / costs.one_pass, Reach.EVERYTHING, partial(factored, objective))
+        )
     return rungs

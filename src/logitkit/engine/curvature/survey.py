@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.engine.arrays import Floats, beside, row_sums, to_host
+from logitkit.engine.arrays import Floats, row_sums, to_host
 from logitkit.engine.objective import Objective
 from logitkit.engine.sampling import draw
-from logitkit.engine.sources import Block, MemorySource, add
+from logitkit.engine.sources import Block, MemorySource
 
 _MOST_ROW_CURVATURES = 2**23
 # A drawn diagonal entry this far from the exact one shows a rare or heavy-tailed column.
@@ -30,7 +30,11 @@ class Survey:
             point = point_at(block)
             curvature, design = point.curvature(), block.design
             moments = row_sums(curvature), design.multiply_transposed(curvature), design.squares(curvature)
-            return *moments, point.intercept_hessian() if coupled_intercepts else 0.0, [to_host(curvature)] * keep
+            return (
+                *moments,
+                point.intercept_hessian() if coupled_intercepts else 0.0,
+                [to_host(curvature)] * keep,
+            )
 
         totals, first, second, thresholds, rows = objective.sum(sums, 256)
         weight = objective.total_weight

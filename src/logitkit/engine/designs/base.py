@@ -13,6 +13,10 @@ class Design(ABC):
     shape: tuple[int, int]
 
     @property
+    def on_host(self) -> bool:
+        return True
+
+    @property
     @abstractmethod
     def row_size(self) -> float:
         """The mean number of stored entries in a row."""

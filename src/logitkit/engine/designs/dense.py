@@ -12,11 +12,17 @@ from logitkit.engine.arrays import Array, Floats, Indices, as_float64, beside, n
 from logitkit.engine.designs.base import Design
 
 # A block is read twice in a pass, and the second read should come from cache.
-_BLOCK_ENTRIES = 2**18
-_MOST_BLOCK_ROWS = 2**14
+_BLOCK_ENTRIES = 2**19
+_MOST_BLOCK_ROWS = 2**15
 # A device has no cache to fit, and pays for every call.
 _DEVICE_BLOCK_ENTRIES = 2**26
+_MOST_DEVICE_BLOCK_ROWS = 2**17
 _WORTH_NOT_COPYING = 2**22
+
+
+def _product(left: Array, right: Array) -> Array:
+    # `@` keeps the GIL when its result is small, and `dot` copies what is not contiguous.
+    return np.dot(left, right) if isinstance(right, np.ndarray) and right.flags.forc else left @ right
 
 
 class Dense(Design):
@@ -38,7 +44,7 @@ class Dense(Design):
     def block_rows(self) -> int:
         width = max(self.shape[1], 1)
         if not self.on_host:
-            return max(_DEVICE_BLOCK_ENTRIES // width, 1)
+            return min(max(_DEVICE_BLOCK_ENTRIES // width, 1), _MOST_DEVICE_BLOCK_ROWS)
         return min(max(_BLOCK_ENTRIES // width, 32), _MOST_BLOCK_ROWS)
 
     def rows(self, index: slice | Indices) -> "Dense":
@@ -48,17 +54,17 @@ class Dense(Design):
         return Dense(take_rows(self.values.T, index).T)
 
     def multiply(self, slopes: Floats) -> Array:
-        return beside(slopes, self.values) @ self.to_dense().T
+        return _product(beside(slopes, self.values), self.to_dense().T)
 
     def multiply_transposed(self, values: Array) -> Floats:
-        return to_host(values @ self.to_dense())
+        return to_host(_product(values, self.to_dense()))
 
     def squares(self, weights: Array) -> Floats:
-        return to_host(weights @ namespace(weights).square(self.to_dense()))
+        return to_host(_product(weights, namespace(weights).square(self.to_dense())))
 
     def gram(self, weights: Array) -> Floats:
         scaled = self.to_dense().T * namespace(weights).sqrt(weights)
-        return to_host(scaled @ scaled.T)  # BLAS does half the work when both factors are one array
+        return to_host(_product(scaled, scaled.T))  # BLAS does half the work when both factors are one array
 
     def extent(self) -> Floats:
         xp = namespace(self.values)
@@ -77,7 +83,7 @@ class Dense(Design):
         return to_host(ordered[self.shape[0] // 2, :])
 
     def minus(self, center: Floats) -> "Dense":
-        return Dense(self.values - beside(center, self.values))
+        return Dense((self.values if self.on_host else self.to_dense()) - beside(center, self.values))
 
 
 class Columns(Dense):
@@ -88,6 +94,10 @@ class Columns(Dense):
     def __init__(self, arrays: Sequence[NDArray[Any]]) -> None:
         self.arrays = arrays
         self.shape = (len(arrays[0]), len(arrays))
+
+    @property
+    def block_rows(self) -> int:
+        return max(super().block_rows, min(8192, 2**21 // self.shape[1]))  # each column's copy is a call
 
     @cached_property
     def values(self) -> Array:

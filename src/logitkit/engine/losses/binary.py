@@ -13,11 +13,7 @@ _BOTH_SIDES = np.array([[-1.0], [1.0]])
 def _parts(z: Array) -> tuple[Array, Array]:
     """`min(z, 0)` and `exp(-|z|)`: neither overflows, and all else follows without cancellation."""
     xp = namespace(z)
-    size = xp.abs(z)
-    low = z - size
-    low *= 0.5
-    size *= -1.0
-    return low, xp.exp(size)
+    return xp.minimum(z, 0.0), xp.exp(-xp.abs(z))
 
 
 def sigmoid(z: Array) -> Array:

@@ -7,12 +7,11 @@ from logitkit.engine.arrays import Floats
 from logitkit.engine.linear import solve_semidefinite
 from logitkit.engine.objective import Local, Objective, require_finite
 from logitkit.engine.solvers.line_search import backtrack
-from logitkit.engine.solvers.result import Solution, Status, Stop
+from logitkit.engine.solvers.result import PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
 from logitkit.progress import advance
 
 _MOST_ITERATIONS = 500
-# A mean loss below this is a perfect fit; a relative gap below this is rounding.
-_PERFECT = 1e-13
+# A relative gap below this is rounding.
 _ROUNDING = 1e-19
 
 
@@ -25,8 +24,7 @@ def newton(
     tail, it holds the curvature and hides the rest. The gap then shrinks by a factor of e a step, where
     near a true optimum it is squared. So only a small gap that has just collapsed is believed.
     """
-    # A gap of 1e-14 in the summed loss is a step of 1e-7 standard errors.
-    tolerance = 1e-14 / objective.source.n_rows if stop.exact else stop.gap * 1e-3
+    tolerance = stop.exact_gap(objective.source.n_rows) if stop.exact else stop.gap * 1e-3
     here = require_finite(objective.second_order(start))
     previous_gap, creeping = np.inf, 0
     status = Status.OUT_OF_ITERATIONS
@@ -37,8 +35,8 @@ def newton(
         gap, scale = -float(here.gradient @ step) / 2, abs(here.value)
         collapsed = gap <= 0.03 * previous_gap
         creeping = creeping + 1 if not collapsed and gap < 0.9 * previous_gap else 0
-        if scale < _PERFECT or (creeping > 5 and gap <= 1e-15 * scale):
-            status = Status.UNBOUNDED if not np.any(objective.penalty.l2) else Status.CONVERGED
+        if scale < PERFECT_FIT or (creeping > 5 and gap <= 1e-15 * scale):
+            status = ran_out_of_loss(objective)
             break
         at_floor = gap <= _ROUNDING * scale or (gap <= 1e-13 * scale and not collapsed and not creeping)
         if (gap <= tolerance * scale and collapsed) or at_floor:

@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+import numpy as np
+
 from logitkit.engine.arrays import Floats
 from logitkit.engine.objective import Objective
+
+# A mean loss below this is rounding.
+PERFECT_FIT = 1e-13
 
 
 @dataclass(frozen=True)
@@ -18,12 +23,22 @@ class Stop:
     exact: bool = False
     max_iterations: int = 100_000
 
+    @staticmethod
+    def exact_gap(n_rows: int) -> float:
+        """The relative gap that a step of about 1e-7 standard errors closes."""
+        return 1e-14 / n_rows
+
 
 class Status(StrEnum):
     CONVERGED = "converged"
     UNBOUNDED = "the loss keeps falling as coefficients grow without bound"
     STALLED = "no step lowered the objective"
     OUT_OF_ITERATIONS = "the iteration limit was reached"
+
+
+def ran_out_of_loss(objective: Objective) -> Status:
+    """How a fit ends when larger coefficients no longer change the objective by more than rounding."""
+    return Status.CONVERGED if np.all(objective.penalty.l2) else Status.UNBOUNDED
 
 
 @dataclass
