@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping
 from math import isfinite, prod
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.factors import Factor, Levels, Missing, Spline, Term
+from logitkit.data.factors import Factor, Levels, Linear, Missing, Spline, Term
 from logitkit.data.formula import Product
 from logitkit.data.levels import as_numbers, position_of, settle_levels
 from logitkit.data.limits import MAX_COLUMNS
@@ -18,55 +18,70 @@ from logitkit.data.variables import Categorical, Numeric, Variable
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 
-Quantiles = Callable[[str, Sequence[float]], list[float]]  # of a numeric variable, at these shares
+Quantiles = Mapping[str, Mapping[float, float]]  # by variable and share
+
+
+def quantiles_wanted(plan: Plan, summary: Summary) -> dict[str, list[float]]:
+    """The shares at which imputation and splines need each variable's quantiles."""
+    for name, weight in summary.unknown.items():
+        if weight >= summary.weight * (1 - 1e-12):
+            raise DataError(f"Column {name!r} has no values in the rows used. Leave it out.")
+    wanted = {name: {0.5} for name in summary.sums} if plan.options.missing == "impute" else {}
+    for spline in _splines(plan):
+        wanted.setdefault(spline.variable, set()).update(spline.knots)
+    return {name: sorted(shares) for name, shares in wanted.items()}
 
 
 def settle_encoding(
-    plan: Plan, summary: Summary, quantiles: Quantiles, penalized: bool
-) -> tuple[Encoding, list[Finding]]:
-    """The encoding, still without the means of its columns."""
-    variables: dict[str, Variable] = {
-        name: _numeric(plan, summary, name, quantiles)
-        if name in summary.sums
-        else _categorical(plan, summary, name)
-        for name in plan.variables
-    }
-    splines = {f for product in plan.products for f in product if isinstance(f, Spline)}
-    placed: dict[Factor, Factor] = {spline: _with_knots(spline, quantiles) for spline in splines}
-    products = _coded(plan.products, penalized, set(plan.options.unpenalized))
-    terms = [Term(tuple(placed.get(f, f) for f in product) if placed else product) for product in products]
-    terms += [Term((Missing(name),)) for name in variables if name in summary.unknown]
-    # Against a reference, a column with one level has nothing to compare.
-    single = [name for name, v in variables.items() if isinstance(v, Categorical) and len(v.levels) == 1]
-    if single:
-        terms = [term for term in terms if not any(Levels(name) in term.factors for name in single)]
-        used = {name for term in terms for name in term.variables}
-        single = [name for name in single if name not in used]
-    findings = [
-        Finding("constant", [name], f"Column {name!r} is always {quoted(level)}, so it was left out.")
-        for name in single
-        for level in variables.pop(name).levels  # type: ignore[union-attr]
-    ]
-    sizes = {name: len(v.levels) for name, v in variables.items() if isinstance(v, Categorical)}
-    widths = [prod(sizes.get(f.variable) or len(f.names) for f in term.factors) for term in terms]  # type: ignore[union-attr]
-    if sum(widths) > MAX_COLUMNS:
-        widest = terms[widths.index(max(widths))].label
-        raise DataError(
-            f"The model would have {sum(widths):,} columns, {max(widths):,} of them for {widest}; the limit is "
-            f"{MAX_COLUMNS:,}. Group rare levels, or cross fewer columns."
-        )
-    return Encoding(list(variables.values()), terms, [], plan.options.offset), findings
+    plan: Plan, summary: Summary, quantiles: Quantiles, penalized: bool, findings: list[Finding]
+) -> Encoding:
+    """The encoding, still without the means of its columns. Whatever it leaves out is added to `findings`."""
+    variables: dict[str, Variable] = {}
+    n_levels = {}
+    for name in plan.variables:
+        if name in summary.sums:
+            variables[name] = _numeric(plan, summary, name, quantiles)
+            continue
+        variable = _categorical(plan, summary, name)
+        if len(variable.levels) > 1:
+            variables[name], n_levels[name] = variable, len(variable.levels)
+        else:
+            message = f"Column {name!r} is always {quoted(variable.level_names[0])}, so it was left out."
+            findings.append(Finding("constant", [name], message))
+    products = plan.products
+    if len(variables) < len(plan.variables):  # a constant factor is 1: x:constant is x
+        products = [
+            tuple(factor for factor in product if factor.variable in variables) for product in products
+        ]
+        products = sorted(dict.fromkeys(filter(None, products)), key=len)
+    if n_levels:
+        products = _coded(products, penalized, set(plan.options.unpenalized))
+    if placed := {spline: _with_knots(spline, quantiles) for spline in _splines(plan)}:
+        products = [tuple(placed[f] if isinstance(f, Spline) else f for f in product) for product in products]
+    terms = [*map(Term, products), *(Term((Missing(name),)) for name in variables if name in summary.unknown)]
+    _require_few_columns(terms, n_levels)
+    return Encoding(list(variables.values()), terms, [], plan.options.offset)
+
+
+def main_effect_means(encoding: Encoding) -> list[float] | None:
+    """The means of the design columns, unless interactions or transforms make them need a pass."""
+    means = []
+    for term in encoding.terms:
+        factor, variable = term.factors[0], encoding.variable[term.factors[0].variable]
+        if len(term.factors) > 1 or type(factor) not in (Linear, Levels):
+            return None
+        if isinstance(variable, Numeric):
+            means.append(variable.mean)
+        else:
+            means += variable.frequencies[encoding.picks(factor).start :]
+    return means
 
 
 def _numeric(plan: Plan, summary: Summary, name: str, quantiles: Quantiles) -> Numeric:
-    total, unknown, fill = summary.sums[name], summary.unknown.get(name, 0.0), None
-    if not isfinite(total):
+    if not isfinite(summary.sums[name]):
         raise DataError(f"The values of column {name!r} are too large to add up. Give them in larger units.")
-    if plan.options.missing == "impute":
-        if unknown >= summary.weight * (1 - 1e-12):
-            raise DataError(f"Column {name!r} has no values in the rows used. Leave it out.")
-        (fill,) = quantiles(name, [0.5])
-        total += fill * unknown
+    fill = quantiles[name][0.5] if plan.options.missing == "impute" else None
+    total = summary.sums[name] + (fill or 0.0) * summary.unknown.get(name, 0.0)
     return Numeric(name, total / summary.weight, fill, date=plan.readings[name] == "dates")
 
 
@@ -79,8 +94,12 @@ def _categorical(plan: Plan, summary: Summary, name: str) -> Categorical:
     return Categorical(name, as_numbers(levels), frequencies, imputed=plan.options.missing == "impute")
 
 
+def _splines(plan: Plan) -> Iterator[Spline]:
+    return (factor for product in plan.products for factor in product if isinstance(factor, Spline))
+
+
 def _with_knots(spline: Spline, quantiles: Quantiles) -> Spline:
-    knots = tuple(dict.fromkeys(quantiles(spline.variable, spline.knots)))
+    knots = tuple(dict.fromkeys(quantiles[spline.variable][share] for share in spline.knots))
     if len(knots) < 3:
         raise DataError(
             f"Column {spline.variable!r} has too few different values for a spline. "
@@ -92,10 +111,10 @@ def _with_knots(spline: Spline, quantiles: Quantiles) -> Spline:
 def _coded(products: list[Product], penalized: bool, unpenalized: set[str]) -> list[Product]:
     """Choose for each categorical factor between all its levels and all but the reference.
 
-    Under a penalty no level is special. Otherwise R's rule holds: the reference is left out if the rest of the
-    term is the intercept or lies within an earlier term, which then spans that level's column.
+    Under a penalty no level is special. Otherwise R's rule holds: the reference is left out if the rest of
+    the term is the intercept or lies within an earlier term, which then spans that level's column.
     """
-    earlier: defaultdict[Factor, list[frozenset[Factor]]] = defaultdict(list)
+    earlier: defaultdict[Factor, list[Product]] = defaultdict(list)
 
     def code(factor: Factor, product: Product) -> Factor:
         if not isinstance(factor, Levels):
@@ -103,12 +122,25 @@ def _coded(products: list[Product], penalized: bool, unpenalized: set[str]) -> l
         if penalized and not all(other.variable in unpenalized for other in product):
             return Levels(factor.variable, full=True)
         rest = [other for other in product if other != factor]
-        spanned = not rest or any(term.issuperset(rest) for term in earlier[rest[0]])
+        spanned = not rest or any(all(other in term for other in rest) for term in earlier[rest[0]])
         return Levels(factor.variable, full=not spanned)
 
     coded = []
     for product in products:
         coded.append(tuple(code(factor, product) for factor in product))
         for factor in product:
-            earlier[factor].append(frozenset(product))
+            earlier[factor].append(product)
     return coded
+
+
+def _require_few_columns(terms: list[Term], n_levels: Mapping[str, int]) -> None:
+    def width(factor: Factor) -> int:
+        return n_levels[factor.variable] if isinstance(factor, Levels) else len(factor.names)
+
+    widths = [prod(map(width, term.factors)) for term in terms]
+    if sum(widths) > MAX_COLUMNS:
+        widest = terms[widths.index(max(widths))].label
+        raise DataError(
+            f"The model would have {sum(widths):,} columns, most of all for {widest}; the limit is "
+            f"{MAX_COLUMNS:,}. Group rare levels, or cross fewer columns."
+        )

@@ -107,10 +107,6 @@ def to_labels(column: Column) -> Labels:
     )
 
 
-def is_missing(column: np.ndarray | Labels) -> np.ndarray:
-    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
-
-
 # Arrow's own conversions to and from NumPy import pandas, which takes longer than a small fit.
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from functools import partial, reduce
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from logitkit.data.encoding import Encoding, nesting
 from logitkit.data.factors import Levels, Linear, Missing, Term
 from logitkit.data.messages import count, listing, quoted
 from logitkit.data.table import Table
-from logitkit.data.variables import MISSING, UNSEEN, Categorical, Numeric
+from logitkit.data.variables import MISSING, UNSEEN, Numeric
 from logitkit.engine.designs import Codes, Dense, Design, stack
 from logitkit.engine.threads import fold
+from logitkit.errors import DataError
 
 Values = Mapping[str, np.ndarray]  # for each variable, what its `read` gives
 
@@ -56,7 +58,7 @@ class Gaps:
 
 @dataclass(eq=False, repr=False)
 class Encoded:
-    """Rows ready to score as `design.multiply(slopes) + offset`, which is NaN where a row has no prediction."""
+    """Rows to score as `design.multiply(slopes) + offset`, which is NaN where a row has no prediction."""
 
     design: Design
     offset: np.ndarray | None
@@ -100,22 +102,22 @@ class Encoded:
 
 
 def encode(encoding: Encoding, table: Table) -> Encoded:
-    values = {variable.name: variable.read(table) for variable in encoding.variables}
-    offset = None if encoding.offset is None else Numeric(encoding.offset, 0.0).read(table).astype(np.float64)
+    read = table.each(lambda name: encoding.variable[name].read(table), list(encoding.variable))
+    values = dict(zip(encoding.variable, read, strict=True))
     numbers = {v.name: values[v.name] for v in encoding.variables if isinstance(v, Numeric)}
-    masks, unseen = {}, {}
-    if encoding.offset is not None and offset is not None:
-        numbers[encoding.offset] = offset
-    for name in not_finite(numbers):
-        table.require_finite(table.find(name, any_case=True), numbers[name])
-        if name == encoding.offset or getattr(encoding.variable[name], "fill", None) is None:
-            masks[f"missing {name}"] = np.isnan(numbers[name])
-    for variable in encoding.variables:
-        if isinstance(variable, Categorical) and (codes := values[variable.name]).min(initial=0) < 0:
-            masks[f"missing {variable.name}"] = codes == MISSING
+    filled = {v.name for v in encoding.variables if isinstance(v, Numeric) and v.fill is not None}
+    offset = None
+    if encoding.offset is not None:
+        offset = numbers[encoding.offset] = Numeric(encoding.offset, 0.0).read(table).astype(np.float64)
+        filled.discard(encoding.offset)
+    masks = {f"missing {n}": mask for n, mask in missing_numbers(table, numbers).items() if n not in filled}
+    unseen = {}
+    for name, codes in values.items():
+        if name not in numbers and codes.min(initial=0) < 0:
+            masks[f"missing {name}"] = codes == MISSING
             if len(rows := np.flatnonzero(codes == UNSEEN)):
-                labels = table.labels(table.find(variable.name, any_case=True))[rows]
-                unseen[variable.name] = rows, labels.lookup(labels.levels, "(missing)", object).tolist()
+                labels = table.labels(table.find(name, any_case=True))[rows]
+                unseen[name] = rows, labels.lookup(labels.levels, "(missing)", object).tolist()
     builder = DesignBuilder(encoding, values, len(table))
     design = builder.design()
     masks |= {f"{factor.label} is undefined": mask for factor, mask in builder.undefined.items()}
@@ -145,12 +147,17 @@ def column_sums(design: Design, weights: np.ndarray | None = None) -> np.ndarray
     return fold(add_up, [slice(i, i + step) for i in range(0, max(design.shape[0], 1), step)], np.add)
 
 
-def not_finite(columns: Mapping[str, np.ndarray]) -> list[str]:
-    """The names of the columns that may hold NaN or infinity, since their sums do."""
-    if not columns:
-        return []
-    finite = np.isfinite(column_sums(stack(list(columns.values()))))
-    return [name for name, is_finite in zip(columns, finite.tolist(), strict=True) if not is_finite]
+def missing_numbers(table: Table, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A mask for each column that has NaN. Infinity is refused. A finite sum clears a column of both."""
+    masks = {}
+    sums = column_sums(stack(list(columns.values()))) if columns else np.empty(0)
+    for name in compress(columns, ~np.isfinite(sums)):
+        if (infinite := np.isinf(columns[name])).any():
+            cell = table.cell(table.find(name, any_case=True), int(infinite.argmax()))
+            raise DataError(f"{cell}, which is infinite. Correct it, or make it missing.")
+        if (mask := np.isnan(columns[name])).any():
+            masks[name] = mask
+    return masks
 
 
 class DesignBuilder:
@@ -162,26 +169,20 @@ class DesignBuilder:
         self._bases: dict[Linear, list[np.ndarray]] = {}
 
     def design(self) -> Design:
-        parts = [part for term in self.encoding.terms for part in self._kept_parts(term)]
+        parts: list[np.ndarray | Design] = []
+        for term in self.encoding.terms:
+            parts += _without(self._parts(term), term.omitted) if term.omitted else self._parts(term)
         return stack(parts) if parts else Dense(np.empty((self.n_rows, 0)))
 
-    def _kept_parts(self, term: Term) -> Iterator[np.ndarray | Design]:
-        start = 0
-        for part in self._parts(term):
-            width = part.shape[1] if isinstance(part, Design) else 1
-            omitted = [position - start for position in term.omitted if start <= position < start + width]
-            if len(omitted) < width:
-                yield part.columns(np.delete(np.arange(width), omitted)) if omitted else part  # type: ignore[union-attr]
-            start += width
-
     def _parts(self, term: Term) -> Sequence[np.ndarray | Design]:
-        factors = [term.factors[i] for i in nesting(term)] if len(term.factors) > 1 else term.factors
+        if len(term.factors) == 1 and not isinstance(term.factors[0], Levels):
+            return self._basis(term.factors[0])
+        factors = [term.factors[i] for i in nesting(term)]
         bases = [self._basis(factor) for factor in factors if not isinstance(factor, Levels)]
-        if len(bases) > 1:
-            bases = [[np.prod(columns, axis=0, dtype=np.float64) for columns in product(*bases)]]
+        columns = [reduce(partial(np.multiply, dtype=np.float64), each) for each in product(*bases) if each]
         if not (levels := [factor for factor in factors if isinstance(factor, Levels)]):
-            return bases[0]
-        return [self._indicators(levels, values) for values in (bases[0] if bases else [None])]  # type: ignore[list-item]
+            return columns
+        return [self._indicators(levels, values) for values in columns] or [self._indicators(levels, None)]
 
     def _basis(self, factor: Linear | Missing) -> list[np.ndarray]:
         x = self.values[factor.variable]
@@ -202,7 +203,7 @@ class DesignBuilder:
         return self._bases[factor]
 
     def _indicators(self, factors: list[Levels], values: np.ndarray | None) -> Design:
-        """One code a row for the combination of levels. If any level is unseen, each factor gets a code for that."""
+        """One code a row for the combination of levels. If one is unseen, each factor gets a code for it."""
         columns = [self.values[factor.variable] for factor in factors]
         irregular = any(codes.min(initial=0) < 0 for codes in columns)
         unseen = irregular and any((codes == UNSEEN).any() for codes in columns)
@@ -219,3 +220,13 @@ class DesignBuilder:
             combined, width = own, width * own_width
         design = Codes(combined, width, None if values is None else values.astype(np.float64, copy=False))
         return Averaged(design, shares) if unseen else design
+
+
+def _without(parts: Sequence[np.ndarray | Design], omitted: Sequence[int]) -> Iterator[np.ndarray | Design]:
+    """The parts of a term, which are equally wide, less some of its columns."""
+    width = parts[0].shape[1] if isinstance(parts[0], Design) else 1
+    keep = np.ones((len(parts), width), dtype=bool)
+    keep.flat[list(omitted)] = False
+    for part, kept in zip(parts, keep, strict=True):
+        if kept.any():
+            yield part.columns(np.flatnonzero(kept)) if isinstance(part, Design) else part

@@ -1,7 +1,7 @@
 """The closed set of things a formula can do to a variable, and the terms that multiply them.
 
-`basis` uses only arithmetic and the `log`, `sqrt` and `maximum` of the namespace that it is given, so the same
-code serves NumPy arrays, Python floats and the symbolic values of an export.
+`basis` uses only arithmetic and the `log`, `sqrt` and `maximum` of the namespace it is given, so the
+same code serves NumPy arrays, Python floats and the symbolic values of an export.
 """
 
 from __future__ import annotations
@@ -20,6 +20,16 @@ Domain = Literal["any", "positive", "nonnegative", "nonzero"]
 class _Factor(Struct, frozen=True, tag=str.lower, forbid_unknown_fields=True, omit_defaults=True):
     variable: str
 
+    @property
+    def label(self) -> str:
+        """The factor as a formula writes it."""
+        return self.variable
+
+    @property
+    def names(self) -> list[str]:
+        """Those of its columns, unless it is `Levels`."""
+        return [self.label]
+
 
 class Levels(_Factor, frozen=True):
     """An indicator for each level of a categorical variable but the first, or with `full` for all.
@@ -34,20 +44,12 @@ class Missing(_Factor, frozen=True):
     """1 where a numeric variable was missing before it was filled in, else 0."""
 
     @property
-    def names(self) -> list[str]:
-        return [f"{self.variable}[missing]"]
+    def label(self) -> str:
+        return f"{self.variable}[missing]"
 
 
 class Linear(_Factor, frozen=True):
     """A numeric variable as it is, and the base of its transforms."""
-
-    @property
-    def label(self) -> str:
-        return self.variable
-
-    @property
-    def names(self) -> list[str]:
-        return [self.label]
 
     @property
     def domain(self) -> Domain:
@@ -153,8 +155,4 @@ class Term(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
     @property
     def label(self) -> str:
-        """The term as a formula writes it."""
-        return ":".join(
-            f.label if isinstance(f, Linear) else f.names[0] if isinstance(f, Missing) else f.variable
-            for f in self.factors
-        )
+        return ":".join(factor.label for factor in self.factors)

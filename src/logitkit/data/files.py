@@ -280,7 +280,7 @@ def _refuse_ragged_row(file: File, encoding: str, layout: Layout) -> None:
             if line > layout.lines_before_data and len(row) != len(layout.header) and "".join(row).strip():
                 raise DataError(
                     f"Row {previous + 1} of {file.name} has {len(row)} fields where the header has "
-                    f"{len(layout.header)}: {quoted(layout.separator.join(row))}. Give each row one field for "
-                    "each column, and put quotes around text that holds the separator."
+                    f"{len(layout.header)}: {quoted(layout.separator.join(row))}. Give each row "
+                    "one field for each column, and put quotes around text that holds the separator."
                 )
             previous = line

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from logitkit.data.factors import Factor, Levels, Linear, Log, Power, Spline, Sqrt
 from logitkit.data.limits import MAX_INTERACTIONS, MAX_KNOTS, MAX_NESTING
@@ -21,8 +20,7 @@ Product = tuple[Factor, ...]
 Terms = dict[frozenset[Factor], Product]  # a:b is b:a, and keeps the order in which it was first written
 
 
-@dataclass(frozen=True)
-class Formula:
+class Formula(NamedTuple):
     """A bare name is `Linear` until the column's type is known; `C(x)` is `Levels`."""
 
     target: str

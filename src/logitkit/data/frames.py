@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from logitkit.data.cells import number_label
-from logitkit.data.columns import Column, Labels, Text, from_dictionary, to_label, to_labels, to_numpy
+from logitkit.data.columns import Column, Labels, Text, from_dictionary, to_label, to_numpy
 from logitkit.data.options import ReadOptions
 from logitkit.data.table import Origin, Table, column_names
 from logitkit.errors import DataError
+
+_WIDE = 512  # columns, past which a pandas series for each costs more than the numbers in them
 
 
 def from_memory(data: Any, options: ReadOptions) -> Table:
@@ -34,7 +38,7 @@ def assemble(headers: Sequence[object], columns: list[Column], origin: Origin, o
 
 def _split(data: Any) -> tuple[Sequence[object], list[Column], int]:
     if _is_pandas(data, "DataFrame"):
-        return data.columns.tolist(), [_from_pandas(series) for _, series in data.items()], len(data)
+        return data.columns.tolist(), _pandas_columns(data), len(data)
     if _is_pandas(data, "Series"):  # a row of a frame
         return _split(data.to_dict())
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, Mapping):
@@ -52,8 +56,8 @@ def _split(data: Any) -> tuple[Sequence[object], list[Column], int]:
     if isinstance(data, np.ndarray) and data.ndim == 2:
         return [f"x{i}" for i in range(data.shape[1])], [to_column(column) for column in data.T], len(data)
     raise DataError(
-        f"The data is a {type(data).__name__}, not a table with named columns. Pass a pandas, Polars or Arrow "
-        "frame, a mapping of columns, a list of records or the path of a file."
+        f"The data is a {type(data).__name__}, not a table with named columns. Pass a pandas, Polars or "
+        "Arrow frame, a mapping of columns, a list of records or the path of a file."
     )
 
 
@@ -99,8 +103,23 @@ def _is_pandas(value: object, kind: str) -> bool:
     return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
 
 
+def _pandas_columns(frame: Any) -> list[Column]:
+    if frame.shape[1] < _WIDE:
+        return [_from_pandas(series) for _, series in frame.items()]
+    columns: list[Column] = []
+    for dtype, run in groupby(frame.dtypes):
+        part = frame.iloc[:, len(columns) : len(columns) + len(list(run))]
+        is_matrix = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+        columns += list(part.to_numpy().T) if is_matrix else [_from_pandas(each) for _, each in part.items()]
+    return columns
+
+
 def _from_pandas(series: Any) -> Column:
     values = series.values  # a zoned time comes as UTC
+    if values.dtype == object and len(values) > 1000:
+        with suppress(TypeError):
+            codes, distinct = sys.modules["pandas"].factorize(values)
+            return _from_distinct(codes, distinct)
     if isinstance(values, np.ndarray) or _is_pandas(values, "Categorical"):
         return to_column(values)
     if series.dtype.name.startswith(("Sparse", "period", "interval")):
@@ -117,7 +136,10 @@ def _from_objects(values: list[Any]) -> Column:
     except TypeError:  # lists and the like are text, so that a column of them can be left out
         return _from_objects([None if value is None else str(value) for value in values])
     positions = dict(zip(distinct, range(len(distinct)), strict=True))
-    codes = np.fromiter(map(positions.__getitem__, values), np.int32, len(values))
+    return _from_distinct(np.fromiter(map(positions.__getitem__, values), np.int32, len(values)), distinct)
+
+
+def _from_distinct(codes: np.ndarray, distinct: Iterable[Any]) -> Column:
     labels = Labels(codes, [float(v) if isinstance(v, Decimal) else v for v in distinct]).renamed(to_label)
     if any(isinstance(level, str) for level in labels.levels):
         return labels.renamed(str)
@@ -174,7 +196,7 @@ def _without_markers(column: Column, markers: set[str]) -> Column:
         marked = np.isin(column, numbers) if column.dtype.kind in "iuf" else np.False_
         return np.where(marked, np.nan, column) if marked.any() else column
     if isinstance(column, Labels):
-        return to_labels(column).renamed(lambda level: None if str(level) in markers else level)
+        return column.renamed(lambda level: None if str(level) in markers else level)
     import pyarrow as pa
     import pyarrow.compute as pc
 

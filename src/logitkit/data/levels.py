@@ -2,35 +2,55 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from logitkit.data.cells import ANSWERS, number_label
-from logitkit.data.messages import listing, option, quoted
+from logitkit.data.cells import ANSWERS, Label, number_label
+from logitkit.data.messages import option, quoted, values
 from logitkit.data.plan import Plan
 from logitkit.data.variables import Matcher
 from logitkit.errors import DataError, suggestion
 
 
-def settle_levels(plan: Plan, name: str, seen: dict[Any, float]) -> dict[Any, float]:
+@dataclass
+class OddLevel(Exception):
+    """A level that may be a slip. Totals do not say where it is, so whoever has the rows words the error."""
+
+    column: str
+    level: Label
+    complaint: str
+
+
+def settle_levels(plan: Plan, name: str, seen: Mapping[Any, float]) -> dict[Any, float]:
     """The weight of each level that occurs, in declared or sorted order, with None for missing last."""
     weights = {level: weight for level, weight in seen.items() if weight > 0 and level is not None}
     if plan.readings[name] != "declared":
-        as_typed = name in plan.options.categorical
-        weights = weights if as_typed else _one_spelling(name, weights)
-        weights = {level: weights[level] for level in _in_order(list(weights))}
+        weights = weights if name in plan.options.categorical else _one_spelling(name, weights)
+        weights = {level: weights[level] for level in in_order(list(weights))}
     return weights | {None: seen[None]} if seen.get(None) else weights
+
+
+def in_order(levels: list[Any]) -> list[Any]:
+    """Numbers by value, no before yes, and other text by code point, which no locale changes."""
+    if all(rank(level) is not None for level in levels):
+        return sorted(levels, key=lambda level: (rank(level), str(level)))
+    return sorted(levels, key=str)
+
+
+def rank(level: Label) -> float | None:
+    """The number that a level stands for, if any: yes and true are 1."""
+    if not isinstance(level, str):
+        return level
+    return ANSWERS[level.lower()] if level.lower() in ANSWERS else number_label(level)
 
 
 def position_of(wanted: object, levels: list[Any], what: str, name: str) -> int:
     """Where the level that an option names stands."""
     position = Matcher(levels).find(wanted)
     if position < 0:
-        hint = (
-            suggestion(wanted, levels) or f" Its values are {listing([quoted(level) for level in levels])}."
-        )
-        raise DataError(
-            f"{what} is {quoted(wanted)}, which column {name!r} does not have in the rows used.{hint}"
-        )
+        hint = suggestion(wanted, levels) or f" Choose among {values(levels)}."
+        raise DataError(f"{what} is {quoted(wanted)}, which no row used has in column {name!r}.{hint}")
     return position
 
 
@@ -39,39 +59,24 @@ def as_numbers(levels: list[Any]) -> list[Any]:
     numbers = []
     for level in levels:
         number = number_label(level) if isinstance(level, str) else level
-        if str(number) != str(level) or (number is None and level is not None):
+        if level is not None and (number is None or str(number) != str(level)):
             return levels
         numbers.append(number)
     return numbers
 
 
-def _in_order(levels: list[Any]) -> list[Any]:
-    if not any(isinstance(level, str) for level in levels):
-        return sorted(levels)
-    levels = sorted(levels, key=str)
-    if all(str(level).lower() in ANSWERS for level in levels):
-        return sorted(levels, key=lambda level: ANSWERS[str(level).lower()])
-    if all(number_label(str(level)) is not None for level in levels):
-        return sorted(levels, key=lambda level: number_label(str(level)) or 0)
-    return levels
-
-
 def _one_spelling(name: str, weights: dict[Any, float]) -> dict[Any, float]:
-    """Merge yes with Yes under the commoner spelling. Other levels that differ in case alone are ambiguous."""
+    """Merge yes and Yes under the commoner spelling. Other levels that differ only in case are ambiguous."""
     if len({str(level).casefold() for level in weights}) == len(weights):
         return weights
     spellings: dict[str, list[Any]] = {}
     for level in sorted(weights, key=lambda level: (-weights[level], str(level))):
         spellings.setdefault(str(level).casefold(), []).append(level)
-    for key, group in spellings.items():
-        if len(group) > 1 and key not in ANSWERS:
-            raise CaseClash(name, group[0], group[1])
+    for key, (common, *rare) in spellings.items():
+        if rare and key not in ANSWERS:
+            complaint = (
+                f"which differs from {quoted(common)} only in case. If they are the same level, spell them "
+                f"one way; if they are different levels, pass {option('categorical', [name])}."
+            )
+            raise OddLevel(name, rare[0], complaint)
     return {group[0]: sum(weights[level] for level in group) for group in spellings.values()}
-
-
-class CaseClash(DataError):
-    def __init__(self, name: str, common: str, rare: str) -> None:
-        super().__init__(
-            f"Column {name!r} has the levels {quoted(common)} and {quoted(rare)}, which differ only in case. If "
-            f"they mean the same, spell them one way; if not, pass {option('categorical', [name])}."
-        )

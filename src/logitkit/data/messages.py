@@ -15,6 +15,10 @@ def listing(items: Collection[str], most: int = 10) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
+def values(items: Collection[object], most: int = 10) -> str:
+    return listing([quoted(item) for item in items], most)
+
+
 def count(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}" + "s" * (number != 1)
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from logitkit.data.cells import TRUTH, is_marker, to_days, to_number
-from logitkit.data.columns import Labels, Text, to_labels, to_numpy
+from logitkit.data.columns import Column, Labels, Text, to_labels, to_numpy
 
 _LEADING_ZERO = re.compile(r"0\d")
 _PROBE = 40  # cells looked at to choose the faster of two routes to the same answer
@@ -31,14 +31,14 @@ class Parsed:
     truth_values: bool = False  # the cells say true and false
 
 
-def parse_numbers(column: Text | Labels, decimal: str | None) -> Parsed:
+def parse_numbers(column: Column, decimal: str | None) -> Parsed:
     """Read numbers with the decimal mark that fits the column. Where both do, `decimal` is the file's."""
     bulk = _bulk_numbers(column.cells, decimal) if isinstance(column, Text) else None
-    if bulk is None:
+    if bulk is None or not isinstance(column, Text):
         return _each_number(to_labels(column), decimal)
     values, leading_zeros = bulk
     left = ~np.isfinite(values)
-    if np.count_nonzero(left) == column.cells.null_count:  # type: ignore[union-attr]
+    if np.count_nonzero(left) == column.cells.null_count:
         return Parsed(values, {}, leading_zeros=leading_zeros)
     rows = np.flatnonzero(left)
     rest = _each_level(to_labels(column[rows]), lambda cell: to_number(cell, decimal or "."))
@@ -58,9 +58,10 @@ def parse_dates(labels: Labels) -> Parsed:
 
 def _each_number(labels: Labels, decimal: str | None) -> Parsed:
     cells = [level for level in labels.levels if isinstance(level, str)]
-    if cells and all(cell.lower() in TRUTH or is_marker(cell) for cell in cells):
+    if any(str(level).lower() in TRUTH for level in labels.levels[:_PROBE]):
         parsed = _each_level(labels, lambda cell: TRUTH.get(cell.lower()))
-        return Parsed(parsed.values, {}, truth_values=any(cell.lower() in TRUTH for cell in cells))
+        if not parsed.unread:
+            return replace(parsed, truth_values=True)
     parsed = _each_level(labels, to_number)
     if decimal == "," or any("," in cell for cell in cells):
         comma = _each_level(labels, lambda cell: to_number(cell, ","))
@@ -69,7 +70,7 @@ def _each_number(labels: Labels, decimal: str | None) -> Parsed:
         else:
             parsed = _better(parsed, comma)
     leading_zeros = any(_LEADING_ZERO.match(cell) and cell not in parsed.unread for cell in cells)
-    return Parsed(parsed.values, parsed.unread, parsed.first_unread, parsed.first_ambiguous, leading_zeros)
+    return replace(parsed, leading_zeros=leading_zeros)
 
 
 def _each_level(labels: Labels, read: Reader) -> Parsed:

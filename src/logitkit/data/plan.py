@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
 
 from logitkit.data.cells import clean
-from logitkit.data.columns import Labels, Text, is_missing
-from logitkit.data.encoder import not_finite
+from logitkit.data.columns import Labels, Text
+from logitkit.data.encoder import missing_numbers
 from logitkit.data.factors import Factor, Levels, Linear
 from logitkit.data.formula import Product, parse_formula
 from logitkit.data.messages import listing, option
 from logitkit.data.options import ColumnOptions
-from logitkit.data.profiles import Profile, Type
+from logitkit.data.profiles import EMPTY, ROW_COUNTER, Profile, Type
 from logitkit.data.table import Table
 from logitkit.errors import DataError
 from logitkit.findings import Finding
@@ -24,18 +25,38 @@ from logitkit.findings import Finding
 Reading = Literal["numbers", "dates", "text", "number labels", "declared"]
 Profiles = dict[str, Profile]
 
+_AS_VALUES: dict[Type, Reading] = {"number": "numbers", "truth": "numbers", "date": "dates"}
+_AS_LEVELS: dict[Type, Reading] = {"number": "number labels", "truth": "number labels"}
 _AMOUNTS = ("weights", "sampling_weights", "trials", "offset")
 _ROLES = (*_AMOUNTS, "cluster")
 
 
 @dataclass(frozen=True)
-class Request:
-    """What the user asked for, with every name checked against the columns."""
-
+class _Columns:
     target: str | None
     products: list[Product]
+    options: ColumnOptions  # with every name as the table spells it
+
+    @cached_property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(factor.variable for product in self.products for factor in product))
+
+    @cached_property
+    def amounts(self) -> list[str]:
+        """The columns of weights, trials and offsets."""
+        return [name for role in _AMOUNTS if (name := getattr(self.options, role)) is not None]
+
+    @cached_property
+    def labelled(self) -> list[str]:
+        """The columns of classes and clusters."""
+        return [name for name in (self.target, self.options.cluster) if name is not None]
+
+
+@dataclass(frozen=True)
+class Request(_Columns):
+    """What the user asked for, checked against the names of the columns."""
+
     optional: set[str]  # the columns that nobody named, which may be left out
-    options: ColumnOptions
 
     @classmethod
     def of(cls, formula: str | None, table: Table, options: ColumnOptions) -> Request:
@@ -43,100 +64,88 @@ class Request:
         options = _with_found_names(options, table.find)
         roles = {name: role for role in _ROLES if (name := getattr(options, role)) is not None}
         others = [name for name in table.columns if name not in roles]
+        target: str | None
         if isinstance(formula, str) and "~" in formula and clean(formula) not in table:
             if options.features is not None:
                 raise DataError("Both a formula and features name the predictors. Give one or the other.")
-            parsed = parse_formula(formula, table.find, others)
-            target, products, named = parsed.target, parsed.products, parsed.named
+            target, products, named = parse_formula(formula, table.find, others)
         else:
-            target = None if formula is None else table.find(formula)  # type: ignore[assignment]
-            features = (
-                [name for name in others if name != target] if options.features is None else options.features
-            )
-            products, named = [(Linear(name),) for name in features], set(options.features or ())
+            target = None if formula is None else table.find(formula)
+            named = set(options.features or ())
+            features = [n for n in others if n != target] if options.features is None else options.features
+            products = [(Linear(name),) for name in features]
         used = {factor.variable for product in products for factor in product}
         if target in used or target in roles:
-            role = roles.get(target, "a predictor")
+            role = f"the {roles[target]}" if target in roles else "a predictor"
             raise DataError(f"Column {target!r} is both the target and {role}. Use it for one of them only.")
-        named = {*named, *options.categorical, *(options.reference or ()), *options.unpenalized}
-        for name in sorted(
-            {*options.categorical, *(options.reference or ())} - {*used, target, options.cluster}
-        ):
+        as_levels = {*options.categorical, *(options.reference or ())}
+        if unused := as_levels - {*used, target, options.cluster}:
             raise DataError(
-                f"categorical or reference names {name!r}, which is not in the model. Add or remove it."
+                f"categorical or reference names {min(unused)!r}, which is not a predictor. "
+                "Add it to the model, or leave it out of that option."
             )
-        return cls(target, products, used - named, options)
-
-    @property
-    def variables(self) -> list[str]:
-        return list(dict.fromkeys(factor.variable for product in self.products for factor in product))
-
-    @property
-    def _labelled(self) -> list[str]:
-        return [name for name in (self.target, self.options.cluster) if name is not None]
+        return cls(target, products, options, used - {*named, *as_levels, *options.unpenalized})
 
     def profile(self, table: Table) -> Profiles:
-        return {name: Profile.of(table, name) for name in [*self.variables, *self._labelled]}
+        names = list(dict.fromkeys([*self.variables, *self.labelled]))
+        return dict(zip(names, table.each(partial(Profile.of, table), names), strict=True))
 
     def compact(self, table: Table) -> Table:
-        """The columns that the fit needs, as numbers or codes wherever that loses nothing: small, to be stored."""
-        amounts = [name for role in _AMOUNTS if (name := getattr(self.options, role)) is not None]
-        columns = {name: table[name] for name in [*self.variables, *self._labelled, *amounts]}
+        """The columns that the fit needs, as numbers or codes, which take less room than their text."""
+        columns = {name: table[name] for name in [*self.variables, *self.labelled, *self.amounts]}
         as_typed = {*self.options.categorical, self.options.cluster}
         for name, column in columns.items():
             if isinstance(column, Text):
-                plain = (
-                    name not in as_typed
-                    and not table.parsed(name).unread
-                    and not Profile.of(table, name).stated
-                )
-                columns[name] = table.numbers(name) if plain else column.labels
+                profile = Profile(stated="text") if name in as_typed else Profile.of(table, name)
+                columns[name] = column.labels if profile.n_words or profile.stated else table.numbers(name)
         return replace(table, columns=columns)
 
     def plan(self, profiles: Profiles) -> Plan:
         """Decide the type of every column from the profiles of all rows."""
-        options, target = self.options, self.target
-        grouped = options.weights is not None or options.trials is not None
+        unusable = self._unusable(profiles)
+        products = [p for p in self.products if not unusable or all(f.variable not in unusable for f in p)]
+        as_levels = {f.variable for product in products for f in product if isinstance(f, Levels)}
+        as_levels |= {*(self.options.reference or ()), *self.labelled}
+        readings: dict[str, Reading] = {
+            name: self._reading(name, profile, name in as_levels)
+            for name, profile in profiles.items()
+            if name not in unusable
+        }
+        for name in self.amounts:
+            if readings.setdefault(name, "numbers") != "numbers":
+                raise DataError(f"Column {name!r} must be numbers, so it cannot also be levels. Use a copy.")
+        typed = {tuple(dict.fromkeys(_typed(f, readings[f.variable]) for f in p)): None for p in products}
+        return Plan(self.target, list(typed), self.options, readings, _left_out(unusable))
+
+    def _unusable(self, profiles: Profiles) -> dict[str, str]:
+        grouped = self.options.weights is not None or self.options.trials is not None
         unusable = {
             name: why
             for name in self.variables
             if name in self.optional and (why := profiles[name].why_unusable(name, grouped))
         }
-        if len(unusable) == len(self.variables) == 1 and "numbers the rows" in unusable.values():
-            unusable = {}  # it is all there is: a dose or a year, more likely than a counter
-        if unusable and len(unusable) == len(self.variables):
-            reasons = listing([f"{name!r} {why}" for name, why in unusable.items()])
-            raise DataError(
-                f"No column can serve as a predictor: {reasons}. Name the ones to use in a formula."
-            )
-        products = [p for p in self.products if not any(factor.variable in unusable for factor in p)]
-        as_levels = {f.variable for product in products for f in product if isinstance(f, Levels)}
-        readings: dict[str, Reading] = {}
-        for name in [*(name for name in self.variables if name not in unusable), *self._labelled]:
-            if (kind := profiles[name].type) == "empty" and name not in options.categorical:
-                raise DataError(f"Column {name!r} has no values. Leave it out, or check the file.")
-            if name in readings:
-                continue
-            if name == target and options.trials is not None:
-                readings[name] = "numbers"
-            elif name in options.categorical:
-                readings[name] = "declared" if kind == "declared" else "text"
-            elif name in as_levels or name in (options.reference or ()) or name in self._labelled:
-                lenient = name != target or options.order is not None
-                readings[name] = _as_levels("text" if lenient and profiles[name].n_words else kind)
-            else:
-                readings[name] = {"number": "numbers", "truth": "numbers", "date": "dates"}.get(kind, kind)  # type: ignore[assignment]
-        for role in _AMOUNTS:
-            if (name := getattr(options, role)) is not None and readings.setdefault(
-                name, "numbers"
-            ) != "numbers":
-                raise DataError(
-                    f"Column {name!r} gives the {role}, so it cannot also hold levels. Use a copy."
-                )
-        typed = dict.fromkeys(
-            tuple(dict.fromkeys(_typed(f, readings[f.variable]) for f in p)) for p in products
-        )
-        return Plan(target, list(typed), readings, options, _left_out(unusable))
+        if not unusable or len(unusable) < len(self.variables):
+            return unusable
+        if list(unusable.values()) == [ROW_COUNTER]:  # all there is, so a dose or a year
+            return {}
+        reasons = listing([f"{name!r} {why}" for name, why in unusable.items()])
+        raise DataError(f"No column can serve as a predictor: {reasons}. Name the ones to use in a formula.")
+
+    def _reading(self, name: str, profile: Profile, as_levels: bool) -> Reading:
+        kind, options = profile.type, self.options
+        if name == self.target and options.trials is not None:
+            return "numbers"
+        if kind == "declared":
+            return "declared"
+        if name in options.categorical:
+            return "text"
+        if kind == "empty":
+            raise DataError(f"Column {name!r} has no values. Leave it out, or check the file.")
+        if not as_levels:
+            return _AS_VALUES.get(kind, "text")
+        # A word among numeric classes is a slip, unless the user listed them; among levels it is one more.
+        words_belong = name != self.target or options.order is not None
+        return "text" if profile.n_words and words_belong else _AS_LEVELS.get(kind, "text")
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,98 +156,81 @@ class Rows:
     kept: np.ndarray | None  # a mask over the batch, unless all its rows are used
     weights: np.ndarray | None  # the user's, times the trials
     n_dropped: int
-    missing: Counter[str]  # rows by column
+    missing: Counter[str]  # dropped rows by column
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(_Columns):
     """The terms, and how to read each column."""
 
-    target: str | None
-    products: list[Product]
     readings: dict[str, Reading]
-    options: ColumnOptions
     findings: list[Finding]
-
-    @property
-    def variables(self) -> list[str]:
-        return list(dict.fromkeys(factor.variable for product in self.products for factor in product))
 
     def rows(self, table: Table) -> Rows:
         """Read a batch, and drop its incomplete rows and those of no weight."""
-        options = self.options
-        columns = {name: _read(table, name, reading, self) for name, reading in self.readings.items()}
-        gaps = {}
-        for name in not_finite(
-            {n: column for n, column in columns.items() if isinstance(column, np.ndarray)}
-        ):
-            table.require_finite(name, columns[name])  # type: ignore[arg-type]
-            gaps[name] = is_missing(columns[name])
-        for name, column in columns.items():
-            if isinstance(column, Labels) and column.codes.min(initial=0) < 0:
-                gaps[name] = is_missing(column)
-        if options.missing == "error":
-            for name in gaps:
-                fix = f"Fill it in, or pass {option('missing', 'drop')} or {option('missing', 'impute')}."
-                table.require_complete(name, columns[name], fix)
-        if options.missing == "impute":
-            required = {self.target, *(getattr(options, role) for role in _ROLES)}
-            gaps = {name: mask for name, mask in gaps.items() if name in required}
+        names = list(self.readings)
+        columns = dict(zip(names, table.each(partial(self._read, table), names), strict=True))
+        gaps = self._gaps(table, columns)
         weights = self._weights(table, columns)
-        kept, n_dropped = None, 0
-        if gaps:
-            kept = ~np.logical_or.reduce(list(gaps.values()))
-            n_dropped = len(table) - int(np.count_nonzero(kept))
+        kept = ~np.logical_or.reduce(list(gaps.values())) if gaps else None
+        n_dropped = 0 if kept is None else len(table) - int(np.count_nonzero(kept))
         if weights is not None and not weights.all():
             kept = weights != 0 if kept is None else kept & (weights != 0)
         used = Table(columns, table.origin, typed=True)
-        missing = Counter({name: int(np.count_nonzero(gaps[name])) for name in columns if name in gaps})
         if kept is None:
-            return Rows(used, None, weights, 0, missing)
-        return Rows(used.take(kept), kept, None if weights is None else weights[kept], n_dropped, +missing)
+            return Rows(used, None, weights, 0, Counter())
+        missing = Counter({name: int(np.count_nonzero(gaps[name])) for name in names if name in gaps})
+        return Rows(used.take(kept), kept, None if weights is None else weights[kept], n_dropped, missing)
+
+    def _read(self, table: Table, name: str) -> Any:
+        match self.readings[name]:
+            case "numbers":
+                return table.numbers(name, levels_allowed=name != self.target and name not in self.amounts)
+            case "dates":
+                return table.days(name)
+            case "number labels":
+                return table.number_labels(name)
+            case "text":
+                return table.labels(name).renamed(str)
+        return table.labels(name)
+
+    def _gaps(self, table: Table, columns: dict[str, Any]) -> dict[str, np.ndarray]:
+        """For each column whose missing values cost rows, a mask of them."""
+        gaps = missing_numbers(table, {n: c for n, c in columns.items() if not isinstance(c, Labels)})
+        for name, column in columns.items():
+            if isinstance(column, Labels) and column.codes.min(initial=0) < 0:
+                gaps[name] = column.codes < 0
+        if self.options.missing == "impute":
+            return {name: gaps[name] for name in (*self.labelled, *self.amounts) if name in gaps}
+        if gaps and self.options.missing == "error":
+            name = next(iter(gaps))
+            raise DataError(
+                f"Column {name!r} has a missing value in {table.origin.describe(int(gaps[name].argmax()))}. "
+                f"Fill it in, or pass {option('missing', 'drop')} or {option('missing', 'impute')}."
+            )
+        return gaps
 
     def _weights(self, table: Table, columns: dict[str, Any]) -> np.ndarray | None:
+        def refuse(name: str, wrong: np.ndarray, rule: str) -> None:
+            if wrong.any():
+                raise DataError(f"{table.cell(name, int(wrong.argmax()))}, but {rule}. Correct that row.")
+
         weights = None
         for role in ("weights", "sampling_weights", "trials"):
             if (name := getattr(self.options, role)) is not None:
                 values = columns[name].astype(np.float64, copy=False)
-                _refuse(table, name, values < 0, f"but {role} cannot be negative")
+                refuse(name, values < 0, f"{role} cannot be negative")
                 weights = values if weights is None else weights * values
         if self.options.trials is not None and self.target is not None:
             successes, trials = columns[self.target], columns[self.options.trials]
-            _refuse(table, self.options.trials, trials % 1 > 0, "but trials must be whole numbers")
-            _refuse(
-                table,
-                self.target,
-                (successes < 0) | (successes > trials),
-                "but successes run from 0 to the trials",
-            )
-            _refuse(table, self.target, successes % 1 > 0, "but with trials the target counts successes")
+            refuse(self.options.trials, trials % 1 > 0, "trials must be whole numbers")
+            refuse(self.target, successes % 1 > 0, "with trials the target is a count of successes")
+            refuse(self.target, (successes < 0) | (successes > trials), "successes run from 0 to the trials")
         return weights
 
 
 def merge_profiles(one: Profiles, other: Profiles) -> Profiles:
     return {name: profile.merged(other[name]) for name, profile in one.items()}
-
-
-def _refuse(table: Table, name: str, wrong: np.ndarray, rule: str) -> None:
-    if wrong.any():
-        raise DataError(f"{table.cell(name, int(wrong.argmax()))}, {rule}. Correct that row.")
-
-
-def _read(table: Table, name: str, reading: Reading, plan: Plan) -> np.ndarray | Labels:
-    if reading == "numbers":
-        amount = name == plan.target or any(name == getattr(plan.options, role) for role in _AMOUNTS)
-        return table.numbers(name, levels_allowed=not amount)
-    if reading == "dates":
-        return table.days(name)
-    if reading == "number labels":
-        return table.number_labels(name)
-    return table.labels(name) if reading == "declared" else table.labels(name).renamed(str)
-
-
-def _as_levels(kind: Type) -> Reading:
-    return "number labels" if kind in ("number", "truth") else "declared" if kind == "declared" else "text"
 
 
 def _typed(factor: Factor, reading: Reading) -> Factor:
@@ -247,34 +239,25 @@ def _typed(factor: Factor, reading: Reading) -> Factor:
     if type(factor) is Linear:
         return Levels(factor.variable)
     raise DataError(
-        f"{factor.names[0]} needs numbers, but column {factor.variable!r} holds levels. Use it as it is."
+        f"{factor.label} needs numbers, but column {factor.variable!r} holds levels. Use it as is."
     )
 
 
 def _left_out(unusable: dict[str, str]) -> list[Finding]:
-    return [
-        Finding("constant", [name], f"Column {name!r} {why}, so it was left out.")
-        if why == "has no values"
-        else Finding(
-            "identifier",
-            [name],
-            f"Column {name!r} {why}, so it was left out. Name it in a formula to use it.",
-        )
-        for name, why in unusable.items()
-        if not (why == "has no values" and name.startswith("Unnamed: "))
-    ]
+    findings = []
+    for name, why in unusable.items():
+        message = f"Column {name!r} {why}, so it was left out."
+        if why != EMPTY:
+            findings.append(Finding("identifier", [name], f"{message} Name it in a formula to use it."))
+        elif not name.startswith("Unnamed: "):
+            findings.append(Finding("constant", [name], message))
+    return findings
 
 
 def _with_found_names(options: ColumnOptions, find: Callable[[object], str]) -> ColumnOptions:
     def found(names: Iterable[object]) -> list[str]:
-        return list(dict.fromkeys(map(find, [names] if isinstance(names, str) else names)))
+        return list(dict.fromkeys(map(find, names)))
 
-    roles = {role: getattr(options, role) for role in _ROLES}
-    for role, name in roles.items():
-        if not isinstance(name, str | int | None):
-            raise DataError(
-                f"{role} must be the name of a column. Add the values to the data, and name them."
-            )
     return ColumnOptions(
         features=None if options.features is None else found(options.features),
         kind=options.kind,
@@ -284,5 +267,5 @@ def _with_found_names(options: ColumnOptions, find: Callable[[object], str]) -> 
         reference={find(name): level for name, level in (options.reference or {}).items()},
         missing=options.missing,
         unpenalized=found(options.unpenalized),
-        **{role: None if name is None else find(name) for role, name in roles.items()},
+        **{role: find(name) for role in _ROLES if (name := getattr(options, role)) is not None},
     )

@@ -5,33 +5,33 @@ Every decision comes from totals that add up over batches, so the same rules ser
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from logitkit.data.cells import Label
-from logitkit.data.coding import Quantiles, settle_encoding
+from logitkit.data.coding import main_effect_means, quantiles_wanted, settle_encoding
 from logitkit.data.encoder import DesignBuilder, column_sums
 from logitkit.data.encoding import Encoding
-from logitkit.data.factors import Levels, Linear
+from logitkit.data.levels import OddLevel
 from logitkit.data.messages import count, listing, option
 from logitkit.data.options import ColumnOptions
-from logitkit.data.plan import Plan, Request, Rows, merge_profiles
+from logitkit.data.plan import Plan, Request, Rows
 from logitkit.data.summary import Summary, weighted_quantiles
 from logitkit.data.table import Table
 from logitkit.data.target import Kind, match_labels, settle_classes
-from logitkit.data.variables import Categorical, Numeric
+from logitkit.data.variables import Categorical
 from logitkit.engine.designs import Design
 from logitkit.engine.sources import Block
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 
-# `scan(function, combine)` applies a function to every batch of rows and combines the results in order.
-Scan = Callable[[Callable[[Table], Any], Callable[[Any, Any], Any]], Any]
-ReadValues = Callable[[Table], tuple[np.ndarray, np.ndarray | None]]  # a batch's values and their weights
+Shares = Mapping[str, Sequence[float]]
+# `scan(function, combine)` applies a function to every batch and combines the results in order.
+Scan = Callable[[Callable[[Any], Any], Callable[[Any, Any], Any]], Any]
 
 _DEFAULTS = ColumnOptions()
 
@@ -43,79 +43,87 @@ class Prepared:
     encoding: Encoding
     kind: Kind
     classes: list[Label]  # the reference first: binary is [other, event], ordinal runs low to high
-    target: str
-    plan: Plan  # its `options` have the names of the weights and their kin as the table spells them
+    plan: Plan
     findings: list[Finding]
     n_rows: int
     n_dropped: int  # for missing values; rows of zero weight are left out without being counted
-    clusters: dict[Any, int] = field(default_factory=dict)
+    clusters: dict[Any, int]  # their codes
     block: Block | None = None
-    table: Table | None = None  # the rows of `block`, as they were given
+    table: Table | None = None  # the rows of `block`
     kept: np.ndarray | None = None  # a mask of those rows in the data, unless they are all of it
+
+    @property
+    def target(self) -> str:
+        return str(self.plan.target)
 
     def to_block(self, table: Table) -> Block:
         """The complete rows of any batch of the training data."""
         return self._block(self.plan.rows(table))
 
     def _block(self, rows: Rows) -> Block:
-        options, columns = self.plan.options, rows.table.columns
-        offset, trials, cluster = (
-            columns.get(name) for name in (options.offset, options.trials, options.cluster)
-        )  # type: ignore[arg-type]
-        target: Any = columns[self.target]
-        if cluster is not None:
-            labels = rows.table.labels(str(options.cluster))
+        options, table = self.plan.options, rows.table
+        offset, trials, copies = (
+            None if name is None else table.numbers(name).astype(np.float64, copy=False)
+            for name in (options.offset, options.trials, options.weights)
+        )
+        if trials is None:
+            target = match_labels(table.labels(self.target), self.classes)
+        else:
+            target = table.numbers(self.target) / trials
+        cluster = None
+        if options.cluster is not None:
+            labels = table.labels(options.cluster)
             cluster = labels.lookup((self.clusters.get(level, -1) for level in labels.levels), -1, np.intp)
-        offset, trials = (None if each is None else np.asarray(each, np.float64) for each in (offset, trials))
-        target = match_labels(target, self.classes) if trials is None else target / trials
-        return Block(_design(self.encoding, rows), target, rows.weights, offset, trials, cluster)
+        return Block(_design(self.encoding, rows), target, rows.weights, offset, trials, cluster, copies)
 
 
 def prepare(
     formula: str, table: Table, options: ColumnOptions = _DEFAULTS, penalized: bool = False
 ) -> Prepared:
-    """Prepare rows in memory. `formula` may be just the target's name. If `penalized`, no level is a reference."""
+    """Prepare rows in memory. `formula` may be just the target. A penalty gives every level a column."""
     plan, rows = _plan_and_rows(formula, table, options)
-    prepared = _decide(plan, Summary.of(plan, rows), partial(_quantiles, rows), penalized)
+    prepared = _learn_in_memory(plan, rows, penalized)
+    dates = {  # an encoding expects them as dates again, not as days
+        name: (rows.table.numbers(name) * 86_400e6).round().astype("datetime64[us]")
+        for name, reading in plan.readings.items()
+        if reading == "dates"
+    }
     prepared.block, prepared.kept = prepared._block(rows), rows.kept
-    prepared.table = _for_scoring(plan, rows)
-    totals = partial(column_sums, prepared.block.design, rows.weights)
-    prepared.encoding = _with_means(prepared.encoding, totals, _total_weight(rows))
+    prepared.table = rows.table.with_columns(dates) if dates else rows.table
     return prepared
+
+
+def predictor_options(table: Table) -> ColumnOptions:
+    """Every column by its own type, as in an estimator's X: whatever is not numbers or dates is levels."""
+    text = [name for name, column in table.columns.items() if not isinstance(column, np.ndarray)]
+    return ColumnOptions(features=table.names, categorical=text)
 
 
 def prepare_predictors(table: Table, penalized: bool) -> tuple[Encoding, Design]:
-    """Encode every column by its own type, as an estimator's X is: text is levels, and nothing may be missing."""
-    text = [name for name, column in table.columns.items() if not isinstance(column, np.ndarray)]
-    plan, rows = _plan_and_rows(None, table, ColumnOptions(features=table.names, categorical=text))
+    """Encode an estimator's X, in which nothing may be missing."""
+    plan, rows = _plan_and_rows(None, table, predictor_options(table))
     if rows.kept is not None:
-        name, row = next(iter(rows.missing)), table.origin.describe(int(rows.kept.argmin()))
         raise DataError(
-            f"X has missing values (NaN), first in {row} and in columns such as {name!r}. "
-            "Impute them, or use lk.fit, which can drop or impute them."
+            f"X has missing values (NaN) in {listing(list(map(repr, rows.missing)))}, first in "
+            f"{table.origin.describe(int(rows.kept.argmin()))}. Impute them, or use lk.fit, which can."
         )
-    summary = Summary.of(plan, rows)
-    encoding, _ = settle_encoding(plan, summary, partial(_quantiles, rows), penalized)
-    design = _design(encoding, rows)
-    return _with_means(encoding, partial(column_sums, design, rows.weights), summary.weight), design
+    encoding = _learn_in_memory(plan, rows, penalized).encoding
+    return encoding, _design(encoding, rows)
 
 
 def prepare_batches(
-    request: Request,
-    scan: Scan,
-    quantiles: Callable[[ReadValues, Sequence[float]], list[float]],
-    penalized: bool,
+    plan: Plan, scan: Scan, quantiles: Callable[[Callable[[Table], Rows], Shares], Shares], penalized: bool
 ) -> Prepared:
-    """Prepare rows that come in batches, in two scans, and a third if there are interactions or transforms.
+    """Prepare tables that `scan` visits: once, and again if there are interactions or transforms.
 
-    `quantiles(read, shares)` must give what `weighted_quantiles` would for the values of all batches.
+    `quantiles(read, shares)` must give for each column what `weighted_quantiles` would over all batches.
+    A plan without a target gets no classes.
     """
-    plan = request.plan(scan(request.profile, merge_profiles))
-    summary = scan(partial(_summarize, plan), Summary.merged)
-    prepared = _decide(plan, summary, lambda name, at: quantiles(partial(_values, plan, name), at), penalized)
-    totals = partial(scan, partial(_batch_sums, plan, prepared.encoding), np.add)
-    prepared.encoding = _with_means(prepared.encoding, totals, summary.weight)
-    return prepared
+
+    def scan_rows(function: Callable[[Rows], Any], combine: Callable[[Any, Any], Any]) -> Any:
+        return scan(partial(_on_rows, plan, function), combine)
+
+    return _learn(plan, scan_rows, partial(quantiles, plan.rows), penalized)
 
 
 def _plan_and_rows(formula: str | None, table: Table, options: ColumnOptions) -> tuple[Plan, Rows]:
@@ -126,105 +134,85 @@ def _plan_and_rows(formula: str | None, table: Table, options: ColumnOptions) ->
     return plan, plan.rows(table)
 
 
-def _decide(plan: Plan, summary: Summary, quantiles: Quantiles, penalized: bool) -> Prepared:
-    _require_rows(summary)
-    kind, classes, class_findings = settle_classes(plan, summary)
-    encoding, column_findings = settle_encoding(plan, summary, quantiles, penalized)
-    clusters = [
-        level for level, weight in summary.levels.get(plan.options.cluster or "", {}).items() if weight
-    ]
+def _learn_in_memory(plan: Plan, rows: Rows, penalized: bool) -> Prepared:
+    def quantiles(wanted: Shares) -> Shares:
+        return {
+            name: weighted_quantiles(rows.table.numbers(name), rows.weights, wanted[name]) for name in wanted
+        }
+
+    return _learn(plan, lambda function, _: function(rows), quantiles, penalized)
+
+
+def _learn(plan: Plan, scan: Scan, quantiles: Callable[[Shares], Shares], penalized: bool) -> Prepared:
+    summary = scan(partial(Summary.of, plan), partial(Summary.merged, plan=plan))
+    findings = [*plan.findings, *_dropped_rows(summary)]
+    try:
+        kind, classes = ("binary", []) if plan.target is None else settle_classes(plan, summary, findings)
+        wanted = quantiles_wanted(plan, summary)
+        found = quantiles(wanted) if wanted else {}
+        at_share = {name: dict(zip(wanted[name], found[name], strict=True)) for name in wanted}
+        encoding = settle_encoding(plan, summary, at_share, penalized, findings)
+    except OddLevel as odd:
+        cell = scan(partial(_first_cell, odd.column, odd.level), lambda first, later: first or later)
+        raise DataError(f"{cell}, {odd.complaint}") from None
+    means = main_effect_means(encoding)
+    if means is None:
+        means = (scan(partial(_design_sums, encoding), np.add) / summary.weight).tolist()
+    encoding.means.extend(means)
+
+    clusters = [level for level, weight in summary.levels.get(plan.options.cluster, {}).items() if weight]
     if len(clusters) == 1:
         raise DataError(f"Column {plan.options.cluster!r} has a single cluster. Name a column with many.")
-    dropped = Finding("rows_dropped", list(summary.missing), _dropped(summary)) if summary.n_dropped else None
     return Prepared(
         encoding=encoding,
         kind=kind,
         classes=classes,
-        target=str(plan.target),
         plan=plan,
-        findings=[*plan.findings, *filter(None, [dropped]), *class_findings, *column_findings],
+        findings=findings,
         n_rows=summary.n_rows,
         n_dropped=summary.n_dropped,
-        clusters=dict(zip(clusters, range(len(clusters)), strict=True)),
+        clusters={level: code for code, level in enumerate(clusters)},
     )
 
 
-def _dropped(summary: Summary) -> str:
+def _dropped_rows(summary: Summary) -> list[Finding]:
+    if not summary.n_dropped:
+        if not summary.n_rows:
+            raise DataError("All weights or trials are zero, so no row counts. Give some a positive weight.")
+        return []
     columns = listing([f"{name} ({n_rows:,})" for name, n_rows in summary.missing.most_common()])
     total = count(summary.n_dropped + summary.n_rows, "row")
-    return f"Dropped {summary.n_dropped:,} of {total} for missing values in {columns}."
-
-
-def _require_rows(summary: Summary) -> None:
-    if not summary.n_rows and summary.n_dropped:
-        raise DataError(
-            f"No row is complete. {_dropped(summary)} Leave out the emptiest columns, or pass "
-            f"{option('missing', 'impute')}."
-        )
+    message = f"Dropped {summary.n_dropped:,} of {total} for missing values in {columns}."
     if not summary.n_rows:
-        raise DataError("All weights or trials are zero, so no row counts. Give some rows a positive weight.")
+        raise DataError(f"{message} Leave out the emptiest columns, or pass {option('missing', 'impute')}.")
+    return [Finding("rows_dropped", list(summary.missing), message)]
 
 
 def _design(encoding: Encoding, rows: Rows) -> Design:
     table = rows.table
-    values: dict[str, Any] = {
-        v.name: v.codes(table.labels(v.name)) if isinstance(v, Categorical) else table[v.name]
-        for v in encoding.variables
+    values = {
+        name: variable.codes(table.labels(name)) if isinstance(variable, Categorical) else table.numbers(name)
+        for name, variable in encoding.variable.items()
     }
     builder = DesignBuilder(encoding, values, len(table))
     design = builder.design()
     for factor, mask in builder.undefined.items():
         raise DataError(
-            f"{table.cell(factor.variable, int(mask.argmax()))}, for which {factor.label} is not a finite number. "
-            "Correct the value, or choose another transform."
+            f"{table.cell(factor.variable, int(mask.argmax()))}, for which {factor.label} is not a finite "
+            "number. Correct the value, or choose another transform."
         )
     return design
 
 
-def _with_means(encoding: Encoding, totals: Callable[[], np.ndarray], weight: float) -> Encoding:
-    """The means of main effects are known already. Any other term costs a pass over the design."""
-    means: list[float] = []
-    for term in encoding.terms:
-        factor, variable = term.factors[0], encoding.variable[term.factors[0].variable]
-        if len(term.factors) > 1 or type(factor) not in (Linear, Levels):
-            means = (totals() / weight).tolist()
-            break
-        means += (
-            [variable.mean]
-            if isinstance(variable, Numeric)
-            else variable.frequencies[encoding.picks(factor).start :]
-        )
-    encoding.means.extend(means)
-    return encoding
+def _on_rows(plan: Plan, function: Callable[[Rows], Any], table: Table) -> Any:
+    return function(plan.rows(table))
 
 
-def _for_scoring(plan: Plan, rows: Rows) -> Table:
-    """The rows with their days turned back into dates, which is how an encoding expects to find them."""
-    dates = {
-        name: (np.asarray(rows.table[name]) * 86_400e6).round().astype("datetime64[us]")
-        for name, reading in plan.readings.items()
-        if reading == "dates"
-    }
-    return rows.table.with_columns(dates) if dates else rows.table
-
-
-def _total_weight(rows: Rows) -> float:
-    return len(rows.table) if rows.weights is None else float(rows.weights.sum())
-
-
-def _quantiles(rows: Rows, name: str, shares: Sequence[float]) -> list[float]:
-    return weighted_quantiles(rows.table.numbers(name), rows.weights, shares)
-
-
-def _summarize(plan: Plan, table: Table) -> Summary:
-    return Summary.of(plan, plan.rows(table))
-
-
-def _values(plan: Plan, name: str, table: Table) -> tuple[np.ndarray, np.ndarray | None]:
-    rows = plan.rows(table)
-    return rows.table.numbers(name), rows.weights
-
-
-def _batch_sums(plan: Plan, encoding: Encoding, table: Table) -> np.ndarray:
-    rows = plan.rows(table)
+def _design_sums(encoding: Encoding, rows: Rows) -> np.ndarray:
     return column_sums(_design(encoding, rows), rows.weights)
+
+
+def _first_cell(name: str, level: Label, rows: Rows) -> str | None:
+    labels = rows.table.labels(name)
+    found = labels.lookup((each == level for each in labels.levels), False, bool)
+    return rows.table.cell(name, int(found.argmax())) if found.any() else None

@@ -17,6 +17,8 @@ from logitkit.data.table import Table
 
 Type = Literal["empty", "number", "truth", "date", "text", "declared"]
 
+EMPTY, ROW_COUNTER = "has no values", "numbers the rows"
+
 _SAMPLE = 200  # of the distinct words, from which dates, units and free text are told
 _FEW = 20  # distinct values
 _ALL_DISTINCT = 50_000  # rows, after which a column that has not repeated itself is no longer remembered
@@ -118,14 +120,14 @@ class Profile:
         return "number" if len(kinds) <= 3 and self.n_distinct_numbers + len(sample) > _FEW else "text"
 
     def why_unusable(self, name: str, grouped: bool) -> str | None:
-        """What the column is, if it is no predictor. In `grouped` data each row may well have its own value."""
+        """What the column is, if it is no predictor. In `grouped` data a row may have its own value."""
         kind = self.type
         if kind in ("empty", "date"):
-            return {"empty": "has no values", "date": "holds dates"}[kind]
+            return {"empty": EMPTY, "date": "holds dates"}[kind]
         if kind == "number" and self.serial is not None and not self.n_words:
             named, (low, high) = _ID_NAME.fullmatch(name), self.serial
             counts_rows = not grouped and self.n_numbers >= _FEW and high - low < 2 * self.n_numbers
-            return "numbers the rows" if counts_rows else "looks like an identifier" if named else None
+            return ROW_COUNTER if counts_rows else "looks like an identifier" if named else None
         if kind != "text":
             return None
         distinct, cells = len(self.words), self.words.total()

@@ -21,65 +21,69 @@ from logitkit.errors import DataError
 class Summary:
     n_rows: int
     n_dropped: int
-    missing: Counter[str]  # the dropped rows by column
+    missing: Counter[str]  # dropped rows by column
     weight: float
     sums: dict[str, float]  # weighted, of each numeric variable's known values
     unknown: dict[str, float]  # the weight of the values that are to be imputed, by variable
     levels: dict[str, dict[Any, float]]  # the weight of each level, in the source's order; None is missing
+    class_rows: dict[Any, float]  # with frequency weights, the rows that they stand for
     ordered: bool  # the target's levels are declared to run from low to high
-    class_rows: Counter[Any]  # with frequency weights, the rows that they stand for
 
     @classmethod
     def of(cls, plan: Plan, rows: Rows) -> Summary:
         table, weights = rows.table, rows.weights
         total = float(len(table) if weights is None else weights.sum())
-        numbers: dict[str, Any] = {n: table[n] for n in plan.variables if isinstance(table[n], np.ndarray)}
+        numbers = {name: column for name in plan.variables if isinstance(column := table[name], np.ndarray)}
         totals = column_sums(stack(list(numbers.values())), weights).tolist() if numbers else []
         sums, unknown = dict(zip(numbers, totals, strict=True)), {}
         for name in [name for name, value in sums.items() if value != value]:
             known, each = ~np.isnan(numbers[name]), np.ones(len(table)) if weights is None else weights
-            sums[name], unknown[name] = float(each[known] @ numbers[name][known]), float(each[~known].sum())
+            sums[name], unknown[name] = (each[known] @ numbers[name][known]).item(), each[~known].sum().item()
         levels = {n: _level_weights(c, weights) for n, c in table.columns.items() if isinstance(c, Labels)}
-        ordered, class_rows = False, Counter[Any]()
-        if plan.target is not None:
-            target = table[plan.target]
-            if isinstance(target, Labels):
-                repeats = weights if plan.options.weights is not None else None
-                by_class = levels[plan.target] if repeats is weights else _level_weights(target, repeats)
-                ordered, class_rows = target.ordered, Counter(by_class)
-            else:
-                events = float(weights @ (target / table[plan.options.trials]))  # type: ignore[index,operator]
-                class_rows = Counter({0: total - events, 1: events})
-                levels[plan.target] = dict(class_rows)
+        target = None if plan.target is None else table[plan.target]
+        class_rows = {}
+        if isinstance(target, Labels):
+            counted = weights is None or plan.options.weights is not None
+            class_rows = levels[str(plan.target)].copy() if counted else _level_weights(target, None)
+        elif target is not None and weights is not None:
+            shares = table.numbers(str(plan.target)) / table.numbers(str(plan.options.trials))
+            class_rows = {0: float((1 - shares) @ weights), 1: float(shares @ weights)}
+            levels[str(plan.target)] = class_rows.copy()
+        ordered = isinstance(target, Labels) and target.ordered
         summary = cls(
-            len(table), rows.n_dropped, rows.missing, total, sums, unknown, levels, ordered, class_rows
+            len(table), rows.n_dropped, rows.missing, total, sums, unknown, levels, class_rows, ordered
         )
-        return summary._within_limits(plan.variables)
+        return summary._within_limits(plan)
 
-    def merged(self, other: Summary) -> Summary:
-        """The summary of both batches. It takes over the counts of this one."""
-        for mine, theirs in (
-            (self.missing, other.missing),
-            (self.sums, other.sums),
-            (self.unknown, other.unknown),
-            (self.class_rows, other.class_rows if len(self.class_rows) <= MAX_CLASSES else {}),
-            *((self.levels[name], other.levels[name]) for name in self.levels),
-        ):
-            for key, amount in theirs.items():
-                mine[key] = mine.get(key, 0) + amount
+    def merged(self, other: Summary, plan: Plan) -> Summary:
+        """Add the other batch to this one."""
         self.n_rows += other.n_rows
         self.n_dropped += other.n_dropped
         self.weight += other.weight
         self.ordered |= other.ordered
-        return self._within_limits(list(self.levels))
+        for name in ("missing", "sums", "unknown", "class_rows"):
+            _add(getattr(self, name), getattr(other, name))
+        for name, weights in self.levels.items():
+            _add(weights, other.levels[name])
+        return self._within_limits(plan)
 
-    def _within_limits(self, names: Sequence[str]) -> Summary:
-        for name in names:
-            if len(self.levels.get(name, ())) > MAX_LEVELS:
+    def _within_limits(self, plan: Plan) -> Summary:
+        if len(self.class_rows) > MAX_CLASSES:
+            raise DataError(
+                f"The target {plan.target!r} has more than {MAX_CLASSES:,} different values, so it is "
+                "continuous or an identifier. A model needs classes: check the name, or group the values."
+            )
+        for name, weights in self.levels.items():
+            if len(weights) > MAX_LEVELS and name in plan.variables:
                 raise DataError(
-                    f"Column {name!r} has more than {MAX_LEVELS:,} levels. Group them, or leave it out."
+                    f"Column {name!r} has over {MAX_LEVELS:,} levels. Group them, or leave it out."
                 )
         return self
+
+
+def _add(totals: dict[Any, Any], more: dict[Any, Any]) -> None:
+    for key, amount in more.items():
+        totals[key] = totals.get(key, 0) + amount
 
 
 def _level_weights(labels: Labels, weights: np.ndarray | None) -> dict[Any, float]:
@@ -87,7 +91,7 @@ def _level_weights(labels: Labels, weights: np.ndarray | None) -> dict[Any, floa
     totals = dict(zip(labels.levels, labels.counts(weights).tolist(), strict=True))
     if labels.codes.min(initial=0) < 0:
         missing = labels.codes < 0
-        totals[None] = float(missing.sum() if weights is None else weights[missing].sum())
+        totals[None] = (missing.sum() if weights is None else weights[missing].sum()).item()
     return totals
 
 
@@ -96,7 +100,7 @@ def weighted_quantiles(
 ) -> list[float]:
     """Quantiles of the known values, as if a weight of k were k rows.
 
-    Each is the least value that has that share of the weight at or below it or, where the share is met exactly,
+    Each is the least value with that share of the weight at or below it or, where the share is met exactly,
     the midpoint to the next value (type 2 of Hyndman and Fan).
     """
     known = ~np.isnan(values)
@@ -106,7 +110,5 @@ def weighted_quantiles(
     else:
         order = np.argsort(values[known])
         ordered, below = values[known][order], weights[known][order].cumsum()
-    sides = [
-        np.searchsorted(below, np.multiply(shares, below[-1] * (1 + slack))) for slack in (-1e-12, 1e-12)
-    ]
+    sides = np.searchsorted(below, np.outer([1 - 1e-12, 1 + 1e-12], shares) * below[-1])
     return ordered.take(sides, mode="clip").mean(axis=0, dtype=np.float64).tolist()

@@ -5,28 +5,34 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
-from logitkit.data.cells import Label, clean, is_marker, tidy
-from logitkit.data.columns import Column, Labels, Rows, Text, is_missing, to_labels
-from logitkit.data.messages import listing, option, quoted
+from logitkit.data.cells import Label, clean, tidy
+from logitkit.data.columns import Column, Labels, Rows, Text, to_labels
+from logitkit.data.messages import option, quoted, values
 from logitkit.data.parsing import Parsed, parse_dates, parse_numbers
+from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError, suggestion
+
+Result = TypeVar("Result")
+
+_ROWS_WORTH_THREADS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
 class Origin:
     """Where the rows came from, for messages: their numbers in the source, and each file's first number."""
 
-    numbers: range | np.ndarray
+    numbers: Any  # a range or an array
     files: Sequence[tuple[int, str]] = ()
 
     def __getitem__(self, rows: Rows) -> Origin:
         numbers = self.numbers
         if isinstance(numbers, range) and not isinstance(rows, slice):
             numbers = np.arange(numbers.start, numbers.stop, numbers.step)
-        return Origin(numbers[rows], self.files)  # type: ignore[index]
+        return Origin(numbers[rows], self.files)
 
     def describe(self, row: int) -> str:
         number = int(self.numbers[row])
@@ -68,8 +74,7 @@ class Table:
             return wanted
         if any_case and len(matches := self._by_folded_name.get(wanted.casefold(), [])) == 1:
             return matches[0]
-        names = listing([quoted(known) for known in self.columns], 20)
-        hint = suggestion(wanted, self.columns) or f" The columns are {names}."
+        hint = suggestion(wanted, self.columns) or f" The columns are {values(self.columns, 20)}."
         raise DataError(f"The data has no column {quoted(name)}.{hint}")
 
     @cached_property
@@ -81,6 +86,8 @@ class Table:
 
     def take(self, rows: Rows) -> Table:
         """The rows of a slice, a mask or an array of positions."""
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)
         columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, columns=columns, origin=self.origin[rows])
 
@@ -88,23 +95,24 @@ class Table:
         """The same rows with some columns replaced or added."""
         return replace(self, columns={**self.columns, **columns})
 
+    def each(self, read: Callable[[str], Result], names: Sequence[str]) -> list[Result]:
+        """Read several columns, in threads if there is enough text to gain from them."""
+        if len(self) >= _ROWS_WORTH_THREADS and any(isinstance(c, Text) for c in self.columns.values()):
+            return parallel_map(read, names)
+        return [read(name) for name in names]
+
     def cell(self, name: str, row: int) -> str:
         """The start of a message about one cell."""
-        value = quoted(self.take_cells(name, slice(row, row + 1))[0])
-        return f"Column {name!r} has {value} in {self.origin.describe(row)}"
+        return f"Column {name!r} has {quoted(self._value(name, row))} in {self.origin.describe(row)}"
 
-    def take_cells(self, name: str, rows: Rows = slice(None)) -> list[Label | None]:
-        """A column as it was typed, with None for its empty cells."""
-        column = self[name][rows]
-        if isinstance(column, Text):
-            return column.cells.to_pylist()
-        labels = to_labels(column)
-        return labels.lookup(labels.levels, None, object).tolist()
+    def _value(self, name: str, row: int) -> Label | None:
+        labels = to_labels(self[name][np.array([row])])
+        return labels.lookup(labels.levels, None, object)[0]
 
     def parsed(self, name: str) -> Parsed:
         """The numbers in a column of text or labels, and whatever else it holds."""
         if name not in self._parsed:
-            self._parsed[name] = parse_numbers(self[name], self.decimal)  # type: ignore[arg-type]
+            self._parsed[name] = parse_numbers(self[name], self.decimal)
         return self._parsed[name]
 
     def numbers(self, name: str, levels_allowed: bool = False) -> np.ndarray:
@@ -116,7 +124,7 @@ class Table:
             return column if column.dtype in (np.float64, np.float32) else column.astype(np.float64)
         parsed = self.parsed(name)
         if (row := parsed.first_unread) is not None:
-            marker = option("na", [self.take_cells(name, slice(row, row + 1))[0]])
+            marker = option("na", [self._value(name, row)])
             levels = f", or {option('categorical', [name])} if the column holds levels" * levels_allowed
             raise DataError(
                 f"{self.cell(name, row)}, which is not a plain, finite number. "
@@ -152,35 +160,18 @@ class Table:
         labels = self.labels(name)
         if isinstance(self[name], np.ndarray):
             return labels
-        values = self.numbers(name, levels_allowed=True)
-        if self.parsed(name).truth_values:
-            return labels.renamed(lambda level: None if is_marker(str(level)) else level)
         by_level = np.full(len(labels.levels) + 1, np.nan)
-        by_level[labels.codes] = values
+        by_level[labels.codes] = self.numbers(name, levels_allowed=True)
         numbers = dict(zip(labels.levels, by_level.tolist(), strict=False))
-        return labels.renamed(_exact_number(numbers))
+        truth_values = self.parsed(name).truth_values
 
-    def require_finite(self, name: str, values: np.ndarray) -> None:
-        """Refuse an infinite value in a column of numbers."""
-        if (infinite := np.isinf(values)).any():
-            raise DataError(f"{self.cell(name, int(infinite.argmax()))}. Correct it, or make it missing.")
+        def rename(level: Label) -> Label | None:
+            if np.isnan(number := numbers[level]):
+                return None
+            # A float would round a long code.
+            return level if truth_values else int(level) if str(level).isdecimal() else tidy(number)
 
-    def require_complete(self, name: str, column: np.ndarray | Labels, fix: str) -> None:
-        """Refuse a missing value in a column that has been read."""
-        if (missing := is_missing(column)).any():
-            raise DataError(
-                f"Column {name!r} has no value in {self.origin.describe(int(missing.argmax()))}. {fix}"
-            )
-
-
-def _exact_number(numbers: Mapping[Label, float]) -> Callable[[Label], Label | None]:
-    def rename(level: Label) -> Label | None:
-        number = numbers[level]
-        if abs(number) >= 1 << 53 and str(level).isdecimal():  # a long code, which a float would round
-            return int(level)
-        return tidy(number) if number == number else None
-
-    return rename
+        return labels.renamed(rename)
 
 
 def column_names(headers: Iterable[object]) -> list[str]:
@@ -190,8 +181,8 @@ def column_names(headers: Iterable[object]) -> list[str]:
         name = clean(str(header)) or f"Unnamed: {position}"
         if name in names:
             raise DataError(
-                f"The column name {quoted(name)} is repeated, in columns {names[name] + 1} and {position + 1}. "
-                "Give each column a name of its own."
+                f"The column name {quoted(name)} is repeated, in columns {names[name] + 1} and "
+                f"{position + 1}. Give each column a name of its own."
             )
         names[name] = position
     return list(names)

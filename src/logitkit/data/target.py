@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from logitkit.data.cells import Label, number_label
+from logitkit.data.cells import Label
 from logitkit.data.columns import Labels
-from logitkit.data.levels import position_of, settle_levels
-from logitkit.data.limits import MAX_CLASSES
-from logitkit.data.messages import listing, option, quoted
+from logitkit.data.levels import OddLevel, in_order, position_of, rank, settle_levels
+from logitkit.data.messages import listing, option, quoted, values
+from logitkit.data.options import ColumnOptions
 from logitkit.data.plan import Plan
 from logitkit.data.summary import Summary
 from logitkit.data.table import Table
@@ -21,40 +21,44 @@ from logitkit.findings import Finding
 
 Kind = Literal["binary", "multinomial", "ordinal", "ovr"]
 
+_FEW_FRACTIONS = 20  # a target with more values than this, some of them not whole, is continuous
 
-def settle_classes(plan: Plan, summary: Summary) -> tuple[Kind, list[Label], list[Finding]]:
+
+def settle_classes(plan: Plan, summary: Summary, findings: list[Finding]) -> tuple[Kind, list[Label]]:
     """The reference comes first: binary is [other, event], and ordinal runs from low to high."""
-    name, options = plan.target, plan.options
-    assert name is not None
+    name, options = str(plan.target), plan.options
     classes = list(settle_levels(plan, name, summary.levels[name]))
-    if plan.readings[name] == "declared" and not summary.ordered and len(classes) == 2:
-        classes.sort(key=lambda label: (isinstance(label, str), label))
-    rows = dict.fromkeys(classes, 0.0)
-    matcher = Matcher(classes)
+    if len(classes) == 2 and not summary.ordered:
+        classes = in_order(classes)
+    rows, matcher = dict.fromkeys(classes, 0.0), Matcher(classes)
     for label, n_rows in summary.class_rows.items():
         if n_rows:
             rows[classes[matcher.find(label)]] += n_rows
-    kind = _kind(plan, rows, summary.ordered)
+    _require_classes(name, rows, options)
+    kind = _kind(plan, rows, summary.ordered) if options.kind == "auto" else options.kind
+
     reference = (options.reference or {}).get(name)
-    if options.event is not None and kind != "binary":
-        raise DataError(f"event applies to a binary model, and this one is {kind}. Leave it out.")
+    for what, value, applies in (
+        ("event", options.event, kind == "binary"),
+        ("order", options.order, kind == "ordinal"),
+        ("A reference class", reference, kind != "ordinal"),
+    ):
+        if value is not None and not applies:
+            raise DataError(f"{what} does not apply to a model that is {kind}. Leave it out, or change kind.")
     if kind == "ordinal":
-        if reference is not None:
-            raise DataError("An ordinal target has no reference class. Give its levels in `order` instead.")
-        return kind, *_in_given_order(plan, classes, summary.ordered)
-    if options.order is not None:
-        raise DataError(f"order applies to an ordinal model, and this one is {kind}. Leave it out.")
+        return kind, _low_to_high(name, classes, options.order, summary.ordered, findings)
+
     first = 0 if reference is None else position_of(reference, classes, "The reference", name)
     if options.event is not None:
         event = position_of(options.event, classes, "The event", name)
         if reference is not None and event == first:
-            raise DataError(
-                f"{quoted(classes[event])} cannot be both the event and the reference. Give only one."
-            )
+            raise DataError(f"{quoted(reference)} cannot be both the event and the reference. Give only one.")
         first = 1 - event
     elif kind == "binary" and reference is None:
-        first = int(_is_yes(classes[0]) and not _is_yes(classes[1]))
-    return kind, [classes[first], *classes[:first], *classes[first + 1 :]], []
+        first = int(rank(classes[0]) == 1 != rank(classes[1]))
+    if options.trials is not None and (first or kind != "binary"):
+        raise DataError("With trials the target counts the events. Leave out kind, event and its reference.")
+    return kind, [classes[first], *classes[:first], *classes[first + 1 :]]
 
 
 def class_codes(table: Table, target: str, classes: Sequence[Label]) -> np.ndarray:
@@ -64,86 +68,80 @@ def class_codes(table: Table, target: str, classes: Sequence[Label]) -> np.ndarr
     if (unknown := codes == UNSEEN).any():
         raise DataError(
             f"{table.cell(name, int(unknown.argmax()))}, which is none of the model's classes "
-            f"({listing([quoted(label) for label in classes])}). Correct it, or leave out that row."
+            f"({values(classes)}). Correct it, or leave out that row."
         )
     return codes
 
 
 def match_labels(labels: Labels, known: Sequence[Label]) -> np.ndarray:
-    return labels.lookup(map(Matcher(list(known)).find, labels.levels), MISSING, np.int32)
+    return labels.lookup(map(Matcher(known).find, labels.levels), MISSING, np.int32)
 
 
-def _is_yes(label: Label) -> bool:
-    return str(label).lower() in ("true", "yes") or number_label(str(label)) == 1
+def _counts(rows: dict[Any, float]) -> str:
+    return listing([f"{quoted(label)} ({n_rows:,.10g})" for label, n_rows in rows.items()])
 
 
-def _kind(plan: Plan, rows: dict[Any, float], ordered: bool) -> Kind:
-    name, options = plan.target, plan.options
-    counts = listing([f"{quoted(label)} ({n_rows:,.6g})" for label, n_rows in rows.items()])
-    numeric = plan.readings[str(name)] == "number labels" and not any(isinstance(c, str) for c in rows)
+def _require_classes(name: str, rows: dict[Any, float], options: ColumnOptions) -> None:
     if len(rows) < 2:
         raise DataError(
-            f"The target {name!r} has one class only in the rows used: {counts}. A model needs two."
+            f"The target {name!r} has only one class in the rows used: {_counts(rows)}. It needs two."
         )
-    if options.trials is not None:
-        if options.kind not in ("auto", "binary") or options.order or options.event not in (None, 1, "1"):
-            raise DataError(
-                "With trials the target counts the events of a binary model. Leave out kind and event."
-            )
-        return "binary"
-    if numeric and len(rows) > 20 and any(label % 1 for label in rows):
+    if len(rows) > _FEW_FRACTIONS and any(isinstance(label, float) for label in rows):
         raise DataError(
-            f"The target {name!r} is continuous, with {len(rows):,} different values. Logistic regression needs "
-            "classes: group the values, or give counts of successes with `trials`."
-        )
-    if len(rows) > MAX_CLASSES:
-        raise DataError(
-            f"The target {name!r} has more than {MAX_CLASSES:,} classes. Check its name, or group them."
+            f"The target {name!r} is continuous, with {len(rows):,} different values. Logistic regression "
+            "needs classes: group the values, or give counts of successes and name the trials."
         )
     if options.kind == "binary" and len(rows) > 2:
         raise DataError(
-            f"A binary model needs two classes, and {name!r} has {counts}. Merge some, or change kind."
+            f"A binary model needs two classes, and {name!r} has {_counts(rows)}. Merge some, or change kind."
         )
-    if options.kind != "auto":
-        return options.kind
-    if options.order is not None:
+
+
+def _kind(plan: Plan, rows: dict[Any, float], ordered: bool) -> Kind:
+    name = str(plan.target)
+    if plan.options.trials is not None:
+        return "binary"
+    if plan.options.order is not None:
         return "ordinal"
-    if numeric and len(rows) > 2:
-        raise DataError(
-            f"The target {name!r} has {len(rows):,} numeric values, with these counts: {counts}. Pass "
-            f"{option('kind', 'ordinal')} if they are ranks or {option('kind', 'multinomial')} if they are names. "
-            "If only two belong there, correct the others."
+    single = [label for label, n_rows in rows.items() if n_rows == 1]
+    if plan.readings[name] == "number labels" and len(rows) > 2:
+        advice = (
+            f"{len(rows):,} numeric values, with these counts: {_counts(rows)}. Pass "
+            f"{option('kind', 'ordinal')} if they are ranks, or {option('kind', 'multinomial')} if they "
+            "are names."
         )
+        if len(single) == 1:
+            complaint = (
+                f"and nowhere else: remove it if it is a totals row or a typo. The target has {advice}"
+            )
+            raise OddLevel(name, single[0], complaint)
+        raise DataError(f"The target {name!r} has {advice}")
     kind: Kind = "binary" if len(rows) == 2 else "ordinal" if ordered else "multinomial"
-    for label in (label for label, n_rows in rows.items() if n_rows == 1):
-        raise DataError(
-            f"The class {quoted(label)} of {name!r} has a single row, as a totals row or a typo would. "
-            f"Remove or correct it, or pass {option('kind', kind)} to keep it."
+    if single:
+        complaint = (
+            "the single row of that class, as a totals row or a typo would be. Remove or correct it, "
+            f"or pass {option('kind', kind)} to keep it."
         )
+        raise OddLevel(name, single[0], complaint)
     return kind
 
 
-def _in_given_order(plan: Plan, classes: list[Any], ordered: bool) -> tuple[list[Label], list[Finding]]:
-    name, order = str(plan.target), plan.options.order
+def _low_to_high(
+    name: str, classes: list[Any], order: Sequence[Any] | None, ordered: bool, findings: list[Finding]
+) -> list[Label]:
     if order is None:
-        if ordered or all(
-            number_label(str(label)) is not None or isinstance(label, bool) for label in classes
-        ):
-            return (classes if ordered else sorted(classes, key=lambda c: number_label(str(c)) or c == 1)), []
+        if ordered or all(rank(label) is not None for label in classes):
+            return classes if ordered else in_order(classes)
         raise DataError(
-            f"The alphabet does not say how the classes of {name!r} rank. List them from low to high, "
-            f"as in {option('order', classes[:10])}."
+            f"The alphabet does not say how the classes of {name!r} rank. List them from low to high in "
+            f"order (--order). They are {values(classes)}."
         )
-    matcher = Matcher(classes)
-    positions = [matcher.find(label) for label in order]
-    found = [position for position in positions if position >= 0]
-    if sorted(found) != list(range(len(classes))):
-        wrong = [quoted(label) for i, label in enumerate(classes) if found.count(i) != 1]
-        raise DataError(
-            f"order must list each class of {name!r} once, and does not for {listing(wrong)}. Correct it."
-        )
-    absent = [quoted(label) for label, position in zip(order, positions, strict=True) if position < 0]
-    message = f"The order lists {listing(absent)}, which no row has, so the model has no such class."
-    return [classes[position] for position in found], [
-        Finding("empty_class", [name], message)
-    ] if absent else []
+    positions = list(map(Matcher(classes).find, order))
+    absent = [label for label, position in zip(order, positions, strict=True) if position < 0]
+    if wrong := [label for i, label in enumerate(classes) if positions.count(i) != 1]:
+        hint = f" No row has {values(absent)}." if absent else ""
+        raise DataError(f"order must list each class of {name!r} once, including {values(wrong)}.{hint}")
+    if absent:
+        message = f"The order lists {values(absent)}, which no row has, so the model has no such class."
+        findings.append(Finding("empty_class", [name], message))
+    return [classes[position] for position in positions if position >= 0]

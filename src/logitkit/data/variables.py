@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -73,7 +74,7 @@ Variable = Numeric | Categorical
 class Matcher:
     """Finds a value among known labels: as it is, else as the same number, else apart from letter case."""
 
-    def __init__(self, labels: list[Any]) -> None:
+    def __init__(self, labels: Sequence[Any]) -> None:
         self.exact: dict[Any, int] = dict(zip(labels, range(len(labels)), strict=True))
 
     @cached_property
