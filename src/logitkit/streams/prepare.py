@@ -1,0 +1,105 @@
+"""Named columns beyond memory: read once, then prepared by the rules for a table in memory."""
+
+from collections.abc import Callable, Collection
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.data.columns import Text
+from logitkit.data.messages import listing, quoted
+from logitkit.data.options import ColumnOptions, ReadOptions
+from logitkit.data.plan import Profiles, Request, merge_profiles
+from logitkit.data.prepare import Prepared, prepare_batches
+from logitkit.data.table import Table
+from logitkit.engine.sources import Source
+from logitkit.errors import DataError
+from logitkit.streams.batches import Batches
+from logitkit.streams.quantiles import quantiles
+from logitkit.streams.reading import store
+from logitkit.streams.source import BatchSource
+
+# From the target's name, a batch and its number, a mask of the rows to fit on.
+Keep = Callable[[str, Table, int], np.ndarray]
+
+
+class Stream(NamedTuple):
+    prepared: Prepared
+    source: Source
+    tables: Batches  # the rows to fit on, incomplete ones included
+    held_out: Batches | None
+
+
+class _Seen(NamedTuple):
+    """What reading tells about the columns."""
+
+    request: Request
+    profiles: Profiles
+    n_rows: int
+    parsed: set[str]  # the columns of text that some batch stored as numbers
+
+    def merged(self, other: "_Seen") -> "_Seen":
+        if odd := self.profiles.keys() ^ other.profiles.keys():
+            names = listing(sorted(map(quoted, odd)))
+            raise DataError(
+                f"Only some files or partitions have the columns {names}. Give all the same ones."
+            )
+        profiles = merge_profiles(self.profiles, other.profiles)
+        return _Seen(self.request, profiles, self.n_rows + other.n_rows, self.parsed | other.parsed)
+
+
+def prepare_stream(
+    formula: str,
+    data: Any,
+    reading: ReadOptions,
+    columns: ColumnOptions,
+    penalized: bool = False,
+    keep: Keep | None = None,
+) -> Stream:
+    """What `prepare` does for a table, for files or a Dask frame. `keep` holds rows out."""
+    digest = partial(_digest, formula, columns, keep)
+    pairs, seen = store(data, reading, partial(digest, ()), _Seen.merged)
+    if not seen.n_rows:
+        raise DataError("The data has no rows. Check how it was read or filtered.")
+    plan = seen.request.plan(seen.profiles)
+    # Levels are kept as they were typed, and a column that looked like numbers at first has lost that.
+    if late := {name for name in seen.parsed if plan.readings.get(name) == "text"}:
+        del pairs
+        pairs, _ = store(data, reading, partial(digest, late), _Seen.merged)
+
+    tables = pairs.map(itemgetter(0))
+    prepared = prepare_batches(plan, tables.reduce, partial(quantiles, tables), penalized)
+    # The copy is what travels, whatever a caller attaches to the original.
+    source = BatchSource(tables.stored(copy(prepared).to_block), prepared.n_rows, len(prepared.classes))
+    return Stream(prepared, source, tables, None if keep is None else pairs.map(itemgetter(1)))
+
+
+def _digest(
+    formula: str,
+    options: ColumnOptions,
+    keep: Keep | None,
+    as_typed: Collection[str],
+    table: Table,
+    number: int,
+) -> tuple[tuple[Table, Table | None], _Seen]:
+    """The needed columns of a batch's training rows and held-out rows."""
+    request = Request.of(formula, table, options)
+    training, held_out = table, None
+    if keep is not None:
+        kept = keep(str(request.target), table, number) if len(table) else np.empty(0, bool)
+        training, held_out = table.take(kept), table.take(~kept)
+    profiles = request.profile(training)
+
+    levels = [*request.options.categorical, *as_typed]
+    compact = replace(request, options=replace(request.options, categorical=levels)).compact
+    pair = compact(training), None if held_out is None else compact(held_out)
+    parsed = {
+        name
+        for part in filter(None, pair)
+        for name, column in part.columns.items()
+        if isinstance(column, np.ndarray) and isinstance(table[name], Text)
+    }
+    return pair, _Seen(request, profiles, len(training), parsed)

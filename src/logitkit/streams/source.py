@@ -1,0 +1,93 @@
+"""The engine's view of blocks that are on disk or on a cluster."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from logitkit.data.table import Table
+from logitkit.engine.arrays import Floats
+from logitkit.engine.blocks import Block, join
+from logitkit.engine.sampling import thin
+from logitkit.engine.sources import MemorySource, Source
+from logitkit.errors import DataError
+from logitkit.streams.batches import Batches, Combine, Result
+
+# The sample has this many rows, unless they would hold more than that many entries.
+_SAMPLE_ROWS = 2**16
+_SAMPLE_ENTRIES = 2**23
+
+
+class _Overview(NamedTuple):
+    class_weights: Floats
+    glimpse: Block
+    sample: list[Block]
+    sample_size: float
+
+    @classmethod
+    def of(cls, n_rows: int, n_classes: int, block: Block) -> "_Overview":
+        """A batch is sampled by its own class weights, so a rare class is found wherever it lies."""
+        class_weights = block.class_weights(n_classes)
+        size = min(_SAMPLE_ROWS, _SAMPLE_ENTRIES / (block.design.row_size + 1)) * block.n_rows / n_rows
+        sample = [thin(block, class_weights, max(round(size), 1))] if class_weights.any() else []
+        return cls(class_weights, MemorySource(block).glimpse, sample, size)
+
+    def merged(self, other: "_Overview") -> "_Overview":
+        return self._replace(
+            class_weights=self.class_weights + other.class_weights,
+            sample=self.sample + other.sample,
+            sample_size=self.sample_size + other.sample_size,
+        )
+
+
+class BatchSource(Source):
+    """Every pass is dear, so the first gathers all that a solver asks before it starts."""
+
+    def __init__(self, blocks: Batches, n_rows: int, n_classes: int) -> None:
+        self._blocks = blocks
+        self._overview = self.reduce(partial(_Overview.of, n_rows, n_classes), _Overview.merged, n_rows)
+        super().__init__(n_rows, self._overview.glimpse.design.shape[1])
+        self._class_weights, self.glimpse = self._overview.class_weights, self._overview.glimpse
+
+    def reduce(
+        self, function: Callable[[Block], Result], combine: Combine[Result], min_rows: int = 1
+    ) -> Result:
+        return self._blocks.reduce(partial(_in_pieces, function, combine, min_rows), _past_empty(combine))
+
+    def sample(self, size: int, n_classes: int) -> Block:
+        if size > self._overview.sample_size + 1:
+            return super().sample(size, n_classes)
+        return thin(join(self._overview.sample), self.class_weights(n_classes), size)
+
+
+class NewRows(Source):
+    """Tables to evaluate a model on, in one pass. Their number is not known beforehand.
+
+    `encode` gives a table's block and a note about it. After the pass, `notes` is the sum of those.
+    """
+
+    def __init__(self, tables: Batches, encode: Callable[[Table], tuple[Block, Any]]) -> None:
+        super().__init__(0, 0)
+        self._encoded = tables.map(encode)
+        self.notes: Any = None
+
+    def reduce(
+        self, function: Callable[[Block], Result], combine: Combine[Result], min_rows: int = 1
+    ) -> Result:
+        result, self.notes = self._encoded.reduce(
+            lambda pair: (_in_pieces(function, combine, min_rows, pair[0]), pair[1]),
+            lambda one, other: (_past_empty(combine)(one[0], other[0]), one[1] + other[1]),
+        )
+        if result is None:
+            raise DataError("No row has both an outcome and a prediction. Check the data for missing values.")
+        return result
+
+
+def _in_pieces(
+    function: Callable[[Block], Result], combine: Combine[Result], min_rows: int, block: Block
+) -> Any:
+    """The result for one batch, or None for an empty one, which the engine never sees."""
+    return MemorySource(block).reduce(function, combine, min_rows) if block.n_rows else None
+
+
+def _past_empty(combine: Combine[Result]) -> Combine[Any]:
+    return lambda one, other: other if one is None else one if other is None else combine(one, other)
