@@ -1,6 +1,6 @@
 """Rough costs in nanoseconds of one core, from which the solver is chosen.
 
-They are fixed numbers and not timings, so that a fit takes the same route every time. Only their ratios matter.
+They are fixed numbers, not timings, so that a fit takes the same route every time. Only ratios matter.
 """
 
 from logitkit.engine.designs import Dense

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
 
-from logitkit.engine.arrays import Floats
+from logitkit.engine.arrays import Floats, Indices
 
 
 def _unit_diagonal(matrix: Floats) -> tuple[Floats, Floats]:
@@ -14,21 +14,27 @@ def _unit_diagonal(matrix: Floats) -> tuple[Floats, Floats]:
     return scaled.T, scale  # in Fortran order, which LAPACK overwrites without a copy
 
 
+def pivoted_cholesky(matrix: Floats) -> tuple[Floats, Indices, int, Floats]:
+    """The scaled matrix's upper factor in pivot order, that order, the rank to rounding, and the scale."""
+    scaled, scale = _unit_diagonal(matrix)
+    factor, order, rank, _ = dpstrf(scaled, overwrite_a=True)
+    return factor, order - 1, rank, scale
+
+
 def solve_semidefinite(matrix: Floats, vector: Floats) -> Floats:
-    """Solve by pivoted Cholesky. A direction that is redundant to rounding gets zero."""
+    """Solve `matrix @ x = vector`. A direction that is redundant to rounding gets zero."""
     result = np.zeros(len(vector))
     if not len(vector):
         return result
-    scaled, scale = _unit_diagonal(matrix)
-    factor, order, rank, _ = dpstrf(scaled, overwrite_a=True)
+    factor, order, rank, scale = pivoted_cholesky(matrix)
     if rank:
-        kept = order[:rank] - 1
+        kept = order[:rank]
         result[kept] = dpotrs(factor[:rank, :rank], (vector * scale)[kept])[0]
     return result * scale
 
 
 class Cholesky:
-    """The factor of an estimated Hessian. A redundant direction gets a trace of curvature, and so is not lost."""
+    """The factor of an estimated Hessian. A direction that looks redundant gets a trace of curvature."""
 
     def __init__(self, matrix: Floats) -> None:
         for ridge in (1e-13, 1e-10, 1e-6, 1.0):

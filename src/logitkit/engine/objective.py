@@ -1,6 +1,7 @@
 """The function that every solver minimises: mean loss plus penalty."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,16 +60,18 @@ class Objective:
         small = isinstance(source, MemorySource) and source.n_rows * source.layout.row_size <= _SMALL_ENTRIES
         if center is None and intercept:
             center = source.glimpse.design.center()
-            if center is not None and not small and np.all(np.abs(center) <= _spread(source, center)):
+            # Large data whose columns already lie around zero is spared the subtraction.
+            if not (center is None or small or self.wide or np.any(np.abs(center) > _spread(source, center))):
                 center = None
         self.center = np.zeros(source.n_columns) if center is None else center
         # `_rows` less `_pending` are the centred rows.
-        self._rows, self._pending, self._center_first = source, None, False
         if small:
-            self._rows = source.transformed(lambda block: _centered(block, center, compact=True))
-        elif self.center.any():
-            harmless = np.maximum(_LOSSY_CENTER * _spread(source, self.center), 1.0)
-            self._pending, self._center_first = center, bool(np.any(np.abs(self.center) > harmless))
+            self._rows, self._pending = (
+                source.transformed(lambda block: _centered(block, center, compact=True)),
+                None,
+            )
+        else:
+            self._rows, self._pending = source, center if self.center.any() else None
 
     def variant(self, source: Source | None = None, penalty: Penalty | None = None) -> "Objective":
         """The objective of other rows or another penalty, in which `theta` means the same."""
@@ -150,7 +153,7 @@ class Objective:
     def first_order(self, theta: Floats) -> Local:
         """The value and the gradient, in one pass."""
         intercepts, slopes = self.split(theta)
-        center_later = self._pending is not None and not self._center_first
+        center_later = self._pending is not None and not self._must_center_first
         point_at = _point_function(self.loss, self.to_raw(theta)[0] if center_later else intercepts, slopes)
 
         def sums(block: Block) -> tuple[float, Floats, Floats]:
@@ -180,6 +183,11 @@ class Objective:
         return self._local(theta, *self.sum(sums, min_rows))
 
     @property
+    def wide(self) -> bool:
+        """Whether a p x p matrix would dwarf the data."""
+        return self.source.n_columns > max(2 * self.source.n_rows, 200)
+
+    @property
     def hessian_bytes(self) -> int:
         """The memory for a Hessian, its parts while they are summed, and its factor."""
         return 5 * 8 * self.size**2
@@ -196,6 +204,11 @@ class Objective:
         return self.loss.intercept_sign * by_intercept.reshape(self.loss.n_scores, -1).sum(
             axis=1, keepdims=True
         )
+
+    @cached_property
+    def _must_center_first(self) -> bool:
+        harmless = np.maximum(_LOSSY_CENTER * _spread(self.source, self.center), 1.0)
+        return bool(np.any(np.abs(self.center) > harmless))
 
     def _local(
         self, theta: Floats, value: float, by_intercept: Floats, by_slope: Floats, hessian: Any = None

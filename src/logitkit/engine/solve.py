@@ -10,6 +10,7 @@ from logitkit.engine.curvature import Inverse, factored
 from logitkit.engine.losses import OneVsRest
 from logitkit.engine.memory import fits_in_memory
 from logitkit.engine.objective import Objective
+from logitkit.engine.row_space import solve_in_row_space
 from logitkit.engine.solvers.newton import newton
 from logitkit.engine.solvers.one_vs_rest import class_by_class
 from logitkit.engine.solvers.quasi_newton import quasi_newton
@@ -17,8 +18,8 @@ from logitkit.engine.solvers.result import Solution, Status, Stop
 from logitkit.engine.sources import MemorySource
 from logitkit.engine.threads import threads_for
 
-# A Hessian that takes fewer nanoseconds than this is not worth avoiding.
-_SMALL = 6e5
+# A Newton step that takes fewer nanoseconds than this is not worth avoiding.
+_SMALL = 7e5
 # Each pass divides the gap by about the sample's rows per coefficient: these finish in 2, 3, 4 and 5 passes.
 _ROWS_PER_COEFFICIENT = (8000, 400, 90, 40)
 # A value this many times its column's usual spread is a code for "missing", or some such accident.
@@ -47,7 +48,7 @@ def solve(
 
             return proximal_newton(objective, objective.null_point() if start is None else start, stop)
         costs = Costs(objective)
-        if costs.hessian(objective.source.n_rows) <= _SMALL:
+        if costs.one_pass + costs.hessian(objective.source.n_rows) <= _SMALL and not objective.wide:
             return newton(objective, objective.null_point() if start is None else start, stop)
         if exact:
             objective.require_hessian()
@@ -61,7 +62,11 @@ def _solve_large(objective: Objective, start: Floats | None, stop: Stop, costs: 
     # Beyond memory a pass costs far more than its arithmetic, so take as few as can be.
     use_newton = not isinstance(objective.source, MemorySource) and hessian_passes < 12
     guess = None
-    if start is None:
+    if start is None and _suits_row_space(objective, costs):
+        start = solve_in_row_space(
+            objective, lambda small: solve(small, gap=stop.gap / 100, max_iterations=stop.max_iterations)
+        )
+    elif start is None:
         start, guess = _start_from_sample(objective, costs, want_guess=not use_newton)
     if use_newton:
         return newton(objective, start, stop)
@@ -70,11 +75,20 @@ def _solve_large(objective: Objective, start: Floats | None, stop: Stop, costs: 
     gap = stop.exact_gap(n_rows) if stop.exact and hessian_passes > 2 else stop.gap
     rough = quasi_newton(objective, start, replace(stop, gap=gap), guess)
     if not stop.exact and not (
-        _in_doubt(rough) and objective.size <= 2 * n_rows and fits_in_memory(objective.hessian_bytes)
+        _in_doubt(rough) and not objective.wide and fits_in_memory(objective.hessian_bytes)
     ):
         return rough
     final = newton(objective, rough.theta, stop)
     return replace(final, method="quasi-Newton, then Newton", iterations=rough.iterations + final.iterations)
+
+
+def _suits_row_space(objective: Objective, costs: Costs) -> bool:
+    source = objective.source
+    if not (objective.wide and costs.dense and source.layout.on_host and isinstance(source, MemorySource)):
+        return False
+    penalised = np.count_nonzero(np.broadcast_to(objective.penalty.l2, source.n_columns))
+    affordable = costs.product(source.n_rows, source.n_columns, source.n_rows / 2) < 100 * costs.one_pass
+    return affordable and 2 * penalised > source.n_columns
 
 
 def _in_doubt(rough: Solution) -> bool:

@@ -45,9 +45,9 @@ class Source(ABC):
         combine: Callable[[Result, Result], Result],
         min_rows: int = 1,
     ) -> Result:
-        """One pass: `function` of every block, combined in row order. `combine` may change its first argument.
+        """One pass: `function` of every block, combined in row order, perhaps in place.
 
-        `min_rows` asks for larger blocks than suit the cache, where a block's result is costly to make or add.
+        `min_rows` asks for larger blocks than suit the cache, where a result is costly to make or add.
         """
 
     def sum(self, function: Callable[[Block], Sums], min_rows: int = 1) -> Sums:
@@ -115,12 +115,9 @@ class MemorySource(Source):
         combine: Callable[[Result, Result], Result],
         min_rows: int = 1,
     ) -> Result:
-        n_rows = self.n_rows
-        count = n_rows // max(self._block_rows, min_rows)
-        if count < 2:
+        if self.n_rows < 2 * max(self._block_rows, min_rows):
             return function(self.block)
-        count += count % 2  # two threads finish together
-        spans = [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
+        spans = self.layout.row_spans(min_rows)
         with threads_for(self.layout):
             return fold(lambda span: function(self.block.rows(span)), spans, combine)
 

@@ -52,7 +52,7 @@ def _blas(with_scipy: bool) -> Any:
     """The loaded BLAS libraries. The scan is slow, and only SciPy's arrival changes its answer."""
     from threadpoolctl import ThreadpoolController
 
-    # Freeing one large block teaches glibc to keep blocks' temporaries, instead of faulting them in anew each time.
+    # Freeing one large array teaches glibc to reuse blocks' temporaries and not fault them in each time.
     np.empty(31 * 2**20, np.uint8)
     return ThreadpoolController().select(user_api="blas")
 
@@ -86,7 +86,7 @@ def _serially() -> Iterator[None]:
 
 
 def threads_for(design: Design) -> AbstractContextManager[Any]:
-    """The setting for work on such rows. A device has its own threads, and its state belongs to the calling one."""
+    """The setting for work on such rows. A device has its own threads, and belongs to the calling one."""
     return own_threads() if design.on_host else _serially()
 
 

@@ -5,13 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import eigh
 
-from logitkit.engine.arrays import Floats, Indices, beside, to_host
+from logitkit.engine.arrays import Floats, Indices, beside
 from logitkit.engine.curvature.survey import Survey, mend_diagonal
 from logitkit.engine.designs import Codes, Design, Stacked
 from logitkit.engine.designs.coded import cross
 from logitkit.engine.hessians import block_hessian
 from logitkit.engine.linear import Cholesky, reciprocal
-from logitkit.engine.objective import Objective
 from logitkit.engine.sources import Block, add
 from logitkit.engine.threads import fold, parallel_map
 
@@ -79,7 +78,7 @@ def largest_category(design: Design) -> Indices:
 
 
 def arrow(survey: Survey) -> Inverse:
-    """Each class's exact block, for data with one huge category: its levels never meet, so they are eliminated first."""
+    """Each class's exact block, given one huge category. Its levels never meet, so they go first."""
     objective, pool = survey.objective, survey.pool
     assert pool is not None
     levels = largest_category(pool.design)
@@ -113,56 +112,6 @@ def arrow(survey: Survey) -> Inverse:
     return _by_class(survey, factor)
 
 
-def row_space(survey: Survey, kernel: Floats) -> Inverse:
-    """Each class's exact block for wide data, by Woodbury's identity on the n x n `kernel` X diag(1/l2) X'."""
-    objective, pool = survey.objective, survey.pool
-    assert pool is not None
-    roots = np.sqrt(survey.curvatures)
-    shares = survey.curvatures / survey.totals * objective.intercept
-
-    def factor(k: int) -> Cholesky:
-        with_mean = kernel @ shares[k]
-        matrix = (
-            (kernel - with_mean - with_mean[:, None] + with_mean @ shares[k]) * roots[k] * roots[k][:, None]
-        )
-        return Cholesky(matrix + np.eye(len(matrix)))
-
-    factors = parallel_map(factor, range(len(roots)))
-    design, means = pool.design, survey.means + objective.center
-    spans = [
-        slice(start, min(start + design.block_rows, pool.n_rows))
-        for start in range(0, pool.n_rows, design.block_rows)
-    ]
-
-    def solve(slopes: Floats) -> Floats:
-        free = slopes / objective.penalty.l2
-        scores = np.hstack(parallel_map(lambda span: to_host(design.rows(span).multiply(free)), spans))
-        scores -= np.sum(free * means, axis=1, keepdims=True)
-        pull = roots * np.array(
-            [factor.solve(row) for factor, row in zip(factors, scores * roots, strict=True)]
-        )
-        back = fold(
-            lambda span: design.rows(span).multiply_transposed(beside(pull[:, span], pool.target)),
-            spans,
-            np.add,
-        )
-        return free - (back - pull.sum(axis=1, keepdims=True) * means) / objective.penalty.l2
-
-    return _around_means(survey, solve)
-
-
-def row_kernel(objective: Objective, pool: Block) -> Floats:
-    design, root = pool.design, np.broadcast_to(objective.penalty.l2, pool.design.shape[1]) ** -0.5
-
-    def product(index: Indices) -> Floats:
-        part = design.columns(index).minus(objective.center[index]).to_dense() * beside(
-            root[index], pool.target
-        )
-        return to_host(part @ part.T)
-
-    return fold(product, np.array_split(np.arange(len(root)), len(root) // 1024 + 1), np.ndarray.__iadd__)
-
-
 def _by_class(survey: Survey, factor: Callable[[int], Inverse]) -> Inverse:
     classes = range(len(survey.totals))
     solvers = parallel_map(factor, classes)
@@ -172,7 +121,7 @@ def _by_class(survey: Survey, factor: Callable[[int], Inverse]) -> Inverse:
 
 
 def _around_means(survey: Survey, solve_slopes: Inverse) -> Inverse:
-    """Complete an inverse for the slopes with the intercepts, which are unrelated to them around the means."""
+    """Add the intercepts to an inverse for the slopes. Around the means, the two are unrelated."""
     objective, means, totals = survey.objective, survey.means, survey.totals[:, 0]
     thresholds = None if survey.threshold_hessian is None else Cholesky(survey.threshold_hessian)
 

@@ -51,6 +51,9 @@ class Ladder:
             while rungs and rungs[-1].cost > rung.cost / 1.5:
                 rungs.pop()
             rungs.append(rung)
+        # Only a ridge can prove that a diagonal has not missed two nearly equal columns.
+        if len(rungs) > 1 and rungs[0].reach is Reach.COLUMNS_APART and not np.all(objective.penalty.l2):
+            del rungs[0]
         # Start as high as is affordable, but no higher than it takes to see everything.
         while len(rungs) > 1 and rungs[1].cost <= _AFFORDABLE and rungs[0].reach < Reach.EVERYTHING:
             del rungs[0]
@@ -62,9 +65,13 @@ class Ladder:
     def current(self) -> Rung:
         return self._rungs[0]
 
+    @property
+    def at_top(self) -> bool:
+        return len(self._rungs) == 1
+
     def climb(self) -> bool:
         """Go up one rung, unless this is the top."""
-        if len(self._rungs) == 1:
+        if self.at_top:
             return False
         del self._rungs[0]
         self.guessing, self._steps_here = False, 0
@@ -73,7 +80,7 @@ class Ladder:
     def worth_a_new_estimate(self, age: int, remaining: float, stale: bool) -> bool:
         """Asked before each step. If the answer is yes, `current` is the one to make."""
         self._steps_here += 1
-        if len(self._rungs) > 1 and age > 2:
+        if not self.at_top and age > 2:
             # As when renting skis: buy once the rent has come near the price, and only if the season is long.
             price = self._rungs[1].cost
             if (self.guessing and stale) or (2 * self._steps_here > price and remaining > 1.5 * price + 3):
@@ -100,11 +107,7 @@ def _rungs(objective: Objective, costs: Costs) -> list[Rung]:
 
     per_class = Reach.EVERYTHING if n_scores == objective.loss.n_intercepts == 1 else Reach.CLASSES_APART
     levels = len(forms.largest_category(source.layout))
-    if width > 2 * n_rows and size > 500:
-        if in_memory and costs.dense and np.all(objective.penalty.l2):
-            kernel = cache(lambda: forms.row_kernel(objective, pool()))
-            cost = costs.product(n_rows, width, n_rows / 2) + n_scores * costs.factor(n_rows)
-            offer(cost, per_class, n_scores * n_rows**2, lambda survey, _: forms.row_space(survey, kernel()))
+    if objective.wide:
         return rungs  # wide data never gets a p x p matrix
 
     drawn = min(max(5 * width, 2000), n_rows)

@@ -17,7 +17,7 @@ _OFF = 1.5
 class Survey:
     """Per class, the exact curvature-weighted total, and the mean and mean square of each column.
 
-    With `keep_rows` it also holds a pool of rows and their curvatures: all rows if they are in memory.
+    Given a `pool` of rows, which is all of them if they are in memory, it also holds each one's curvature.
     """
 
     def __init__(self, objective: Objective, theta: Floats, pool: Block | None) -> None:
@@ -50,7 +50,7 @@ class Survey:
         self.curvatures = np.hstack(rows) / weight if rows else np.empty((0, 0))
 
     def drawn(self, curvature: Floats, size: int) -> tuple[Any, Floats]:
-        """The positions in the pool of about `size` rows, and their weights in an estimate of the whole sum."""
+        """The positions in the pool of about `size` rows, weighted to stand for all of it."""
         assert self.pool is not None
         if size >= len(curvature):
             return np.arange(len(curvature)), np.ones(len(curvature))

@@ -26,6 +26,13 @@ class Design(ABC):
     def block_rows(self) -> int:
         """How many rows make one piece of work."""
 
+    def row_spans(self, min_rows: int = 1) -> list[slice]:
+        """The rows in equal pieces of about `block_rows`; an even number, so two threads end together."""
+        n_rows = self.shape[0]
+        count = n_rows // max(self.block_rows, min_rows)
+        count = 1 if count < 2 else count + count % 2
+        return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
+
     @abstractmethod
     def rows(self, index: slice | Indices) -> "Design": ...
 

@@ -1,7 +1,7 @@
 """Dense rows, in host memory or on a device."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -54,10 +54,11 @@ class Dense(Design):
         return Dense(take_rows(self.values.T, index).T)
 
     def multiply(self, slopes: Floats) -> Array:
-        return _product(beside(slopes, self.values), self.to_dense().T)
+        parts = [_product(beside(slopes, values), values.T) for _, values in self._pieces()]
+        return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=1)
 
     def multiply_transposed(self, values: Array) -> Floats:
-        return to_host(_product(values, self.to_dense()))
+        return reduce(np.add, (to_host(_product(values[:, span], piece)) for span, piece in self._pieces()))
 
     def squares(self, weights: Array) -> Floats:
         return to_host(_product(weights, namespace(weights).square(self.to_dense())))
@@ -76,6 +77,15 @@ class Dense(Design):
     @classmethod
     def concatenate(cls, designs: Sequence[Self]) -> "Dense":
         return Dense(namespace(designs[0].values).concat([design.values for design in designs], axis=0))
+
+    def _pieces(self) -> Iterable[tuple[slice, Array]]:
+        """The rows as float64: all at once, unless that would take a large copy."""
+        if self.shape[0] * self.shape[1] < _WORTH_NOT_COPYING or self._is_float64():
+            return [(slice(None), self.to_dense())]
+        return ((span, self.rows(span).to_dense()) for span in self.row_spans())
+
+    def _is_float64(self) -> bool:
+        return bool(self.values.dtype == namespace(self.values).float64)
 
     def center(self) -> Floats:
         # A median ignores outliers, and turns a constant column into exact zeros.
@@ -98,6 +108,9 @@ class Columns(Dense):
     @property
     def block_rows(self) -> int:
         return max(super().block_rows, min(8192, 2**21 // self.shape[1]))  # each column's copy is a call
+
+    def _is_float64(self) -> bool:
+        return False
 
     @cached_property
     def values(self) -> Array:

@@ -57,7 +57,7 @@ class BinaryPoint(Point):
 
 @dataclass(frozen=True)
 class Binary(Loss):
-    """logit P(event) = intercept + score. The target is 0 or 1, or the share of a row's trials that were events."""
+    """logit P(event) = intercept + score. The target is 0, 1 or the share of events in a row's trials."""
 
     n_classes = 2
     n_scores = 1
@@ -69,7 +69,9 @@ class Binary(Loss):
         return BinaryPoint(scores + float(intercepts[0]), as_float64(target), weights)
 
     def probabilities(self, scores: Array, intercepts: Floats) -> Array:
-        return sigmoid(self._logits(scores, intercepts))
+        odds = namespace(scores).exp(namespace(scores).minimum(self._logits(scores, intercepts), 0.0))
+        odds /= odds[0, :] + odds[1, :]
+        return odds
 
     def log_probabilities(self, scores: Array, intercepts: Floats) -> Array:
         return log_sigmoid(self._logits(scores, intercepts))

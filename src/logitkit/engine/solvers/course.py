@@ -36,8 +36,8 @@ class Course:
         to_go = log(max(now / (self._wanted * self.values[-1] / 4), 1.0))
         return to_go * span / log(before / now) if 0 < now < before else inf
 
-    def arrived(self, here: Local, reach: Reach) -> bool:
-        """Whether the true gap is small enough. The less an estimate sees, the less its figure is believed."""
+    def arrived(self, here: Local, reach: Reach, nothing_better: bool) -> bool:
+        """Whether the true gap is small enough. The less an estimate sees, the less it is believed."""
         allowed, gap = self._wanted * here.value, abs(self.gaps[-1])
         if self.can_be_trusted(reach):
             return gap * max(1.0, 30 * self.rate) <= allowed
@@ -50,7 +50,9 @@ class Course:
         ):
             return True
         lately = self.values[-min(len(self.values), 4 + len(self.values) // 10)] - here.value
-        return lately <= allowed and (reach > Reach.COLUMNS_APART or gap <= 1e-5 * allowed)
+        return lately <= allowed and (
+            reach > Reach.COLUMNS_APART or (nothing_better and gap <= 1e-5 * allowed)
+        )
 
     def can_be_trusted(self, reach: Reach) -> bool:
         """Whether the estimate acts like the true Hessian, so that its step needs no checking."""

@@ -1,12 +1,21 @@
-"""How far to go along a direction."""
+"""Where to begin, and how far to go along a direction."""
 
 from collections.abc import Callable
+from math import log
 
 from logitkit.engine.arrays import Floats
-from logitkit.engine.objective import Local
+from logitkit.engine.objective import Local, Objective, require_finite
 
 _SUFFICIENT = 1e-4
 _ROUNDING = 1e-12
+
+
+def first_point(objective: Objective, evaluate: Callable[[Floats], Local], start: Floats) -> Local:
+    """Evaluate `start`, or the null model if that is far better, as after a sample that missed an outlier."""
+    here = require_finite(evaluate(start))
+    if here.value > 2 * log(objective.loss.n_classes) and objective.split(start)[1].any():
+        return min(here, evaluate(objective.null_point()), key=lambda local: local.value)
+    return here
 
 
 def backtrack(

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.linear import solve_semidefinite
-from logitkit.engine.objective import Local, Objective, require_finite
-from logitkit.engine.solvers.line_search import backtrack
+from logitkit.engine.objective import Local, Objective
+from logitkit.engine.solvers.line_search import backtrack, first_point
 from logitkit.engine.solvers.result import PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
 from logitkit.progress import advance
 
@@ -18,14 +18,18 @@ _ROUNDING = 1e-19
 def newton(
     objective: Objective, start: Floats, stop: Stop, free: NDArray[np.bool_] | None = None
 ) -> Solution:
-    """Minimise over the entries of `theta` that are `free` (all, by default), the others staying as they start.
+    """Minimise over the entries of `theta` that are `free` (by default all); the others stay put.
 
     The predicted gap alone can mislead: while one outlier or a separated group is being pushed into the
     tail, it holds the curvature and hides the rest. The gap then shrinks by a factor of e a step, where
     near a true optimum it is squared. So only a small gap that has just collapsed is believed.
     """
     tolerance = stop.exact_gap(objective.source.n_rows) if stop.exact else stop.gap * 1e-3
-    here = require_finite(objective.second_order(start))
+    here = (
+        first_point(objective, objective.second_order, start)
+        if free is None
+        else objective.second_order(start)
+    )
     previous_gap, creeping = np.inf, 0
     status = Status.OUT_OF_ITERATIONS
     iterations, step = 0, np.zeros_like(start)

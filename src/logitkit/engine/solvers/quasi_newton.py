@@ -8,9 +8,9 @@ from scipy.linalg.blas import daxpy
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.curvature import Inverse, Ladder, Reach
-from logitkit.engine.objective import Local, Objective, require_finite
+from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.course import Course
-from logitkit.engine.solvers.line_search import backtrack
+from logitkit.engine.solvers.line_search import backtrack, first_point
 from logitkit.engine.solvers.result import PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
 from logitkit.progress import advance
 
@@ -66,8 +66,9 @@ class _Memory:
 
 def quasi_newton(objective: Objective, start: Floats, stop: Stop, guess: Inverse | None = None) -> Solution:
     """Minimise from `start`. `guess` is an inverse of the whole Hessian there, if a sample has given one."""
-    ladder, course, memory = Ladder(objective, guess), Course(objective, stop.gap), _Memory(objective)
-    here = require_finite(objective.first_order(start))
+    here = first_point(objective, objective.first_order, start)
+    ladder = Ladder(objective, guess if here.theta is start else None)
+    course, memory = Course(objective, stop.gap), _Memory(objective)
     course.values.append(here.value)
     status, step, keep = Status.OUT_OF_ITERATIONS, np.zeros_like(start), 0
     while len(course.values) <= stop.max_iterations:
@@ -79,7 +80,7 @@ def quasi_newton(objective: Objective, start: Floats, stop: Stop, guess: Inverse
         if here.value < PERFECT_FIT:
             status = ran_out_of_loss(objective)
             break
-        if course.arrived(here, rung.reach):
+        if course.arrived(here, rung.reach, ladder.at_top):
             if course.can_be_trusted(rung.reach):
                 here = Local(here.theta + step, here.value - gap, here.gradient)
             status = Status.CONVERGED
