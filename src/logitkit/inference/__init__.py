@@ -1,0 +1,1 @@
+"""Standard errors, intervals, tests, marginal effects and diagnostics."""

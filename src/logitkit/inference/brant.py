@@ -1,0 +1,90 @@
+"""Brant's test of proportional odds: do the slopes agree between binary fits at each threshold?"""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from logitkit.engine.arrays import Floats
+from logitkit.engine.blocks import Block
+from logitkit.engine.losses import Binary, Multinomial, sigmoid
+from logitkit.engine.objective import Objective
+from logitkit.engine.solve import solve
+from logitkit.engine.solvers.result import Solution
+from logitkit.errors import DataError
+from logitkit.fitting.collinearity import bordered_gram
+from logitkit.fitting.separation import find_separation
+from logitkit.fitting.training import Training
+from logitkit.inference.covariance import inverse_information, meat
+from logitkit.inference.hypotheses import chi_square_table, wald_statistic
+from logitkit.inference.tables import Result, method_note, require_covariance
+from logitkit.model.predictor import Predictor
+
+
+def proportional_odds_test(predictor: Predictor, training: Training) -> Result:
+    """The row `omnibus` tests all columns together; each other row tests one."""
+    m, width = len(predictor.intercepts), predictor.encoding.n_columns
+    if predictor.kind != "ordinal" or m < 2 or not width:
+        raise DataError(
+            "Proportional odds are assumed only by an ordinal model with predictors and three or more levels."
+        )
+    require_covariance(predictor, "tests")
+    fits = [_fit_above(predictor, training, code) for code in range(m)]
+    thetas = np.array([fit.theta for fit in fits])
+    bread = block_diag(*map(inverse_information, fits))
+    covariance = (bread @ _meat(training, thetas) @ bread).reshape(m, width + 1, m, width + 1)
+
+    # Each later fit less the first, without the intercepts.
+    differences = (thetas[1:] - thetas[0])[:, 1:]
+    covariance = covariance[1:] - covariance[:1]
+    covariance = (covariance[:, :, 1:] - covariance[:, :, :1])[:, 1:, :, 1:]
+    statistics = [
+        wald_statistic(training, differences.ravel(), covariance.reshape(differences.size, -1)),
+        *(wald_statistic(training, differences[:, j], covariance[:, j, :, j]) for j in range(width)),
+    ]
+    df = [differences.size] + [m - 1] * width
+    return chi_square_table(
+        ["omnibus", *predictor.encoding.names], statistics, df, method_note(predictor.method)
+    )
+
+
+def _fit_above(predictor: Predictor, training: Training, code: int) -> Solution:
+    source = training.source.transformed(partial(_above, code))
+    fit = solve(Objective(source, Binary(), center=training.objective.center), exact=True)
+    cut = predictor.classes[code]
+    sides = [f"{cut} or lower", f"higher than {cut}"]
+    if separation := find_separation(fit, predictor.encoding, predictor.roles.target, sides):
+        raise DataError(
+            f"Brant's test needs a binary fit at each threshold, and there is none above {cut}. {separation.message} "
+            "Merge that level of the target with its neighbour to run the test."
+        )
+    return fit
+
+
+def _above(code: int, block: Block) -> Block:
+    return block._replace(target=(block.target > code).astype(np.float64))
+
+
+def _meat(training: Training, thetas: Floats) -> Floats:
+    """The joint variance of the binary fits' gradients, in the order of `thetas`."""
+    objective, (m, size) = training.objective, thetas.shape
+
+    def chances(block: Block) -> Floats:
+        return sigmoid(block.scores(thetas[:, 1:]) + thetas[:, :1])
+
+    def residuals(block: Block) -> Floats:
+        return (chances(block) - (block.target > np.arange(m)[:, None])) * block.row_weights()
+
+    def expected(block: Block) -> tuple[Floats]:
+        above, total = chances(block), np.empty((m, size, m, size))
+        for low, high in zip(*np.triu_indices(m), strict=True):
+            weights = block.row_weights() * above[high] * (1 - above[low])
+            total[low, :, high] = total[high, :, low] = bordered_gram(block.design, weights)
+        return (total.reshape(m * size, -1),)
+
+    if training.method.covariance == "model":
+        return objective.sum(expected, size)[0]
+    # Several binary fits side by side have the flat vector of a multinomial one.
+    order = np.column_stack([np.arange(m), m + np.arange(m * (size - 1)).reshape(m, -1)]).ravel()
+    observed = meat(objective, Multinomial(m + 1, reference=True), residuals, len(training.prepared.clusters))
+    return observed[np.ix_(order, order)]

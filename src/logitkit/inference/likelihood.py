@@ -1,0 +1,64 @@
+"""Inference by refitting: profile intervals and likelihood ratios, plain or with Firth's penalty."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.objective import Objective
+from logitkit.engine.solve import solve
+from logitkit.errors import DataError
+from logitkit.fitting.firth import FirthObjective, solve_firth
+from logitkit.fitting.training import Training
+from logitkit.fitting.unpenalized import unit_weight, with_columns
+from logitkit.inference.covariance import inverse_information
+from logitkit.inference.profile import Surface, profile
+
+
+def firth_objective(training: Training) -> FirthObjective:
+    return FirthObjective(training.objective, unit_weight(training.objective, training.options))
+
+
+def profile_table(training: Training, level: float, tests: bool = False) -> Floats:
+    """Rows of lower limits, upper limits and, with `tests`, p-values, for the raw flat vector."""
+    if training.method.covariance != "model":
+        raise DataError(
+            "Profile intervals take the likelihood at face value, which sandwich errors (for sampling weights, "
+            "class weights, clusters or covariance=) say not to do. Pass interval='wald'."
+        )
+    objective, solution = training.objective, training.solution
+    surface = (
+        firth_objective(training).surface if training.method.estimator == "firth" else _surface(objective)
+    )
+    return profile(objective, surface, solution.theta, inverse_information(solution), level, tests)
+
+
+def ratio_statistics(training: Training) -> Callable[[Indices], float]:
+    """A function of some design columns: twice the log-likelihood that is lost without them."""
+    objective, theta = training.objective, training.solution.theta
+    firth = firth_objective(training) if training.method.estimator == "firth" else None
+    best = (firth.second_order(theta) if firth else training.solution).value
+
+    def statistic(columns: Indices) -> float:
+        kept = np.delete(np.arange(objective.source.n_columns), columns)
+        if firth:
+            free = np.ones(objective.size, dtype=bool)
+            objective.split(free)[1][:, columns] = False
+            solution = solve_firth(firth, objective.null_point(), free)
+        else:
+            # The statistic is a difference of sums, so the mean loss must be right to more digits as they grow.
+            gap = 1e-8 / objective.total_weight
+            solution = solve(Objective(with_columns(objective.source, kept), objective.loss), gap=gap)
+        return (
+            max(2 * objective.total_weight * (solution.value - best), 0.0) if solution.converged else np.nan
+        )
+
+    return statistic
+
+
+def _surface(objective: Objective) -> Surface:
+    def surface(thetas: Floats) -> tuple[Floats, Floats]:
+        _, values, gradients, _ = zip(*map(objective.first_order, thetas), strict=True)
+        return objective.total_weight * np.array(values), objective.total_weight * np.array(gradients)
+
+    return surface

@@ -1,0 +1,50 @@
+"""Intervals on predicted probabilities. They need only the model, not its training rows."""
+
+import numpy as np
+from scipy.special import softmax
+
+from logitkit.engine.arrays import Floats
+from logitkit.engine.designs import Design
+from logitkit.engine.losses import sigmoid
+from logitkit.inference.rows import class_gradients, logit_covariances, spans
+from logitkit.inference.tables import Result, method_note, normal_quantile, require_covariance
+from logitkit.model.predictor import Predictor
+
+
+def probability_intervals(
+    predictor: Predictor, design: Design, offset: Floats | None = None, level: float = 0.95
+) -> Result:
+    """The columns `p_<class>`, `lower_<class>` and `upper_<class>`, for encoded rows."""
+    limits = probability_limits(predictor, design, offset, level)
+    columns = {
+        f"{name}_{label}": values[code]
+        for code, label in enumerate(predictor.classes)
+        for name, values in zip(("p", "lower", "upper"), limits, strict=True)
+    }
+    return Result(columns, method_note(predictor.method))
+
+
+def probability_limits(
+    predictor: Predictor, design: Design, offset: Floats | None = None, level: float = 0.95
+) -> Floats:
+    """(3, n_classes, n): probabilities, lower limits and upper limits.
+
+    The delta method is applied to each class's log odds, which keeps the limits between 0 and 1.
+    """
+    covariance, loss = require_covariance(predictor, "intervals"), predictor.loss
+    reach = normal_quantile(level) * np.array([[0.0], [-1.0], [1.0]])
+    limits = np.empty((3, loss.n_classes, design.shape[0]))
+    for span in spans(design.shape[0], loss.n_classes * loss.n_intercepts):
+        rows = design.rows(span)
+        scores = rows.multiply(predictor.slopes) + (0.0 if offset is None else offset[span])
+        logs = loss.log_probabilities(scores, predictor.intercepts)
+        gradients = class_gradients(loss, scores, predictor.intercepts)
+        spread = logit_covariances(loss, rows, covariance)
+        for code in range(loss.n_classes):
+            others = np.arange(loss.n_classes) != code
+            shares = softmax(logs[others], axis=0)
+            log_odds = logs[code] - logs[others].max(axis=0) + np.log(shares.max(axis=0))
+            gradient = gradients[code] - np.einsum("cn,ckn->kn", shares, gradients[others])
+            variance = np.einsum("kn,kln,ln->n", gradient, spread, gradient)
+            limits[:, code, span] = sigmoid(log_odds + reach * np.sqrt(np.maximum(variance, 0.0)))
+    return limits

@@ -1,0 +1,99 @@
+"""What each row contributes, in terms of its m logits: one for each intercept or threshold."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from logitkit.engine.sources import MemorySource
+from logitkit.errors import DataError
+
+if TYPE_CHECKING:
+    from logitkit.engine.arrays import Floats
+    from logitkit.engine.blocks import Block
+    from logitkit.engine.designs import Design
+    from logitkit.engine.losses import Loss
+    from logitkit.fitting.training import Training
+
+_DENSE_ENTRIES = 2**20
+
+
+def rows_in_memory(training: Training, wanted: str) -> Block:
+    if not isinstance(training.source, MemorySource):
+        raise DataError(
+            f"{wanted} needs all rows in memory, and this fit read them in parts. "
+            "Raise memory_limit, or fit a sample of the data."
+        )
+    return training.source.block
+
+
+def spans(n_rows: int, width: int) -> list[slice]:
+    """Runs of rows small enough to be held densely, `width` numbers to a row."""
+    step = max(_DENSE_ENTRIES // max(width, 32), 64)
+    return [slice(start, min(start + step, n_rows)) for start in range(0, max(n_rows, 1), step)]
+
+
+def by_score(loss: Loss, by_logit: Floats) -> Floats:
+    """From derivatives by the logits, (..., m, n), those by the scores, (..., K, n)."""
+    if loss.n_scores == loss.n_intercepts and loss.intercept_sign > 0:
+        return by_logit
+    return loss.intercept_sign * by_logit.sum(axis=-2, keepdims=True)
+
+
+def class_gradients(loss: Loss, scores: Floats, intercepts: Floats) -> Floats:
+    """(n_classes, m, n): the derivative of each class's log-probability by each logit."""
+    targets = (np.full(scores.shape[1], code) for code in range(loss.n_classes))
+    return -np.array([loss.evaluate(scores, intercepts, target).intercept_residuals() for target in targets])
+
+
+def logit_covariances(loss: Loss, design: Design, covariance: Floats) -> Floats:
+    """(m, m, n): the covariance of each row's logits, given that of the flat vector."""
+    m, k, (n_rows, width) = loss.n_intercepts, loss.n_scores, design.shape
+    cross = loss.intercept_sign * design.multiply(covariance[:m, m:].reshape(m * k, width)).reshape(
+        m, k, n_rows
+    )
+    slopes, scores = covariance[m:, m:].reshape(k * width * k, width), np.empty((k, k, n_rows))
+    for span in spans(n_rows, len(slopes)):
+        rows = design.rows(span)
+        products = rows.multiply(slopes).reshape(k, width, k, rows.shape[0])
+        scores[:, :, span] = np.einsum("kjln,nj->kln", products, rows.to_dense())
+    return covariance[:m, :m, None] + cross + cross.swapaxes(0, 1) + scores
+
+
+class Deletion(NamedTuple):
+    """The effect of leaving out one copy of each row, by one Newton step."""
+
+    leverage: Floats
+    residuals: (
+        Floats  # (m, n): the loss's gradient as the fit without the copy would have it; NaN at leverage 1
+    )
+    distance: Floats  # the squared change of the coefficients, in standard errors
+
+
+def deletion(loss: Loss, block: Block, intercepts: Floats, slopes: Floats, inverse: Floats) -> Deletion:
+    """`inverse` is that of the information. With two classes, this divides each residual by one less leverage."""
+    scores, weights = block.scores(slopes), block.row_weights() / copies(block)
+    gradients = class_gradients(loss, scores, intercepts)
+    information = np.einsum(
+        "cn,ckn,cln->kln", loss.probabilities(scores, intercepts) * weights, gradients, gradients
+    )
+    spread = logit_covariances(loss, block.design, inverse)
+    hat = np.einsum("kjn,jln->nkl", information, spread)
+    residuals = loss.evaluate(scores, intercepts, block.target, weights).intercept_residuals()
+
+    rest = np.eye(loss.n_intercepts) - hat
+    if loss.n_intercepts == 1:
+        residuals = residuals / np.where(rest[:, 0, 0] > 1e-8, rest[:, 0, 0], np.nan)
+    else:
+        alone = np.linalg.det(rest) < 1e-8
+        rest[alone] = np.eye(loss.n_intercepts)
+        residuals = np.where(alone, np.nan, np.linalg.solve(rest, residuals.T[:, :, None])[:, :, 0].T)
+    return Deletion(
+        np.einsum("nkk->n", hat), residuals, np.einsum("kn,kln,ln->n", residuals, spread, residuals)
+    )
+
+
+def copies(block: Block) -> Floats:
+    """How many identical rows each row stands for."""
+    return np.ones(block.n_rows) if block.copies is None else block.copies

@@ -1,0 +1,70 @@
+"""How much a model's scores on its own training rows flatter it, by Efron's optimism bootstrap."""
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats
+from logitkit.engine.blocks import Block
+from logitkit.engine.solvers.result import Solution
+from logitkit.engine.sources import MemorySource
+from logitkit.errors import DataError
+from logitkit.evaluation.calibration import calibration_line
+from logitkit.evaluation.tally import Tally
+from logitkit.fitting.options import check_number
+from logitkit.fitting.training import Training
+from logitkit.inference.rows import copies, rows_in_memory
+from logitkit.inference.tables import Result, method_note
+from logitkit.model.predictor import Predictor
+from logitkit.progress import advance
+
+_METRICS = ["auc", "brier", "calibration_slope"]
+
+
+def validate(predictor: Predictor, training: Training, resamples: int = 200, seed: int = 0) -> Result:
+    """Refit on resamples, and take from each metric how much better they score on their own rows than on all."""
+    block = rows_in_memory(training, "The bootstrap")
+    resamples = int(check_number("resamples", resamples, 1, closed=True))
+    generator = np.random.default_rng(int(check_number("seed", seed, 0, closed=True)))
+    gains = np.full((resamples, len(_METRICS)), np.nan)
+    for done in range(resamples):
+        advance("Resampling", done, resamples)
+        resample = block.reweighted(_draw(block, generator))
+        if resample.class_weights(len(predictor.classes)).all():
+            solution = training.refit(MemorySource(resample))
+            gains[done] = np.subtract(*_scores(solution, block, [resample.weights, block.weights]))
+    usable = np.isfinite(gains).sum(axis=0)
+    if not usable.any():
+        raise DataError("Every resample lacked a class, so none could be fitted. Merge the rarest classes.")
+    apparent = _scores(training.solution, block, [block.weights])[0]
+    optimism = np.nansum(gains, axis=0) / np.where(usable, usable, np.nan)
+    columns = {
+        "apparent": apparent,
+        "optimism": optimism,
+        "corrected": apparent - optimism,
+        "resamples": usable,
+    }
+    fixed = "the penalty is not chosen again in each resample" * predictor.method.cross_validated
+    return Result({"metric": np.array(_METRICS, object)} | columns, method_note(predictor.method), fixed)
+
+
+def _draw(block: Block, generator: np.random.Generator) -> Floats:
+    """The factor on each row's weight in one resample of the clusters, or else of the copies of rows."""
+    if block.cluster is None and block.copies is not None:
+        counts = copies(block)
+        return generator.multinomial(max(round(counts.sum()), 1), counts / counts.sum()) / counts
+    count = block.n_rows if block.cluster is None else block.cluster.max() + 1
+    drawn = np.bincount(generator.integers(count, size=count), minlength=count).astype(np.float64)
+    return drawn if block.cluster is None else drawn[block.cluster]
+
+
+def _scores(solution: Solution, block: Block, weightings: list[Floats | None]) -> list[list[float]]:
+    """The metrics under each weighting of the rows. Past two classes, AUC and slope are means over classes."""
+    probabilities = solution.objective.loss.probabilities(block.scores(solution.slopes), solution.intercepts)
+    tallies = [Tally.of(block.target, probabilities, np.zeros(block.n_rows, np.intp), w) for w in weightings]
+    return [
+        [
+            float(np.mean([ranking.auc for ranking in tally.rankings])),
+            tally.squared_error / tally.confusion.sum(),
+            float(np.mean([calibration_line(ranking)[1] for ranking in tally.rankings])),
+        ]
+        for tally in tallies
+    ]
