@@ -14,6 +14,7 @@ REQUIREMENTS = {
     # logitkit is installed beside its peers, so that all use one NumPy and one BLAS.
     "peers": ["--editable", f"{ROOT}[dask,onnx]", "polars", *PEERS],
     "adelie": ["adelie", "numpy<2"],
+    "dask": ["--editable", f"{ROOT}[dask]", "dask-ml"],
 }
 
 
