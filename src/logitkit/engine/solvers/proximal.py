@@ -5,20 +5,18 @@ columns, and one matrix product then checks every column at all those solutions.
 they are solved again on a pool that has the columns it missed.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from logitkit.engine.arrays import Floats, Indices, namespace
-from logitkit.engine.blocks import Block
-from logitkit.engine.designs import Dense, Design
-from logitkit.engine.objective import Local, Objective, require_finite
+from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.objective import Objective
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solvers.proximal_hessian import HessianModel
-from logitkit.engine.solvers.proximal_steps import Found, Model, Terms, minimize, pull
+from logitkit.engine.solvers.proximal_pools import Pool, rows_in_memory
+from logitkit.engine.solvers.proximal_steps import Found, Model, Terms, minimize
 from logitkit.engine.solvers.result import Solution, Status, Stop
-from logitkit.engine.sources import MemorySource
 
 # A Hessian of this many coefficients is always cheap to use, and one of this many never is.
 _FEW, _MANY = 100, 2500
@@ -26,7 +24,6 @@ _FEW, _MANY = 100, 2500
 _BATCH_REACH = 0.45
 _POOL_FACTOR = 1.3
 _POOL_SHARE = 25
-_CHECK_ENTRIES = 2**21
 DEBUG = False
 
 
@@ -40,11 +37,23 @@ def solve_sequence(
     objective: Objective, unit: Penalty, strengths: Sequence[float], start: Floats, stop: Stop
 ) -> Iterator[Found]:
     """Minimise an `objective` that has no penalty of its own, plus each of the falling `strengths` times `unit`."""
-    known, done = {0: start}, 0  # the best points so far, by the number of their strength
-    if not (unit.smooth or has_cheap_hessian(objective)):
-        done = yield from _screened(objective, unit, strengths, known, stop)
-    if done < len(strengths):
-        yield from _solve_each(objective, unit, strengths, range(done, len(strengths)), known, stop)
+    known = {0: start}  # the best points so far, by the number of their strength
+    if unit.smooth or has_cheap_hessian(objective):
+        solutions = _solve_each(objective, unit, strengths, range(len(strengths)), known, stop)
+    else:
+        solutions = _screened(objective, unit, strengths, known, stop)
+    if not objective.loss.symmetric:
+        return solutions
+    return (found._replace(theta=_balanced(objective, unit, found.theta)) for found in solutions)
+
+
+def _balanced(objective: Objective, unit: Penalty, theta: Floats) -> Floats:
+    """Where neither the softmax nor the penalty minds a shift of all classes, make them add up to zero."""
+    intercepts, slopes = objective.to_raw(theta.copy())
+    held = np.logical_or(unit.l1 + unit.l2, 0 if unit.signs is None else unit.signs)
+    if not held.all():
+        slopes -= slopes.mean(axis=0) * ~held
+    return objective.from_raw(intercepts - intercepts.mean(), slopes)
 
 
 def has_cheap_hessian(objective: Objective) -> bool:
@@ -52,20 +61,13 @@ def has_cheap_hessian(objective: Objective) -> bool:
     if size <= _FEW or size > _MANY:
         return size <= _FEW
     entries = source.n_rows * source.glimpse.design.row_size * objective.loss.n_scores
-    return 10 * size**2 <= entries or _rows_in_memory(objective) is None
-
-
-def _rows_in_memory(objective: Objective) -> Block | None:
-    source = objective.source
-    if not isinstance(source, MemorySource):
-        return None
-    return None if isinstance(design := source.block.design, Dense) and not design.on_host else source.block
+    return 10 * size**2 <= entries or rows_in_memory(objective) is None
 
 
 def _solve_each(
     objective: Objective, unit: Penalty, strengths: Sequence[float], batch: range, known: dict[int, Floats], stop: Stop
 ) -> Iterator[Found]:
-    rows, terms = _rows_in_memory(objective), Terms.of(objective, unit)
+    rows, terms = rows_in_memory(objective), Terms.of(objective, unit)
     model: Model
     if rows is None or has_cheap_hessian(objective):
         model = HessianModel(objective)
@@ -100,19 +102,19 @@ def _extrapolate(objective: Objective, older: Floats, old: Floats, strengths: Se
 
 def _screened(
     objective: Objective, unit: Penalty, strengths: Sequence[float], known: dict[int, Floats], stop: Stop
-) -> Generator[Found, None, int]:
-    """Yield solutions until a pool would save little of a pass over all columns, and return how many."""
+) -> Iterator[Found]:
     n_scores, width = objective.slope_shape
-    in_memory = _rows_in_memory(objective) is not None
+    in_memory = rows_in_memory(objective) is not None
     keep = objective.split(known[0])[1].any(axis=0)
-    pool = _Pool(objective, np.flatnonzero(keep))
+    pool = Pool(objective, np.flatnonzero(keep))
     (urgency,) = pool.urgencies([pool.narrow(known[0])], unit)
-    require_finite(Local(known[0], 0.0, urgency[np.broadcast_to(unit.l1, width) > 0]))
     done = iterations = 0
     while done < len(strengths):
-        pool = _Pool(objective, _most_urgent(urgency, keep, max(_FEW // n_scores, 10, in_memory * width // _POOL_SHARE)))
+        pool = Pool(objective, _most_urgent(urgency, keep, max(_FEW // n_scores, 10, in_memory * width // _POOL_SHARE)))
         if in_memory and _pass_cost(pool.objective) > _pass_cost(objective) / 2:
-            break
+            del pool
+            yield from _solve_each(objective, unit, strengths, range(done, len(strengths)), known, stop)
+            return
         batch = range(done, np.count_nonzero(np.asarray(strengths) >= _BATCH_REACH * strengths[done]))
         starts = {i: pool.narrow(theta) for i, theta in known.items()}
         # A first pool that lacks columns which are already known to be needed is worth only a rough answer.
@@ -136,7 +138,6 @@ def _screened(
         urgency[missed] += strengths[batch[0]]
         # While one strength keeps failing no column leaves the pool, so that this must end.
         keep = used | (keep & (done == batch[0]))
-    return done
 
 
 def _most_urgent(urgency: Floats, keep: np.ndarray, least: int) -> Indices:
@@ -148,54 +149,8 @@ def _most_urgent(urgency: Floats, keep: np.ndarray, least: int) -> Indices:
 
 
 def _pass_cost(objective: Objective) -> float:
-    rows = _rows_in_memory(objective)
+    rows = rows_in_memory(objective)
     assert rows is not None
     return rows.n_rows * rows.design.row_size + 10 * rows.design.shape[1]
 
 
-class _Pool:
-    """An objective on some of its columns, the slopes of all others being zero."""
-
-    def __init__(self, whole: Objective, columns: Indices) -> None:
-        m, (n_scores, width) = whole.n_intercepts, whole.slope_shape
-        self.columns, self._whole = columns, whole
-        self._index = np.concatenate([np.arange(m), (m + width * np.arange(n_scores)[:, None] + columns).ravel()])
-        source = whole.source.transformed(lambda block: block._replace(design=block.design.columns(columns)), len(columns))
-        self.objective = Objective(source, whole.loss, None, whole.intercept, whole.center[columns] if m else None)
-
-    def narrow(self, theta: Floats) -> Floats:
-        return theta[self._index]
-
-    def widen(self, theta: Floats) -> Floats:
-        wide = np.zeros(self._whole.size)
-        wide[self._index] = theta
-        return wide
-
-    def urgencies(self, thetas: Sequence[Floats], unit: Penalty) -> Iterator[Floats]:
-        """At each point, for every column of the whole: the strength below which its slopes leave zero."""
-        whole = self._whole
-        rows = _rows_in_memory(whole)
-        step = _CHECK_ENTRIES // max(whole.size, 0 if rows is None else whole.loss.n_scores * rows.n_rows) + 1
-        for first in range(0, len(thetas), step):
-            for gradient in self._gradients(thetas[first : first + step]):
-                force = pull(gradient, unit.signs).max(axis=0)
-                with np.errstate(divide="ignore"):
-                    urgency = np.divide(force, unit.l1 * whole.total_weight, out=force, where=force != 0)
-                yield urgency
-
-    def _gradients(self, thetas: Sequence[Floats]) -> Floats:
-        whole, loss, columns, k = self._whole, self._whole.loss, self.columns, self._whole.loss.n_scores
-        intercepts, slopes = zip(*map(self.objective.to_raw, thetas), strict=True)
-        center = whole.center
-
-        def sums(block: Block, pooled: Design | None = None) -> tuple[Floats]:
-            scores = block._replace(design=pooled or block.design.columns(columns)).scores(np.concatenate(slopes))
-            points = [loss.evaluate(scores[i * k : (i + 1) * k, :], own, block.target, block.weights) for i, own in enumerate(intercepts)]
-            residuals = namespace(scores).concat([point.residuals for point in points])
-            return (block.design.multiply_transposed(residuals),)
-
-        whole.passes += 1
-        rows, pooled = _rows_in_memory(whole), _rows_in_memory(self.objective)
-        with np.errstate(all="ignore"):
-            (gradients,) = sums(rows, pooled.design) if rows and pooled else whole.source.sum(sums, 32 * k * len(thetas))
-        return gradients.reshape(len(thetas), k, -1)

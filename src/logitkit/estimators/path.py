@@ -1,0 +1,104 @@
+"""The regularisation path of a matrix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats
+from logitkit.engine.objective import Objective
+from logitkit.engine.solvers.result import Stop
+from logitkit.errors import DataError
+from logitkit.estimators.ordinal import OrdinalRegression
+from logitkit.estimators.parameters import ConvergenceWarning, check_count
+from logitkit.estimators.rows import Rows, read_rows
+from logitkit.findings import warn
+from logitkit.fitting.options import check_choice, check_number
+from logitkit.fitting.path import Shrinkage, follow, has_units
+from logitkit.model.predictor import loss_of
+from logitkit.progress import advance
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Path:
+    """The fit at each of the `penalties`, for the columns as given.
+
+    `coef` is (penalty, class, column), with one class row for a binary or ordinal model. `intercept` is
+    (penalty, class); an ordinal model's are its thresholds. `names` are the columns', if X had any.
+    """
+
+    penalties: Floats
+    coef: Floats
+    intercept: Floats
+    classes: np.ndarray
+    names: list[str] | None
+
+    def __repr__(self) -> str:
+        return f"<Path of {len(self.penalties)} penalties and {self.coef.shape[2]} columns>"
+
+
+def regularization_path(
+    X: Any,
+    y: Any,
+    l1_ratio: float = 1.0,
+    penalties: int | Sequence[float] | Floats | None = None,
+    standardize: bool = False,
+    *,
+    sample_weight: Any = None,
+    kind: str = "auto",
+    order: Sequence[Any] | None = None,
+) -> Path:
+    """Minimise `mean loss + penalty * (l1_ratio * L1 + (1 - l1_ratio) / 2 * L2²)` for each penalty.
+
+    `penalties` are values in any order, or how many to take (100 by default) from the one that empties the
+    model downwards. With `standardize`, each numeric column's slope is penalised per standard deviation.
+    `kind` is "multinomial", "ovr" or "ordinal". The last is implied by an ordered `y`, or by its levels in `order`.
+    """
+    check_choice("kind", kind, ("auto", "binary", "multinomial", "ovr", "ordinal"))
+    rows = read_path_rows(X, y, sample_weight)
+    n_classes, (n_rows, width) = len(rows.classes), (rows.source.n_rows, rows.source.n_columns)
+    if kind == "binary" and n_classes > 2:
+        raise DataError(f"kind='binary' needs two classes, and y has {n_classes}. Leave kind out.")
+    if order is not None and kind not in ("auto", "ordinal"):
+        raise DataError(f"order has no effect with kind={kind!r}. Leave one of them out.")
+    if kind == "ordinal" or (kind == "auto" and (order is not None or (rows.order and n_classes > 2))):
+        rows, loss = OrdinalRegression(order=order)._arranged(rows), loss_of("ordinal", n_classes, False)
+    else:
+        loss = loss_of("binary" if n_classes == 2 else "ovr" if kind == "ovr" else "multinomial", n_classes, False)
+
+    encoding, objective = rows.features.encoding, Objective(rows.source, loss)
+    standardized = check_choice("standardize", standardize, (True, False)) & (encoding is None or has_units(encoding))
+    shrinkage = Shrinkage(check_number("l1_ratio", l1_ratio, 0, 1, closed=True), standardized)
+    if penalties is None or isinstance(penalties, Integral):
+        count = check_count("penalties", penalties) or 100
+        strengths = shrinkage.grid(objective, 1e-2 if n_rows < width else 1e-4, count)
+    else:
+        strengths = check_numbers("penalties", penalties, closed=True)
+
+    coef, intercept = np.empty((len(strengths), *objective.slope_shape)), np.empty((len(strengths), loss.n_intercepts))
+    falling = np.argsort(-strengths, kind="stable")
+    stages = follow(objective, shrinkage.penalty(rows.source), strengths[falling], Stop())
+    for done, (i, stage) in enumerate(zip(falling, stages, strict=True)):
+        intercept[i], coef[i] = stage.intercepts, stage.slopes
+        advance("Following the path", done + 1, len(strengths))
+        if not stage.converged:
+            warn(f"The fit at the penalty {strengths[i]:g} has not converged.", ConvergenceWarning)
+    names = rows.features.design_names() if rows.features.names or encoding else None
+    return Path(strengths, coef, intercept, rows.classes, names)
+
+
+def read_path_rows(X: Any, y: Any, sample_weight: Any) -> Rows:
+    rows = read_rows(X, y, sample_weight, penalized=True)
+    if rows.on_device:
+        raise DataError("Paths cannot be fitted on X's own device. Move X with .cpu().numpy() or .get().")
+    rows.require_two_classes()
+    return rows
+
+
+def check_numbers(name: str, values: Any, high: float = np.inf, closed: bool = False) -> Floats:
+    """A list of one or more numbers between 0 and `high`."""
+    if np.ndim(values) != 1 or not len(values):
+        raise DataError(f"{name} must be a list of numbers, not {values!r}.")
+    return np.array([check_number(f"Each of {name}", value, 0, high, closed=closed) for value in values])

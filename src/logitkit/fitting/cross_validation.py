@@ -1,0 +1,87 @@
+"""Choosing a penalty's strength by how well it predicts held-out rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self, TypeVar
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats
+from logitkit.engine.losses import Loss
+from logitkit.engine.objective import Objective
+from logitkit.engine.solvers.proximal import has_cheap_hessian
+from logitkit.engine.sources import Block, Source
+from logitkit.engine.threads import parallel_map
+from logitkit.errors import DataError
+from logitkit.fitting.path import Stage
+from logitkit.progress import advance
+
+Result = TypeVar("Result")
+
+LOG_LOSS = "log loss"
+_BATCH_ENTRIES = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The held-out `measure` at each of the `penalties`: its mean over the folds, and that mean's standard error.
+
+    `best` and `chosen` are positions. They differ under the one-standard-error rule.
+    """
+
+    penalties: Floats
+    measure: str
+    mean: Floats
+    se: Floats
+    best: int
+    chosen: int
+
+    @classmethod
+    def of(cls, penalties: Floats, scores: Floats, measure: str, rule: str, weights: Floats | None = None) -> Self:
+        """From (folds, penalties) `scores`, of which more is better. The log loss comes in negated."""
+        mean = np.average(scores, axis=0, weights=weights)
+        if np.isnan(mean).all():
+            raise DataError(f"{measure} is undefined on some fold. Use fewer folds, or another scoring.")
+        se = np.sqrt(np.average((scores - mean) ** 2, axis=0, weights=weights) / max(len(scores) - 1, 1))
+        best = int(np.nanargmax(mean))
+        chosen = int(np.argmax(np.where(mean >= mean[best] - se[best], penalties, -1.0))) if rule == "1se" else best
+        return cls(penalties, measure, -mean if measure == LOG_LOSS else mean, se, best, chosen)
+
+
+def each_fold(function: Callable[[int], Result], count: int, objective: Objective) -> list[Result]:
+    """Threads share the folds where they could not share one fit: in coordinate descent."""
+
+    def reporting(number: int) -> Result:
+        advance("Cross-validating", number, count)
+        return function(number)
+
+    return [*map(reporting, range(count))] if has_cheap_hessian(objective) else parallel_map(reporting, range(count))
+
+
+def with_log_loss(stages: Iterator[Stage], test: Source, loss: Loss, most: int = 100) -> Iterator[tuple[Stage, float]]:
+    """Each stage with its weighted log loss on `test`. One pass scores up to `most` stages."""
+    size = max(min(most, _BATCH_ENTRIES // (loss.n_scores * test.n_columns + 1)), 1)
+    while batch := list(islice(stages, size)):
+        yield from zip(batch, _log_losses(batch, test, loss), strict=True)
+
+
+def _log_losses(stages: Sequence[Stage], test: Source, loss: Loss) -> Floats:
+    slopes = np.concatenate([stage.slopes for stage in stages])
+    intercepts, used = [stage.intercepts for stage in stages], np.flatnonzero(slopes.any(axis=0))
+    narrowed = 2 * len(used) < test.n_columns
+    slopes = slopes[:, used] if narrowed else slopes
+
+    def sums(block: Block) -> tuple[Floats]:
+        block = block._replace(design=block.design.columns(used)) if narrowed else block
+        block = block.rows(np.flatnonzero(block.row_weights()))
+        if loss.n_classes == 2:
+            classes, rows, weights = slice(None), slice(None), np.array([1 - block.target, block.target]) * block.row_weights()
+        else:
+            classes, rows, weights = block.target, np.arange(block.n_rows), block.row_weights()
+        scores = block.scores(slopes).reshape(len(intercepts), loss.n_scores, block.n_rows)
+        logs = (loss.log_probabilities(*pair)[classes, rows] for pair in zip(scores, intercepts, strict=True))
+        return (np.array([-np.vdot(log, weights) for log in logs]),)
+
+    least_rows = _BATCH_ENTRIES // 4 // (slopes.shape[1] + len(slopes))
+    return test.sum(sums, least_rows)[0] / test.class_weights(loss.n_classes).sum()

@@ -1,0 +1,53 @@
+"""scikit-learn's scorers on held-out rows. Nothing imports this until a `scoring` is asked for."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from logitkit.engine.arrays import Floats
+from logitkit.engine.losses import Loss
+from logitkit.engine.sources import Block, Source
+from logitkit.errors import DataError, suggestion
+from logitkit.fitting.path import Stage
+
+
+def named_scorer(scoring: Any) -> tuple[str, Any]:
+    """A name for the measure, and its scorer."""
+    if callable(scoring):
+        return getattr(scoring, "__name__", "score"), scoring
+    if scoring not in get_scorer_names():
+        raise DataError(
+            f"scoring must be a scikit-learn scorer or its name, not {scoring!r}.{suggestion(scoring, get_scorer_names())}"
+        )
+    return scoring, get_scorer(scoring)
+
+
+def held_out_score(scorer: Any, stage: Stage, test: Source, loss: Loss) -> float:
+    """The scorer sees class codes as y, and the predicted probabilities as X."""
+
+    def predictions(block: Block) -> list[tuple[Floats, Any, Floats]]:
+        block = block.rows(np.flatnonzero(block.row_weights()))
+        probabilities = loss.probabilities(block.scores(stage.slopes), stage.intercepts).T
+        if block.trials is None:
+            return [(probabilities, block.target, block.row_weights())]
+        shares = enumerate([1 - block.target, block.target])
+        return [(probabilities, np.full(block.n_rows, code), share * block.row_weights()) for code, share in shares]
+
+    X, y, weights = map(np.concatenate, zip(*test.reduce(predictions, list.__iadd__), strict=True))
+    weighting = {"sample_weight": weights} if np.ptp(weights) else {}
+    return float(scorer(_Predicted(loss.n_classes), X, y.astype(int), **weighting))
+
+
+class _Predicted(ClassifierMixin, BaseEstimator):
+    """A classifier whose X is its probabilities already."""
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_classes, self.classes_ = n_classes, np.arange(n_classes)
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return X
+
+    def predict(self, X: Floats) -> Any:
+        return X.argmax(axis=1)

@@ -1,0 +1,94 @@
+"""One kind of penalty at many strengths, each fit starting from the one before."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitkit.data.encoding import Encoding
+from logitkit.data.factors import Linear
+from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.losses import OneVsRest
+from logitkit.engine.objective import Objective
+from logitkit.engine.penalty import Penalty
+from logitkit.engine.solve import solve
+from logitkit.engine.solvers.one_vs_rest import against_the_rest
+from logitkit.engine.solvers.proximal import solve_sequence
+from logitkit.engine.solvers.proximal_pools import Pool
+from logitkit.engine.solvers.result import Status, Stop
+from logitkit.engine.sources import Source
+
+# A ridge never empties the model, so its grid starts where that of this much L1 would, as in glmnet.
+_LEAST_L1_RATIO = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Shrinkage:
+    """All that there is to say about a penalty but its strength. A mask may be one value for all columns."""
+
+    l1_ratio: float
+    standardized: bool | NDArray[np.bool_] = False
+    penalized: bool | NDArray[np.bool_] = True
+    signs: Indices | None = None
+
+    def penalty(self, source: Source, strength: float = 1.0) -> Penalty:
+        """Standardising a column is the same as penalising its slope in units of its deviation in `source`."""
+        scale = 1.0 * self.penalized
+        if strength and np.any(self.standardized):
+            deviation = source.moments()[1]
+            scale = scale * np.where(self.standardized & (deviation > 0), deviation, 1.0)
+        return Penalty(strength * self.l1_ratio * scale, strength * (1 - self.l1_ratio) * scale**2, self.signs)
+
+    def grid(self, objective: Objective, depth: float, count: int | None = None) -> Floats:
+        """Strengths from the least that empties the model down to `depth` times a lasso's least.
+
+        There are `count` of them, or else ten to a decade.
+        """
+        lasso = replace(self, l1_ratio=1.0).penalty(objective.source)
+        parts = _binary_parts(objective) or [objective]
+        top = max(_emptying_strength(part, lasso) for part in parts) or 1.0
+        first, last = top / max(self.l1_ratio, _LEAST_L1_RATIO), top * depth
+        return np.geomspace(first, last, count or round(10 * np.log10(first / last)) + 1)
+
+
+def has_units(encoding: Encoding) -> NDArray[np.bool_]:
+    """Which design columns are numeric, and so can be standardised. Indicators are not."""
+    by_term = [any(isinstance(factor, Linear) for factor in term.factors) for term in encoding.terms]
+    return np.array(by_term, bool)[encoding.term_of]
+
+
+class Stage(NamedTuple):
+    """The fit at one strength, for the columns as given."""
+
+    intercepts: Floats
+    slopes: Floats
+    iterations: int
+    converged: bool
+
+
+def follow(objective: Objective, unit: Penalty, strengths: Sequence[float], stop: Stop) -> Iterator[Stage]:
+    """Fit an `objective` that has no penalty, plus each of the falling `strengths` times `unit`."""
+    if parts := _binary_parts(objective):
+        for stages in zip(*(follow(part, unit, strengths, stop) for part in parts), strict=True):
+            intercepts, slopes, iterations, converged = zip(*stages, strict=True)
+            yield Stage(np.concatenate(intercepts), np.concatenate(slopes), max(iterations), all(converged))
+        return
+    for found in solve_sequence(objective, unit, strengths, objective.null_point(), stop):
+        yield Stage(*objective.to_raw(found.theta), found.iterations, found.status is Status.CONVERGED)
+
+
+def _binary_parts(objective: Objective) -> list[Objective]:
+    loss = objective.loss
+    return [against_the_rest(objective, k) for k in range(loss.n_classes)] if isinstance(loss, OneVsRest) else []
+
+
+def _emptying_strength(objective: Objective, lasso: Penalty) -> float:
+    penalized = np.broadcast_to(lasso.l1, objective.source.n_columns) > 0
+    pool = Pool(objective, np.flatnonzero(~penalized))
+    theta = pool.objective.null_point()
+    if len(pool.columns) or objective.source.glimpse.offset is not None:
+        theta = solve(pool.objective.variant(penalty=lasso.columns(pool.columns)), gap=1e-12).theta
+    (urgency,) = pool.urgencies([theta], lasso)
+    return float(urgency[penalized].max(initial=0.0))
