@@ -12,7 +12,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,7 +21,7 @@ import pyarrow as pa
 from logitkit.data.cells import tidy
 from logitkit.data.columns import to_arrow, to_numpy
 from logitkit.data.layout import Layout, find_layout, records
-from logitkit.data.messages import listing, option, quoted
+from logitkit.data.messages import count, option, quoted, values
 from logitkit.data.options import ReadOptions
 from logitkit.data.table import column_names
 from logitkit.errors import DataError, suggestion
@@ -133,42 +132,38 @@ def _parquet(file: File, batch_bytes: int | None) -> Iterator[Batch]:
             done += len(cells)
 
 
-def _worksheet(file: File, sheet: str | int | None) -> File:
+def _worksheet(file: File, wanted: str | int | None) -> File:
     """A worksheet written out as text, so that it takes the same road as any other table."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         with file.raw() as stream:
-            workbook = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        names = workbook.sheet_names
-        if sheet is None:
-            sheets = [workbook.get_sheet_by_name(name) for name in names]
-            tables = [each.name for each in sheets if each.height > 1 and each.width > 1]
-            if len(tables) > 1:
-                raise DataError(
-                    f"{file.name} has tables on the sheets {listing([quoted(name) for name in tables])}. "
-                    f"Choose one, as in {option('sheet', tables[0])}."
-                )
-            chosen = max(sheets, key=lambda each: (each.name in tables, each.height))
-        elif str(sheet) in names:
-            chosen = workbook.get_sheet_by_name(str(sheet))
-        elif str(sheet).isdecimal() and int(sheet) < len(names):
-            chosen = workbook.get_sheet_by_index(int(sheet))
-        else:
-            hint = suggestion(sheet, names) or f" Its sheets are {listing([quoted(name) for name in names])}."
-            raise DataError(f"{file.name} has no sheet {sheet!r}.{hint}")
-        rows = chosen.to_python(skip_empty_area=False)
+            book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+        names = book.sheet_names if wanted is None else [_sheet_name(file, wanted, book.sheet_names)]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except CalamineError as error:
+        raise DataError(f"{file.name} is not a readable workbook: {error}. Save it as xlsx or CSV.") from None
+    tables = [sheet.name for sheet in sheets if sheet.height > 1 and sheet.width > 1]  # the rest are notes
+    if len(tables) > 1:
         raise DataError(
-            f"{file.name} is not a readable workbook: {error}. Save it again as xlsx or CSV."
-        ) from None
+            f"{file.name} has tables on the sheets {values(tables)}. "
+            f"Choose one, as in {option('sheet', tables[0])}."
+        )
+    sheet = max(sheets, key=lambda each: (each.name in tables, each.height))
     text = io.StringIO()
-    csv.writer(text, delimiter="\t").writerows([_cell_text(cell) for cell in row] for row in rows)
+    csv.writer(text, delimiter="\t").writerows(
+        map(tidy, row) for row in sheet.to_python(skip_empty_area=False)
+    )
     return File(file.name, pa.py_buffer(text.getvalue().encode()))
 
 
-def _cell_text(cell: Any) -> Any:
-    return cell.isoformat() if isinstance(cell, datetime) else tidy(cell)
+def _sheet_name(file: File, wanted: str | int, names: list[str]) -> str:
+    if isinstance(wanted, int) and 0 <= wanted < len(names):
+        return names[wanted]
+    if wanted not in names:
+        hint = suggestion(wanted, names) or f" Its sheets are {values(names)}."
+        raise DataError(f"{file.name} has no sheet {wanted!r}.{hint}")
+    return str(wanted)
 
 
 def _delimited(file: File, encoding: str, batch_bytes: int | None) -> Iterator[Batch]:
@@ -279,7 +274,7 @@ def _refuse_ragged_row(file: File, encoding: str, layout: Layout) -> None:
         for line, row in records(lines, layout.separator):
             if line > layout.lines_before_data and len(row) != len(layout.header) and "".join(row).strip():
                 raise DataError(
-                    f"Row {previous + 1} of {file.name} has {len(row)} fields where the header has "
+                    f"Row {previous + 1} of {file.name} has {count(len(row), 'field')} where the header has "
                     f"{len(layout.header)}: {quoted(layout.separator.join(row))}. Give each row "
                     "one field for each column, and put quotes around text that holds the separator."
                 )

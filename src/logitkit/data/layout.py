@@ -28,24 +28,23 @@ class Layout:
 
 def find_layout(head: str) -> Layout | None:
     """The layout of the file that starts with `head`, or None if it holds nothing."""
-    candidates = {
-        mark: list(islice(records(io.StringIO(head, newline=""), mark), _SAMPLE)) for mark in _SEPARATORS
+    samples = {
+        separator: list(islice(records(io.StringIO(head, newline=""), separator), _SAMPLE))
+        for separator in _SEPARATORS
     }
-    separator = max(candidates, key=lambda mark: _regularity(row for _, row in candidates[mark]))
-    if not _regularity(row for _, row in candidates[separator])[0]:
-        separator = ","
-    lines = [line for line, _ in candidates[separator]]
-    rows = [[clean(cell) for cell in row] for _, row in candidates[separator]]
+    shapes = {separator: _shape([row for _, row in sample]) for separator, sample in samples.items()}
+    separator = max(shapes, key=lambda each: shapes[each][0])
+    rows = [[clean(cell) for cell in row] for _, row in samples[separator]]
     if not any(map(any, rows)):
         return None
-    position = _header_position(rows)
+    position = _header_position(rows, shapes[separator][1])
     header, body = rows[position], [row for row in rows[position + 1 :] if any(row)]
-    if body and all(len(row) == len(body[0]) and not any(row[len(header) :]) for row in body):
-        # Only the header, or only the data, ends in a separator.
-        header = header + [""] * (len(body[0]) - len(header))
-        header = header if any(header[len(body[0]) :]) else header[: len(body[0])]
-    cells = {cell for row in body for cell in row[:1000]}
-    return Layout(separator, header, lines[position], _decimal_mark(cells), f'{separator} "' in head)
+    if len(widths := set(map(len, body))) == 1:
+        (width,) = widths
+        if not any(header[width:]) and not any(any(row[len(header) :]) for row in body):
+            header = (header + [""] * width)[:width]  # only the header, or only the data, ends in a separator
+    decimal = _decimal_mark(cell for row in body for cell in row[:_SAMPLE])
+    return Layout(separator, header, samples[separator][position][0], decimal, f'{separator} "' in head)
 
 
 def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -56,41 +55,60 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
             yield reader.line_num, row
 
 
-def _regularity(rows: Iterable[list[str]]) -> tuple[int, int]:
-    """How many rows have the commonest number of fields, and whether it is more than one."""
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(((n_rows, width > 1) for width, n_rows in widths.items()), default=(0, False))
+def _shape(rows: list[list[str]]) -> tuple[int, int]:
+    """How many rows a separator splits alike, and into how many fields; (0, 1) for a lone column."""
+    filled = [row for row in rows if "".join(row).strip()]
+    widths = Counter(len(row) for row in filled if len(row) > 1)
+    n_rows, width = max(((n_rows, width) for width, n_rows in widths.items()), default=(0, 1))
+    if not widths or (widths.total() < len(filled) / 2 and 1 in (len(filled[-1]), len(filled[-2]))):
+        return 0, 1
+    if len(filled[0]) == 1 and all(len(row) <= 2 and _is_value(",".join(row)) for row in filled[1:]):
+        return 0, 1  # a name, then numbers with decimal commas
+    return n_rows, width
 
 
-def _header_position(rows: list[list[str]]) -> int:
+def _header_position(rows: list[list[str]], width: int) -> int:
     """The first row that names the columns in use. Titles and export details name fewer."""
-    filled = [row for row in rows if any(row)]
-    width = Counter(len(row) for row in filled[::-1]).most_common(1)[0][0]
-    width = max(width, len(filled[-1])) if width == 1 and len(filled[-1]) == len(filled[-2:][0]) else width
-    used = sorted({i for row in filled if len(row) == width for i, cell in enumerate(row) if cell})
+    used = sorted({i for row in rows if len(row) == width for i, cell in enumerate(row) if cell})
 
-    def covers(row: list[str]) -> bool:  # the first column may be a nameless index
+    def names_them(row: list[str]) -> bool:  # the first column may be a nameless index
         unnamed = sum(i >= len(row) or not row[i] for i in used[1:])
         comment = len(row) < width and "".join(row).startswith("#")
         return any(row) and unnamed <= len(used) // 4 and not comment
 
-    def has_values(row: list[str]) -> bool:
-        return any(
-            to_number(cell) is not None or to_number(cell, ",") is not None or is_marker(cell) for cell in row
-        )
-
     top = rows[:_PREAMBLE]
-    first = next((i for i, row in enumerate(top) if covers(row)), rows.index(filled[0]))
-    # Beside a narrow table, details such as "Source,Survey" cover every column. A gap sets them apart.
-    for i in range(first + 1, len(top) - 1):
-        if len(used) <= 2 and not any(top[i - 1]) and covers(top[i]) and not has_values(top[i]):
-            return i if has_values(top[i + 1]) else first
-    above = [i for i in range(first) if sum(map(bool, top[i])) > 1 and not has_values(top[i])]
-    return above[-1] if above and has_values(top[first]) and above[-1] == first - 1 else first
+    first = next((i for i, row in enumerate(top) if names_them(row)), [*map(any, rows)].index(True))
+    if (
+        first
+        and _any_value(rows[first])
+        and sum(map(bool, above := rows[first - 1])) > 1
+        and not _any_value(above)
+    ):
+        return first - 1  # that was data, under a header with gaps
+    if len(used) <= 2:  # details such as "Source,Survey" fill every column, so only a gap sets them apart
+        for i in range(first + 1, len(top) - 1):
+            if (
+                not any(top[i - 1])
+                and names_them(top[i])
+                and not _any_value(top[i])
+                and _any_value(top[i + 1])
+            ):
+                return i
+    return first
 
 
-def _decimal_mark(cells: set[str]) -> str | None:
+def _is_value(cell: str) -> bool:
+    return is_marker(cell) or to_number(cell) is not None or to_number(cell, ",") is not None
+
+
+def _any_value(row: list[str]) -> bool:
+    return any(map(_is_value, row))
+
+
+def _decimal_mark(cells: Iterable[str]) -> str | None:
     """A comma, if some numbers can only be read with one and none only with a point."""
-    marked = [cell for cell in cells if "," in cell or "." in cell]
+    marked = {cell for cell in cells if "," in cell or "." in cell}
+    if not any("," in cell for cell in marked):
+        return None
     readings = {(to_number(cell) is not None, to_number(cell, ",") is not None) for cell in marked}
     return "," if (False, True) in readings and (True, False) not in readings else None
