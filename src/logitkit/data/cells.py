@@ -9,7 +9,7 @@ from unicodedata import normalize
 Label = bool | int | float | str
 
 # These mean "missing" among numbers and dates only: among words, "NA" is North America.
-_MARKERS = frozenset(
+MARKERS = frozenset(
     {"na", "n/a", "nan", "null", "?", ".", "<na>", "nat", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
 )
@@ -36,7 +36,7 @@ def clean(text: str) -> str:
 
 
 def is_marker(text: str) -> bool:
-    return text.lower() in _MARKERS
+    return text.lower() in MARKERS
 
 
 def to_number(text: str, decimal: str = ".") -> float | None:

@@ -118,7 +118,7 @@ def _not_text(file: File, encoding: str) -> DataError:
 def _parquet(file: File, batch_bytes: int | None) -> Iterator[Batch]:
     import pyarrow.parquet as pq
 
-    with pq.ParquetFile(file.raw(), pre_buffer=False) as parquet:
+    with pq.ParquetFile(file.raw(), pre_buffer=False, buffer_size=1 << 16 if batch_bytes else 0) as parquet:
         if batch_bytes is None:
             tables = [parquet.read()]
         else:

@@ -35,7 +35,7 @@ def find_layout(head: str) -> Layout | None:
     shapes = {separator: _shape([row for _, row in sample]) for separator, sample in samples.items()}
     separator = max(shapes, key=lambda each: shapes[each][0])
     rows = [[clean(cell) for cell in row] for _, row in samples[separator]]
-    if not any(map(any, rows)):
+    if not any(cell.strip(_SEPARATORS) for row in rows for cell in row):
         return None
     position = _header_position(rows, shapes[separator][1])
     header, body = rows[position], [row for row in rows[position + 1 :] if any(row)]
