@@ -85,7 +85,7 @@ def regularization_path(
         advance("Following the path", done + 1, len(strengths))
         if not stage.converged:
             warn(f"The fit at the penalty {strengths[i]:g} has not converged.", ConvergenceWarning)
-    names = rows.features.design_names() if rows.features.names or encoding else None
+    names = rows.features.names if encoding is None else encoding.names
     return Path(strengths, coef, intercept, rows.classes, names)
 
 

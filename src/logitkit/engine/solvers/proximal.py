@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from logitkit.engine.arrays import Floats, Indices
-from logitkit.engine.objective import Objective
+from logitkit.engine.objective import Objective, require_finite
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solvers.proximal_hessian import HessianModel
 from logitkit.engine.solvers.proximal_pools import Pool, rows_in_memory
@@ -82,9 +82,14 @@ def _solve_each(
         theta = np.where(theta * terms.signs < 0, 0.0, theta)
         sample = model.sample if isinstance(model, HessianModel) and len(strengths) == 1 else None
         if sample is not None and not objective.split(theta)[1].any():
-            rough = minimize(HessianModel(sample), terms.times(strengths[i]), theta, Stop(1e-2, max_iterations=15))
-            theta = rough.theta if rough.status is Status.CONVERGED else theta
-        found = minimize(model, terms.times(strengths[i]), theta, stop)
+            (rough,) = _solve_each(sample, unit, strengths, batch, {i: theta}, Stop(1e-2, max_iterations=15))
+            theta = rough.theta
+        with np.errstate(all="ignore"):
+            here = require_finite(model.evaluate(theta))
+            # Far out there is no curvature to steer by, so a start that is worse than a guess is dropped.
+            if here.value > 1.1 * np.log(objective.loss.n_classes):
+                here = model.evaluate(objective.null_point())
+            found = minimize(model, terms.times(strengths[i]), here, stop)
         known[i] = found.theta
         yield found
 
@@ -108,7 +113,7 @@ def _screened(
     keep = objective.split(known[0])[1].any(axis=0)
     pool = Pool(objective, np.flatnonzero(keep))
     (urgency,) = pool.urgencies([pool.narrow(known[0])], unit)
-    done = iterations = 0
+    done, iterations, unbounded = 0, 0, False
     while done < len(strengths):
         pool = Pool(objective, _most_urgent(urgency, keep, max(_FEW // n_scores, 10, in_memory * width // _POOL_SHARE)))
         if in_memory and _pass_cost(pool.objective) > _pass_cost(objective) / 2:
@@ -129,9 +134,10 @@ def _screened(
             outside[pool.columns] = False
             missed |= outside
             passing = passing and not outside.any()
+            unbounded |= found.status is Status.UNBOUNDED  # later rounds start too far out to see it
             iterations += found.iterations if i == done else 0
             if passing:
-                yield Found(known[i], found.value, found.status, iterations)
+                yield Found(known[i], found.value, Status.UNBOUNDED if unbounded else found.status, iterations)
                 done, iterations = done + 1, 0
                 known.pop(i - 2, None)
         if DEBUG: print(batch, done, len(pool.columns), used.sum(), missed.sum(), rough)

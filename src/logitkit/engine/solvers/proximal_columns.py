@@ -69,13 +69,14 @@ class ColumnModel:
             shifts += np.bincount(classes, (point - at.start) / scales * offsets, n_scores)
             target[:m] += objective.loss.intercept_sign * shifts + thresholds @ whitener
         # No row's curvature changes by more than its scores do, which bounds the error of Newton's step.
-        return Step(target, gap, max(reach**2, 0.01) if reach < 0.3 else np.inf)
+        return Step(target, gap, reach < 0.3, max(reach**2, 0.01))
 
     def _curvature(self, here: Local) -> tuple[coordinate.Curvature, Floats]:
         """Also the matrix that turns the kernel's step in the thresholds into theirs."""
         objective, m, points = self._objective, self._objective.n_intercepts, here.hessian
         total = objective.total_weight
-        weights = np.concatenate([point.curvature() for point in points], axis=1) / total
+        # A row that is far on the wrong side has no curvature left, and a column of such rows could not move.
+        weights = np.hstack([np.maximum(p.curvature(), 1e-6 * np.abs(p.residuals)) for p in points]) / total
         coupling = cross = np.empty((0, 0))
         whitener = np.empty((0, m))
         if len(weights) > 1:

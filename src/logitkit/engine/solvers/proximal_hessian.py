@@ -11,8 +11,8 @@ from logitkit.engine.solvers.proximal_steps import Step, Terms, pull
 from logitkit.engine.sources import MemorySource
 
 # Up to this many products, a Hessian costs less than the extra steps that an old one takes.
-_CHEAP_HESSIAN = 3e6
-_MOST_ROUNDS = 50
+_CHEAP_HESSIAN = 1e7
+_MOST_ROUNDS = 20
 
 
 class HessianModel:
@@ -80,7 +80,7 @@ def _minimum(here: Local, terms: Terms, tolerance: float, value: float) -> Step:
     def gain() -> float:
         return terms.value(theta) - terms.value(point) - float((here.gradient + gradient) @ (point - theta)) / 2
 
-    for _ in range(_MOST_ROUNDS):
+    for round_ in range(_MOST_ROUNDS):
         if kinked.any():
             from logitkit.engine.kernels.coordinate import Coordinates, descend_matrix
 
@@ -89,11 +89,14 @@ def _minimum(here: Local, terms: Terms, tolerance: float, value: float) -> Step:
             gradient = here.gradient + hessian @ (point - theta)
             if settled and (gap := gain()) > tolerance:
                 return Step(point, gap)  # not the last step, so it need not be exact
-        point, reached = _minimum_on_support(hessian, point, gradient, terms, kinked)
-        gradient = here.gradient + hessian @ (point - theta)
+        for _ in range(round_ + 1):  # descent is trusted less and less to find which slopes must go
+            point, reached = _minimum_on_support(hessian, point, gradient, terms, kinked)
+            gradient = here.gradient + hessian @ (point - theta)
+            if reached:
+                break
         if reached and not np.any((pull(gradient, terms.signs) > terms.l1 * (1 + 1e-9)) & kinked & (point == 0)):
             break
-    return Step(point, gain())
+    return Step(point, gain(), hessian.diagonal() @ (point - theta) ** 2 < 1e-4 * value)
 
 
 def _minimum_on_support(

@@ -5,13 +5,14 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from logitkit.engine.arrays import Floats
-from logitkit.engine.objective import Local, Objective, require_finite
+from logitkit.engine.objective import Local, Objective
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solvers.result import Status, Stop
 
 _MOST_ITERATIONS = 1000
 # A relative gap below this is rounding.
 _ROUNDING = 1e-15
+_SHARES = 0.4 ** np.arange(40)
 
 
 class Terms(NamedTuple):
@@ -50,6 +51,7 @@ class Step(NamedTuple):
 
     target: Floats
     gap: float
+    short: bool = False  # so short that it cannot raise the objective
     doubt: float = np.inf  # the share of the gap that may be left at the target, if the model can tell
 
 
@@ -75,28 +77,25 @@ class Found(NamedTuple):
     iterations: int
 
 
-@np.errstate(all="ignore")  # a trial step may overflow
-def minimize(model: Model, terms: Terms, start: Floats, stop: Stop) -> Found:
-    """As in Newton's method, only a small gap that has just collapsed is believed."""
-    here = require_finite(model.evaluate(start))
-    value = here.value + terms.value(start)
-    previous_gap, creeping = np.inf, 0
+def minimize(model: Model, terms: Terms, here: Local, stop: Stop) -> Found:
+    """As in Newton's method, a small gap is not believed while it shrinks by a steady factor."""
+    value, previous_gap, creeping = here.value + terms.value(here.theta), np.inf, 0
     for iteration in range(1, min(stop.max_iterations, _MOST_ITERATIONS) + 1):
         tolerance = stop.gap * model.margin * value
-        target, gap, doubt = model.minimum(here, terms, tolerance, value)
-        while gap > max(0.2 * previous_gap, _ROUNDING * value) and model.improve(here, gap > 1e-3 * value):
-            target, gap, doubt = model.minimum(here, terms, tolerance, value)
+        step = model.minimum(here, terms, tolerance, value)
+        while step.gap > max(0.2 * previous_gap, _ROUNDING * value) and model.improve(here, step.gap > 1e-3 * value):
+            step = model.minimum(here, terms, tolerance, value)
+        gap = abs(step.gap)
         creeping = creeping + 1 if 0.2 * previous_gap < gap < 0.6 * previous_gap else 0
-        if creeping > 12 and min(gap / value, value) <= 1e-12 and _escaping(terms, here.theta, target):
+        if creeping > 8 and min(gap / value, value) <= 1e-11 and _escaping(terms, here.theta, step.target):
             return Found(here.theta, value, Status.UNBOUNDED, iteration)
-        believed = gap <= tolerance and iteration > 1 and not creeping
-        if believed or gap * doubt <= tolerance or gap <= _ROUNDING * value:
-            return Found(target if gap > 0 else here.theta, value - max(gap, 0.0), Status.CONVERGED, iteration)
+        believed = gap <= (tolerance if iteration > 1 and not creeping else _ROUNDING * value)
+        if step.short and (believed or gap * step.doubt <= tolerance):
+            return Found(step.target, value - step.gap, Status.CONVERGED, iteration)
 
-        # The first decrease on the way back from the whole step.
-        step, share, previous_gap = target - here.theta, 1.0, gap
-        while share > 1e-15:
-            there = model.evaluate(here.theta + share * step)
+        previous_gap = gap
+        for share in _SHARES[: 1 if believed else None]:
+            there = model.evaluate(here.theta + share * (step.target - here.theta))
             new_value = there.value + terms.value(there.theta)
             if new_value - value <= _ROUNDING * value - 1e-3 * share * gap:
                 here, value = there, new_value
@@ -104,9 +103,10 @@ def minimize(model: Model, terms: Terms, start: Floats, stop: Stop) -> Found:
             if share < 1 and model.improve(here, far=False):
                 previous_gap = np.inf
                 break
-            share *= 0.4
         else:
-            return Found(here.theta, value, Status.CONVERGED if gap <= tolerance else Status.STALLED, iteration)
+            return Found(here.theta, value, Status.CONVERGED if gap <= stop.gap * value else Status.STALLED, iteration)
+        if believed:
+            return Found(here.theta, value, Status.CONVERGED, iteration)
     return Found(here.theta, value, Status.OUT_OF_ITERATIONS, iteration)
 
 
