@@ -178,6 +178,15 @@ def test_large_route_ends_where_newton_does(loss):
     np.testing.assert_allclose(solution.hessian, plain.hessian, atol=1e-9)
 
 
+@pytest.mark.parametrize("shape", [(60, 3), (3000, 60)])
+def test_a_class_with_no_rows_changes_nothing(shape):
+    X, y = draw(*shape, 12)
+    y[:12] = range(12)
+    with_absent, without = fit(X, y, Multinomial(14), 1e-3), fit(X, y, Multinomial(12), 1e-3)
+    assert with_absent.converged
+    assert with_absent.value == pytest.approx(without.value, rel=1e-7)
+
+
 def test_wide_data_with_a_timestamp_and_a_free_column():
     X, y = draw(60, 900)
     X[:, 0] = 1.7e9 + 1e7 * X[:, 0]

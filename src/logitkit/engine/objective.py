@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.engine.arrays import Floats, to_host
-from logitkit.engine.designs import Dense
+from logitkit.engine.designs import Dense, Sparse
 from logitkit.engine.designs.coded import dense_if_small
 from logitkit.engine.hessians import block_hessian
 from logitkit.engine.losses import Loss, Point
@@ -153,6 +153,8 @@ class Objective:
     def first_order(self, theta: Floats) -> Local:
         """The value and the gradient, in one pass."""
         intercepts, slopes = self.split(theta)
+        if isinstance(self._rows.layout, Sparse):
+            slopes = np.asfortranarray(slopes)  # as sparse rows read them, once and not for each block
         center_later = self._pending is not None and not self._must_center_first
         point_at = _point_function(self.loss, self.to_raw(theta)[0] if center_later else intercepts, slopes)
 

@@ -38,7 +38,8 @@ class Survey:
 
         totals, first, second, thresholds, rows = objective.sum(sums, 256)
         weight = objective.total_weight
-        self.totals = np.maximum(totals[:, None] / weight, 1e-300)
+        # A class with no rows has no curvature, and rounding must not send its intercept flying.
+        self.totals = np.maximum(totals, 1e-10 * totals.max() + 1e-300)[:, None] / weight
         self.means = first / weight / self.totals * objective.intercept
         self.squares = second / weight
         self.variances = np.maximum(self.squares - self.totals * self.means**2, 1e-14 * self.squares)
