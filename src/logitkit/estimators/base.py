@@ -10,25 +10,24 @@ from scipy.sparse import csr_matrix, issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 
-from logitkit.data.encoding import Encoding
-from logitkit.engine.arrays import Array, Floats, beside, namespace, row_sums, to_host
-from logitkit.engine.designs import Dense, Design
+from logitkit.engine.arrays import Array, Floats, as_float64, beside, namespace, row_sums, to_host
+from logitkit.engine.designs import Design
 from logitkit.engine.devices import is_device_array, working_on
 from logitkit.engine.losses import Binary, Loss
 from logitkit.engine.solvers.result import Solution
 from logitkit.errors import DataError
 from logitkit.estimators.features import Features, require_aligned
-from logitkit.estimators.rows import Rows
+from logitkit.estimators.rows import Rows, moved_to
+from logitkit.estimators.targets import read_target, read_weights
 from logitkit.findings import Finding
 from logitkit.model.prediction import by_rows
 from logitkit.model.predictor import Kind, Method, loss_of
+from logitkit.streams import is_dask
 
 if TYPE_CHECKING:
     from logitkit.api import Model
-
-# From a loss, (K, n) scores and the intercepts to a class-major result.
-Link = Callable[[Loss, Array, Floats], Array]
 
 
 class LinearClassifier(ClassifierMixin, BaseEstimator):
@@ -43,23 +42,26 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     _kind: Kind = "multinomial"  # with more than two classes
     _features: Features | None = None
+    _record: tuple[Floats | None, dict[str, Any]] = (None, {})  # what only `model_` needs
     _ranks: np.ndarray | None = None  # each class's code in the loss, if not its place in `classes_`
 
     def decision_function(self, X: Any) -> Array:
         """The logit of the second class or, with more than two classes, an (n, n_classes) array of scores."""
-        return self._apply(X, _decision, "decision_function")
+        return self._apply(X, "decision_function")
 
     def predict_proba(self, X: Any) -> Array:
         """(n, n_classes) probabilities, in the order of `classes_`."""
-        return self._apply(X, _probabilities, "predict_proba")
+        return self._apply(X, "predict_proba")
 
     def predict_log_proba(self, X: Any) -> Array:
         """Their logarithms, exact even where a probability is too small for a float."""
-        return self._apply(X, _log_probabilities, "predict_log_proba")
+        return self._apply(X, "predict_log_proba")
 
     def predict(self, X: Any) -> Array:
         """Each row's most probable class."""
-        codes = self._apply(X, _most_probable, "predict")
+        codes = self._apply(X, "predict")
+        if is_dask(codes):  # each partition has been given its classes
+            return codes
         classes = self._coded_classes()
         if isinstance(codes, np.ndarray) or classes.dtype.kind not in "biuf":
             return classes.take(to_host(codes).astype(np.intp, copy=False))
@@ -68,13 +70,20 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows whose class is predicted rightly."""
-        from sklearn.metrics import accuracy_score
+        if is_dask(X):
+            from logitkit.estimators.lazy_rows import score_lazily
 
+            return score_lazily(self, X, y, sample_weight)
         require_aligned(X=X, y=y, sample_weight=sample_weight)
-        y, predicted, weights = (
-            to_host(a) if is_device_array(a) else a for a in (y, self.predict(X), sample_weight)
-        )
-        return accuracy_score(y, predicted, sample_weight=weights)
+        predicted = self.predict(X)
+        if not is_device_array(predicted):
+            return accuracy_score(y, predicted, sample_weight=sample_weight)
+        with working_on(X):
+            classes, codes, _ = read_target(y)
+            xp, n_rows = namespace(X), X.shape[0]
+            right = as_float64(predicted == xp.take(moved_to(X, classes), moved_to(X, codes)))
+            weights = moved_to(X, read_weights(1 if sample_weight is None else sample_weight, n_rows))
+            return float(right @ weights / xp.sum(weights))
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix, which is smaller when an L1 penalty has zeroed most of it."""
@@ -94,11 +103,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         intercepts, slopes = self._coefficients()
         features = self._features or Features(slopes.shape[1])
         classes = self._coded_classes()
-        means, fields = getattr(self, "_record", (np.zeros(slopes.shape[1]), {}))
+        means, fields = self._record
         return Model(
             kind="binary" if len(classes) == 2 and self._kind != "ordinal" else self._kind,
             classes=classes.tolist(),
-            encoding=features.encoding or Encoding.for_matrix(features.design_names(), means),
+            encoding=features.as_encoding(means),
             intercepts=self._loss(len(classes)).intercept_sign * intercepts,
             slopes=slopes.copy(),
             why_no_covariance="An estimator computes no standard errors; logitkit.fit does.",
@@ -126,14 +135,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         fields = {"method": method, "statistics": statistics, "findings": list(findings)}
         self._record = None if features.encoding else rows.means(), fields
         self._features, self.n_features_in_ = features, features.width
-        vars(self).pop("model_", None)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("model_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if features.names:
             self.feature_names_in_ = np.array(features.names, dtype=object)
-        self.classes_ = rows.classes
-        if self._kind == "ordinal":
-            self._ranks = rows.classes.argsort()
-            self.classes_ = rows.classes[self._ranks]
+        ranks = rows.classes.argsort()
+        self.classes_ = rows.classes[ranks]
+        self._ranks = None if ranks.tolist() == list(range(len(ranks))) else ranks
         self.coef_, self.intercept_ = solution.slopes.copy(), loss.intercept_sign * solution.intercepts
         self.n_iter_ = np.array([solution.iterations], np.int32)
         if rows.on_device and get_config()["array_api_dispatch"]:  # scikit-learn then expects them there
@@ -146,13 +154,18 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
         if type(self.coef_) is type(self.intercept_) is np.ndarray:
             return self.intercept_, self.coef_
+        slopes: Any
         intercepts, slopes = (to_host(a) if is_device_array(a) else a for a in (self.intercept_, self.coef_))
         return np.atleast_1d(intercepts), slopes.toarray() if issparse(slopes) else np.asarray(slopes)
 
-    def _apply(self, X: Any, link: Link, method: str) -> Array:
-        """The link of each row's scores: (n,) if it gives one number a row, else (n, n_classes)."""
+    def _apply(self, X: Any, method: str) -> Array:
+        """The method's link of each row's scores: (n,) if it gives one number a row, else (n, n_classes)."""
         intercepts, slopes = self._coefficients()
-        loss, owner = self._loss(len(self.classes_)), type(self).__name__
+        if type(X) is not np.ndarray and is_dask(X):
+            from logitkit.estimators.lazy_rows import apply_lazily
+
+            return apply_lazily(self, method, X)
+        loss, link, owner = self._loss(len(self.classes_)), _LINKS[method], type(self).__name__
         design = (self._features or Features(slopes.shape[1])).design(X, owner)
         if type(self.coef_) is not np.ndarray and is_device_array(self.coef_) and not is_device_array(X):
             raise DataError(f"{owner}.{method}() must use the same namespace as fit. Move X to that device.")
@@ -166,15 +179,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             result = link(loss, scores, intercepts)
             return result if ranks is None else namespace(result).take(result, beside(ranks, result), axis=0)
 
-        if isinstance(design, Dense) and not design.on_host:
-            with working_on(design.values):
-                step, n_rows = design.block_rows, design.shape[0]
-                parts = [
-                    piece(design.rows(slice(i, min(i + step, n_rows)))).T for i in range(0, n_rows, step)
-                ]
-                result = namespace(design.values).concat(parts, axis=0)
-        else:
+        if design.on_host:
             result = by_rows(design, 1 if single else loss.n_classes, piece)
+        else:
+            with working_on(X):
+                result = namespace(X).concat(
+                    [piece(design.rows(span)).T for span in design.row_spans()], axis=0
+                )
         if link is _decision and single and self._ranks is not None and self._ranks[0]:
             result = -result  # the higher class is the first of `classes_`
         return result[:, 0] if single else result
@@ -200,14 +211,6 @@ def _finite_scores(design: Design, slopes: Floats) -> Array:
     return scores
 
 
-def _probabilities(loss: Loss, scores: Array, intercepts: Floats) -> Array:
-    return loss.probabilities(scores, intercepts)
-
-
-def _log_probabilities(loss: Loss, scores: Array, intercepts: Floats) -> Array:
-    return loss.log_probabilities(scores, intercepts)
-
-
 def _decision(loss: Loss, scores: Array, intercepts: Floats) -> Array:
     if loss.n_scores == 1 and loss.n_classes > 2:  # an ordinal model has no linear score for each class
         return loss.log_probabilities(scores, intercepts)
@@ -217,3 +220,12 @@ def _decision(loss: Loss, scores: Array, intercepts: Floats) -> Array:
 def _most_probable(loss: Loss, scores: Array, intercepts: Floats) -> Array:
     decision, xp = _decision(loss, scores, intercepts), namespace(scores)
     return xp.astype(decision > 0, xp.int64) if loss.n_classes == 2 else xp.argmax(decision, axis=0)[None, :]
+
+
+# From a loss, (K, n) scores and the intercepts to a class-major result.
+_LINKS: dict[str, Callable[[Loss, Array, Floats], Array]] = {
+    "decision_function": _decision,
+    "predict": _most_probable,
+    "predict_proba": lambda loss, scores, intercepts: loss.probabilities(scores, intercepts),
+    "predict_log_proba": lambda loss, scores, intercepts: loss.log_probabilities(scores, intercepts),
+}

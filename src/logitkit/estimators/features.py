@@ -10,6 +10,7 @@ from logitkit.data.encoding import Encoding
 from logitkit.data.prepare import prepare_predictors
 from logitkit.data.reading import read_table
 from logitkit.data.table import column_names
+from logitkit.engine.arrays import Floats
 from logitkit.engine.designs import Dense, Design, Sparse, stack
 from logitkit.engine.devices import device_array, is_device_array
 from logitkit.errors import DataError
@@ -29,7 +30,11 @@ class Features(NamedTuple):
             return self.encoding.names
         return column_names(self.names) if self.names else [f"x{i}" for i in range(self.width)]
 
-    def design(self, X: Any, owner: str) -> Design:
+    def as_encoding(self, means: Floats | None = None) -> Encoding:
+        means = np.zeros(self.width) if means is None else means
+        return self.encoding or Encoding.for_matrix(self.design_names(), means)
+
+    def design(self, X: Any, owner: str = "logitkit") -> Design:
         """The design of new rows. A frame's columns are matched by name, if training had names."""
         names = frame_names(X) if is_frame(X) else None
         if self.encoding is not None:
@@ -137,8 +142,8 @@ def _encoded(encoding: Encoding, X: Any) -> Design:
     encoded = encoding.encode(read_table(X))
     for cause, rows in encoded.faults.items():
         raise DataError(
-            f"X has NaN: {cause}, first in row {rows[0]}. Impute it, or use model_.predict, which gives such a "
-            "row no prediction."
+            f"X has NaN: {cause}, first in row {rows[0]}. Impute it, or use model_.predict, which gives "
+            "such a row no prediction."
         )
     if encoded.unseen:
         warn(encoded.gaps().message())

@@ -26,7 +26,7 @@ class LogisticRegression(FixedPenaltyClassifier):
     tol : can tighten the default relative gap of 1e-7. For "gd" and "sgd", the relative change at which the
         loss has stopped changing; 0 runs every epoch.
     max_iter : a value below 100 limits the iterations. For "gd" and "sgd", the epochs: 1,000 by default.
-    learning_rate : makes "gd" and "sgd" the textbook update on the raw columns. By default they tune themselves.
+    learning_rate : makes "gd" and "sgd" the textbook update on the raw columns; else they tune it.
     batch_size : the rows in a step of "sgd": 1 by default.
     shuffle, random_state : whether "sgd" visits the rows in a new order each epoch, and its seed.
     warm_start : start from the last fit's coefficients.

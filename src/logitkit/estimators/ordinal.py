@@ -71,8 +71,8 @@ class OrdinalRegression(FixedPenaltyClassifier):
         if len(rows.classes) > 2 and rows.classes.dtype.kind in "OSU":
             # scikit-learn requires of every classifier that it fit text labels, or this would be an error.
             warn(
-                f"The classes are text, and were taken from low to high as {rows.classes.tolist()}, which is only "
-                "their alphabetical order. Pass order=[lowest, ..., highest]."
+                f"The classes are text, and were taken from low to high as {rows.classes.tolist()}, which "
+                "is only their alphabetical order. Pass order=[lowest, ..., highest]."
             )
         return rows
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning as TheirConvergenceWarning
-from sklearn.utils import check_random_state
 
 from logitkit import errors
 from logitkit.engine.solvers.gradient import Settings
@@ -24,10 +23,12 @@ class ConvergenceWarning(errors.ConvergenceWarning, TheirConvergenceWarning):
     """Caught by a filter for either library's warning."""
 
 
-def check_count(name: str, value: Any) -> int | None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1):
-        raise DataError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    return value and int(value)
+def check_count(name: str, value: Any, least: int = 1) -> int | None:
+    if value is not None and (
+        isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least
+    ):
+        raise DataError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return None if value is None else int(value)
 
 
 def penalty_of(penalty: Any, C: Any, l1_ratio: Any) -> tuple[float, float]:
@@ -61,12 +62,7 @@ def limits_of(tol: Any, max_iter: Any) -> tuple[float, int]:
 
 
 def gradient_settings(estimator: Any) -> Settings:
-    rate, tol, size, seed = (
-        estimator.learning_rate,
-        estimator.tol,
-        estimator.batch_size,
-        estimator.random_state,
-    )
+    rate, tol, size = estimator.learning_rate, estimator.tol, estimator.batch_size
     if estimator.solver == "gd" and size is not None:
         raise DataError("solver='gd' takes all rows in each step. Use solver='sgd', or leave batch_size out.")
     return Settings(
@@ -75,7 +71,14 @@ def gradient_settings(estimator: Any) -> Settings:
         epochs=check_count("max_iter", estimator.max_iter),
         tol=None if tol is None else check_number("tol", tol, 0, closed=True),
         shuffle=check_choice("shuffle", estimator.shuffle, (True, False)),
-        seed=check_random_state(seed).randint(2**31)
-        if isinstance(seed, np.random.RandomState)
-        else seed or 0,
+        seed=_seed(estimator.random_state),
     )
+
+
+def _seed(random_state: Any) -> int:
+    """Without a `random_state`, fits are repeatable all the same."""
+    if isinstance(random_state, np.random.RandomState):
+        return random_state.randint(2**31)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return check_count("random_state", random_state, least=0) or 0

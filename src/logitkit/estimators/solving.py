@@ -11,9 +11,9 @@ from logitkit.engine.penalty import Penalty
 from logitkit.engine.solve import solve
 from logitkit.engine.solvers.gradient import Descent
 from logitkit.engine.solvers.result import Solution
-from logitkit.engine.sources import Source
 from logitkit.errors import DataError
 from logitkit.estimators.base import LinearClassifier
+from logitkit.estimators.diagnosis import is_small, obstacles, without_redundant_columns
 from logitkit.estimators.parameters import (
     EXACT_SOLVERS,
     GRADIENT_SOLVERS,
@@ -22,15 +22,15 @@ from logitkit.estimators.parameters import (
     limits_of,
     penalty_of,
 )
-from logitkit.estimators.rows import Rows, read_more_rows, read_rows
+from logitkit.estimators.rows import Rows, read_rows
 from logitkit.estimators.targets import read_target
-from logitkit.findings import Finding, warn
+from logitkit.findings import Finding, FindingWarning, warn
 from logitkit.fitting.options import check_choice
 from logitkit.model.predictor import Method
 
 
 class FixedPenaltyClassifier(LinearClassifier):
-    """A subclass has the parameters, and `_arranged` to settle the kind of model and the order of its classes."""
+    """A subclass holds the parameters, and settles the kind of model in `_arranged`."""
 
     penalty: Any
     C: float
@@ -46,6 +46,7 @@ class FixedPenaltyClassifier(LinearClassifier):
     fit_intercept = True
 
     _descent: Descent | None = None
+    _seen = (0, 0.0)  # the rows and the weight of the last `fit`, which `partial_fit` adds to
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Fit the model. A weight of k counts as k copies of the row.
@@ -54,45 +55,41 @@ class FixedPenaltyClassifier(LinearClassifier):
         """
         strength, ratio = self._checked_penalty(X)
         by_gradient = self.solver in GRADIENT_SOLVERS
-        if not by_gradient:
-            for name, value in (
-                ("learning_rate", self.learning_rate),
-                ("batch_size", self.batch_size),
-                ("X_val", X_val),
-            ):
-                if value is not None:
-                    raise DataError(
-                        f"{name} has no effect without solver='gd' or 'sgd'. Add that, or leave it out."
-                    )
+        for name, value in (
+            ("learning_rate", self.learning_rate),
+            ("batch_size", self.batch_size),
+            ("X_val", X_val),
+        ):
+            if value is not None and not by_gradient:
+                raise DataError(f"{name} has no effect without solver='gd' or 'sgd'. Add that, or drop it.")
         with working_on(X):
             rows = self._arranged(read_rows(X, y, sample_weight, strength > 0)).weighted(self.class_weight)
             rows.require_two_classes()
-            loss, start = self._loss(len(rows.classes)), self._start(rows) if self.warm_start else None
-            weight = sum(rows.source.class_weights(loss.n_classes).tolist())
-            penalty = _penalty(strength / weight, ratio)
+            if (
+                self._kind == "ordinal"
+            ):  # such a class would have two thresholds and nothing to keep them apart
+                rows = rows.without_weightless_classes()
+            weight = rows.total_weight()
+            penalty, start = (
+                _penalty(strength / weight, ratio),
+                self._start(rows) if self.warm_start else None,
+            )
             if by_gradient:
-                self._descent, validation = (
-                    Descent(gradient_settings(self)),
-                    self._validation(rows, X_val, y_val),
-                )
-                solution = self._descent.run(
-                    rows.source, loss, penalty, self.fit_intercept, validation, start
-                )
+                descent = Descent(gradient_settings(self))
+                solution = self._descend(descent, rows, penalty, start, X_val, y_val)
+                findings = obstacles(rows, solution, not strength and is_small(solution.objective))
             else:
-                objective = Objective(rows.source, loss, penalty, self.fit_intercept)
-                theta = start and objective.from_raw(*start)
-                self._descent, solution = (
-                    None,
-                    solve(objective, theta, False, *limits_of(self.tol, self.max_iter)),
-                )
-            findings = self._findings(rows, solution, strength > 0)
-            self._seen = rows.source.n_rows, weight
+                descent, (solution, findings) = None, self._solve(rows, penalty, start)
+            self._descent, self._seen = descent, (rows.source.n_rows, weight)
             self._keep(rows, solution, self._method(solution, strength / weight, ratio), findings)
         for finding in findings:
-            warn(finding.message, ConvergenceWarning)
+            warn(
+                finding.message,
+                FindingWarning if finding.code in ("collinear", "constant") else ConvergenceWarning,
+            )
         if self.verbose:
             print(
-                f"{solution.method}: {solution.status} after {solution.iterations} iterations, at {solution.value:.10g}"
+                f"{solution.method}: objective {solution.value:.10g} after {solution.iterations} iterations"
             )
         return self
 
@@ -114,41 +111,17 @@ class FixedPenaltyClassifier(LinearClassifier):
         strength, ratio = self._checked_penalty(X)
         if isinstance(self.class_weight, str):
             raise DataError(
-                "partial_fit cannot balance classes that it has yet to see. Give class_weight as a dict."
+                "partial_fit cannot balance rows that it has yet to see. Give class_weight as a dict."
             )
         with working_on(X):
-            start, settings = None, gradient_settings(self)
-            if self._features is None:
-                rows = read_rows(X, y, sample_weight, strength > 0)
-                if classes is not None:
-                    every = read_target(classes)
-                    rows = rows.recoded(every.classes, "classes")._replace(order=rows.order or every.order)
-                if len(rows.classes) < 2:
-                    raise DataError("These rows have only one class. Pass all the classes with classes=.")
-                rows = self._arranged(rows)
-            else:
-                if classes is not None and not np.array_equal(read_target(classes).classes, self.classes_):
-                    raise DataError(
-                        f"classes differs from the earlier {self.classes_.tolist()}. Leave it out."
-                    )
-                rows = read_more_rows(self._features, type(self).__name__, X, y, sample_weight)
-                rows = rows.recoded(self._coded_classes(), "the classes of the first call,")
-                start = self._start(rows)
-            rows, loss = rows.weighted(self.class_weight), self._loss(len(rows.classes))
-            if not rows.source.class_weights(loss.n_classes).any():
-                raise DataError("All weights are zero, so no row counts. Give some rows a positive weight.")
-            descent = self._descent or Descent(settings, *getattr(self, "_seen", ()))
-            descent.settings = settings
-            strength /= descent.count(rows.source, loss)
-            validation = self._validation(rows, X_val, y_val)
-            solution = descent.run(
-                rows.source,
-                loss,
-                _penalty(strength, ratio),
-                self.fit_intercept,
-                validation,
-                start,
-                partial=True,
+            rows = self._next_rows(X, y, classes, sample_weight, strength > 0).weighted(self.class_weight)
+            rows.total_weight()  # refuses rows that have none
+            settings = gradient_settings(self)
+            descent = self._descent or Descent(settings, *self._seen)
+            descent.settings = settings  # a learning rate may be changed between calls
+            strength /= descent.count(rows.source, len(rows.classes))
+            solution = self._descend(
+                descent, rows, _penalty(strength, ratio), self._start(rows), X_val, y_val, True
             )
             self._descent = descent
             self._keep(rows, solution, self._method(solution, strength, ratio))
@@ -156,12 +129,13 @@ class FixedPenaltyClassifier(LinearClassifier):
 
     @property
     def history_(self) -> dict[str, np.ndarray]:
-        """One entry an epoch: `loss`, `accuracy`, their `validation_` twins, and a small model's coefficients."""
+        """By epoch: `loss`, `accuracy`, their `validation_` twins, and a small model's coefficients."""
         if self._descent is None:
-            raise AttributeError("history_ is recorded by solver='gd' or 'sgd', and by partial_fit.")
+            raise AttributeError("history_ is recorded only by solver='gd' or 'sgd', and by partial_fit.")
         return self._descent.history
 
     def _arranged(self, rows: Rows) -> Rows:
+        """Set `_kind`, and give the rows with their classes in the order of its loss."""
         raise NotImplementedError
 
     def _checked_penalty(self, X: Any) -> tuple[float, float]:
@@ -170,12 +144,28 @@ class FixedPenaltyClassifier(LinearClassifier):
         strength, ratio = penalty_of(self.penalty, self.C, self.l1_ratio)
         if strength * ratio and is_device_array(X):
             raise DataError(
-                "An L1 penalty cannot be fitted on X's own device. Use L2, or move X with .cpu().numpy() or .get()."
+                "An L1 penalty cannot be fitted on X's own device. Use L2, or move X with .cpu().numpy() "
+                "or .get()."
             )
         return strength, ratio
 
+    def _next_rows(self, X: Any, y: Any, classes: Any, sample_weight: Any, penalized: bool) -> Rows:
+        """Rows for `partial_fit`, coded like all the others of their stream."""
+        every = None if classes is None else read_target(classes)
+        if self._features is not None:
+            if every and not np.array_equal(every.classes, self.classes_):
+                raise DataError(f"classes differs from the earlier {self.classes_.tolist()}. Leave it out.")
+            rows = read_rows(X, y, sample_weight, penalized, self._features)
+            return rows.recoded(self._coded_classes(), "the first call's classes")
+        rows = read_rows(X, y, sample_weight, penalized)
+        if every:
+            rows = rows.recoded(every.classes, "classes")
+        if len(rows.classes) < 2:
+            raise DataError("The first rows have only one class. Name all the classes with classes=[...].")
+        return self._arranged(rows)
+
     def _start(self, rows: Rows) -> tuple[Floats, Floats] | None:
-        """The present coefficients, if they suit these rows."""
+        """The present intercepts and slopes, if there are any and they suit these rows."""
         if not hasattr(self, "coef_"):
             return None
         loss, (intercepts, slopes) = self._loss(len(rows.classes)), self._coefficients()
@@ -184,27 +174,47 @@ class FixedPenaltyClassifier(LinearClassifier):
         )
         return (loss.intercept_sign * intercepts, slopes) if suits else None
 
-    def _validation(self, rows: Rows, X: Any, y: Any) -> Source | None:
+    def _solve(self, rows: Rows, penalty: Penalty, start: Any) -> tuple[Solution, list[Finding]]:
+        objective = Objective(rows.source, self._loss(len(rows.classes)), penalty, self.fit_intercept)
+        unpenalized = not (penalty.l1 or penalty.l2)
+        theta, exact = start and objective.from_raw(*start), unpenalized and is_small(objective)
+        solution = solve(objective, theta, exact, *limits_of(self.tol, self.max_iter))
+        if findings := obstacles(rows, solution, unpenalized):
+            return solution, findings
+        return (solution, []) if solution.hessian is None else without_redundant_columns(rows, solution)
+
+    def _descend(
+        self,
+        descent: Descent,
+        rows: Rows,
+        penalty: Penalty,
+        start: Any,
+        X: Any,
+        y: Any,
+        partial: bool = False,
+    ) -> Solution:
+        """`X` and `y` are the validation rows, if any."""
         if (X is None) != (y is None):
             raise DataError("X_val and y_val go together. Pass both, or neither.")
-        if X is None:
-            return None
-        return (
-            read_more_rows(rows.features, type(self).__name__, X, y)
-            .recoded(rows.classes, "the classes")
-            .source
-        )
+        loss, validation = self._loss(len(rows.classes)), None
+        if X is not None:
+            held_out = read_rows(X, y, None, False, rows.features)
+            validation = held_out.recoded(rows.classes, "the training classes").source
+        return descent.run(rows.source, loss, penalty, self.fit_intercept, validation, start, partial)
 
     def _method(self, solution: Solution, strength: float, ratio: float) -> Method:
-        estimator: Any = "penalized" if strength else "likelihood"
         return Method(
-            estimator, solution.method, penalty=strength, l1_ratio=ratio, intercept=bool(self.fit_intercept)
+            "penalized" if strength else "likelihood",
+            solution.method,
+            penalty=strength,
+            l1_ratio=ratio,
+            intercept=bool(self.fit_intercept),
         )
 
-    def _findings(self, rows: Rows, solution: Solution, penalized: bool) -> list[Finding]:
-        if solution.converged:
-            return []
-        return [Finding("not_converged", [], f"The fit has not converged: {solution.status}.")]
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = self.solver != "sgd" and self.penalty != "l1" and not self.l1_ratio
+        return tags
 
 
 def _penalty(strength: float, l1_ratio: float) -> Penalty:

@@ -8,7 +8,7 @@ from sklearn.utils import column_or_1d
 
 from logitkit.data.limits import MAX_CLASSES
 from logitkit.engine.arrays import Array, Floats, as_float64, namespace, to_host
-from logitkit.engine.devices import is_device_array
+from logitkit.engine.devices import device_array, is_device_array
 from logitkit.errors import DataError, suggestion
 from logitkit.fitting.options import check_number
 
@@ -24,7 +24,7 @@ def read_target(y: Any) -> Target:
         raise DataError("fit requires y to be passed, but the target y is None. Pass each row's class.")
     if type(y) is not np.ndarray or y.ndim != 1:
         if is_device_array(y):
-            return _from_device(y)
+            return _from_device(device_array(y, "y"))
         if getattr(y, "ndim", 1) == 1 and not isinstance(y, list | tuple) and _holds_labels(y):
             return _from_labels(y)
         y = _flat(y)
@@ -53,17 +53,16 @@ def _flat(y: Any) -> np.ndarray:
 
 def _from_array(y: np.ndarray) -> Target:
     """Guess the classes from a few rows and confirm them, which is many times quicker than sorting."""
-    if y.dtype.kind in "biu":
-        low, high = np.minimum.reduce(y), np.maximum.reduce(y)
-        if (span := int(high) - int(low)) == 1:
-            return Target(np.array([low, high]), (y == high).view(np.int8))
-    classes = np.unique(y[:: len(y) // 2048 + 1])
-    if y.dtype.kind == "i" and low == 0 and len(classes) == span + 1:
-        return Target(_checked(classes), y)
-    if len(_checked(classes)) == 2:
+    classes = _checked(np.unique(y[:: len(y) // 2048 + 1]))
+    if len(classes) == 2:
         events = y == classes[1]
         if np.count_nonzero(events) + np.count_nonzero(y == classes[0]) == len(y):
             return Target(classes, events.view(np.int8))
+    if y.dtype.kind in "iuf" and float(classes[-1]) - float(classes[0]) == len(classes) - 1:  # such as 1 to 5
+        with np.errstate(invalid="ignore"):
+            whole = y.astype(np.intp, copy=False)
+        if y.min() == classes[0] and y.max() == classes[-1] and (y.dtype.kind != "f" or (whole == y).all()):
+            return Target(classes, whole - int(classes[0]) if classes[0] else whole)
     codes = classes.searchsorted(y)
     if len(missed := y[classes.take(codes, mode="clip") != y]):
         classes = _checked(np.union1d(classes, missed))
@@ -109,8 +108,8 @@ def _checked(classes: np.ndarray) -> np.ndarray:
             raise DataError("y contains NaN or infinity. Drop the rows that have no class.")
         if classes.dtype.kind == "c" or (classes % 1).any():
             raise DataError(
-                "Unknown label type: y is continuous, and a classifier needs classes. Cut it into classes, or "
-                "for shares of successes use logitkit.fit with trials=."
+                "Unknown label type: y is continuous, and a classifier needs classes. Cut it into classes, "
+                "or for shares of successes use logitkit.fit with trials=."
             )
     if len(classes) > MAX_CLASSES:
         raise DataError(
@@ -135,10 +134,12 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array:
         sample_weight = np.asarray(sample_weight, dtype=np.float64)
         if not sample_weight.ndim:
             sample_weight = np.full(n_rows, sample_weight)
+    else:
+        sample_weight = device_array(sample_weight, "sample_weight")
     weights, xp = as_float64(sample_weight), namespace(sample_weight)
     if tuple(weights.shape) != (n_rows,):
         raise DataError(
-            f"sample_weight has the shape {tuple(weights.shape)}, but X has {n_rows} rows. Give each row one weight."
+            f"sample_weight has the shape {tuple(weights.shape)} for {n_rows} rows. Give each row one weight."
         )
     if n_rows and not 0 <= float(xp.min(weights)) <= float(xp.max(weights)) < np.inf:
         raise DataError("sample_weight has negative, NaN or infinite values. Weights must be zero or more.")
@@ -156,7 +157,7 @@ def class_factors(class_weight: Any, classes: np.ndarray, totals: Floats) -> Flo
     if (spare := class_weight.keys() - labels) and set(labels) - class_weight.keys():
         key = spare.pop()
         raise DataError(
-            f"class_weight has the key {key!r}, which is not one of the classes {labels}.{suggestion(key, labels)}"
+            f"class_weight has the key {key!r}, but the classes are {labels}.{suggestion(key, labels)}"
         )
     return np.array(
         [check_number(f"The weight of class {c!r}", class_weight.get(c, 1), 0, closed=True) for c in labels]

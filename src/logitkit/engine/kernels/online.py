@@ -37,10 +37,11 @@ def _prefetch(typing_context: Any, address: Any) -> Any:
 
 
 @kernel
-def _fetch(array: Any, start: int, count: int) -> None:
-    first = np.intp(array.ctypes.data) + start * array.itemsize
-    for address in range(first & -64, first + count * array.itemsize, 64):
-        _prefetch(address)
+def _fetch(array: Any, start: Any, stop: Any) -> None:
+    """Ask for the cache lines of a run of the array's entries."""
+    base, size = np.intp(array.ctypes.data), array.itemsize
+    for address in range((base + np.intp(start) * size) & -64, base + np.intp(stop) * size, 64):
+        _prefetch(address)  # type: ignore[call-arg]
 
 
 @kernel
@@ -107,8 +108,8 @@ def dense_steps(
     step, keep, low, high = rule[0], 1.0 - rule[1], rule[2], rule[3]
     for turn, row in enumerate(order):
         soon = order[min(turn + _AHEAD, len(order) - 1)]
-        _fetch(values, soon * width, width)
-        _fetch(target, soon, 1)
+        _fetch(values, soon * width, (soon + 1) * width)
+        _fetch(target, soon, soon + 1)
         for j in range(width):
             x[j] = values[row, j] - center[j]
         for k in range(n_scores):
@@ -124,52 +125,62 @@ def dense_steps(
 
 
 @kernel
-def _catch_up(columns: Floats, j: int, turn: int) -> None:
-    """Apply at once the penalty of the steps that did not touch column `j`."""
-    missed, decay = turn - columns[j, 4], columns[j, 1]
-    # The sum of (1 - decay)**i for i below `missed`: by its series where that is exact to rounding.
-    if missed * decay < 1e-3:
-        span = 1.0 - (missed - 2.0) * decay * (1 / 3) * (1.0 - (missed - 3.0) * decay * 0.25)
-        span = missed * (1.0 - (missed - 1.0) * decay * 0.5 * span)
-    else:
-        span = (1.0 - (1.0 - decay) ** missed) / decay
-    for k in range(5, columns.shape[1]):
-        columns[j, k] = _trimmed(
-            columns[j, k] * (1.0 - decay * span), span * columns[j, 2], span * columns[j, 3]
-        )
+def _lost(exponent: float) -> float:
+    """`1 - exp(-exponent)`, from a short series and six doublings: unlike the library's, it vectorises."""
+    x = min(exponent, 40.0) / 64
+    lost = x * (1.0 - x * (1 / 2 - x * (1 / 6 - x * (1 / 24 - x * (1 / 120 - x * (1 / 720))))))
+    for _ in range(6):
+        lost *= 2.0 - lost
+    return lost
+
+
+@kernel
+def _trimmed_often(slope: float, missed: float, lost: float, decay: float, low: float, high: float) -> float:
+    """Remove at once what `missed` steps would have, each of which also decayed what the last had left."""
+    repeats = lost / decay if decay > 0 else missed
+    return _trimmed(slope, repeats * low, repeats * high) if missed > 0 else slope
 
 
 @kernel
 def sparse_steps(matrix: Any, rows: Any, order: Indices, model: Any, rule: Floats, rate: float) -> None:
-    """The same steps on CSR rows. A column pays its penalty when it is next touched."""
+    """The same steps on CSR rows. A column pays the penalty of missed steps when it is next touched."""
     (data, indices, starts), (target, weights, offset), (link, intercepts, slopes) = matrix, rows, model
     n_scores, width = slopes.shape
-    scores = np.empty(n_scores)
-    # All about a column sits together: its rule, the number of steps it has had, and its slopes.
-    columns = np.zeros((width, 5 + n_scores))
-    columns[:, :4], columns[:, 5:] = rule.T, slopes.T
+    scores, paid, lost = np.empty(n_scores), np.zeros(width), np.empty(width)
+    step, decay, low, high = rule[0], rule[1], rule[2], rule[3]
+    fading, trims = -np.log1p(-decay), low.any() or high.any()
     for turn, row in enumerate(order):
         soon = order[min(turn + 1, len(order) - 1)]
-        _fetch(data, np.intp(starts[soon]), np.intp(starts[soon + 1] - starts[soon]))
-        _fetch(indices, np.intp(starts[soon]), np.intp(starts[soon + 1] - starts[soon]))
-        entries = range(starts[row], starts[row + 1])
-        for entry in entries:
-            _catch_up(columns, indices[entry], turn)
+        _fetch(data, starts[soon], starts[soon + 1])
+        _fetch(indices, starts[soon], starts[soon + 1])
+        values, columns = data[starts[row] : starts[row + 1]], indices[starts[row] : starts[row + 1]]
+        for i, j in enumerate(columns):
+            lost[i] = (turn - paid[j]) * fading[j]
+        for i in range(len(columns)):  # a loop of its own, which is vectorised
+            lost[i] = _lost(lost[i])
         for k in range(n_scores):
             score = offset[row] if len(offset) else 0.0
-            for entry in entries:
-                score += data[entry] * columns[indices[entry], 5 + k]
+            for i, j in enumerate(columns):
+                slope = slopes[k, j] * (1.0 - lost[i])
+                if trims:
+                    slope = _trimmed_often(slope, turn - paid[j], lost[i], decay[j], low[j], high[j])
+                slopes[k, j] = slope
+                score += values[i] * slope
             scores[k] = score
         _residuals(link, scores, intercepts, target[row], weights[row] if len(weights) else 1.0, rate)
         for k in range(n_scores):
-            for entry in entries:
-                j = indices[entry]
-                moved = columns[j, 5 + k] * (1.0 - columns[j, 1]) - columns[j, 0] * data[entry] * scores[k]
-                columns[j, 5 + k] = _trimmed(moved, columns[j, 2], columns[j, 3])
-                columns[j, 4] = turn + 1
+            residual = scores[k]
+            for i, j in enumerate(columns):
+                slope = slopes[k, j] * (1.0 - decay[j]) - step[j] * values[i] * residual
+                slopes[k, j] = _trimmed(slope, low[j], high[j]) if trims else slope
+                paid[j] = turn + 1
     for j in range(width):
-        _catch_up(columns, j, len(order))
-    slopes[:] = columns[:, 5:].T
+        missed = len(order) - paid[j]
+        share = _lost(missed * fading[j])
+        for k in range(n_scores):
+            slopes[k, j] = _trimmed_often(
+                slopes[k, j] * (1.0 - share), missed, share, decay[j], low[j], high[j]
+            )
 
 
 @kernel

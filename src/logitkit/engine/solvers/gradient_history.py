@@ -1,33 +1,30 @@
-"""What gradient descent records after each epoch."""
+"""What gradient training measures and records after each epoch."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit.engine.arrays import Floats, as_float64, namespace, row_sums
 from logitkit.engine.losses import Loss
+from logitkit.engine.objective import Objective
 from logitkit.engine.sources import Block, Source
+from logitkit.errors import DataError
 
 # Larger models keep no coefficients, which would soon outweigh the data.
 _MOST_COEFFICIENTS = 1_000
 
 
-def measure(source: Source, loss: Loss, intercepts: Floats, slopes: Floats) -> tuple[float, float]:
-    """The weighted mean loss and accuracy of coefficients for the columns as given."""
+class State(NamedTuple):
+    theta: Floats
+    value: float  # the mean loss plus the penalty
+    loss: float
+    accuracy: float
 
-    def sums(block: Block) -> tuple[float, Floats, Floats]:
-        scores, weights = block.scores(slopes), block.row_weights()[None, :]
-        xp = namespace(scores)
-        if loss.n_classes == 2 and loss.n_scores == 1:  # the target may be a share of events
-            is_other = scores + loss.intercept_sign * float(intercepts[0]) <= 0
-            right = xp.abs(as_float64(is_other) - as_float64(block.target))
-        else:
-            right = as_float64(xp.argmax(loss.probabilities(scores, intercepts), axis=0) == block.target)
-        value = loss.evaluate(scores, intercepts, block.target, block.weights).value
-        return value, row_sums(right * weights), row_sums(weights)
 
-    value, (right,), (total,) = source.sum(sums)
-    return value / total, right / total
+def state_at(objective: Objective, theta: Floats) -> State:
+    intercepts, slopes = objective.to_raw(theta)
+    loss, accuracy = _measure(objective.source, objective.loss, intercepts, slopes)
+    return State(theta, loss + objective.penalty.value(slopes), loss, accuracy)
 
 
 class History:
@@ -36,18 +33,39 @@ class History:
     def __init__(self) -> None:
         self._rows: list[dict[str, Any]] = []
 
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def record(self, training: Any, validation: Any, intercepts: Floats, slopes: Floats) -> None:
-        """Add the (loss, accuracy) on the training rows and, if there are any, the validation rows."""
-        row = {"epoch": len(self) + 1, "loss": training[0], "accuracy": training[1]}
+    def record(self, objective: Objective, state: State, validation: Source | None) -> None:
+        row: dict[str, Any] = {"epoch": len(self._rows) + 1, "loss": state.loss, "accuracy": state.accuracy}
+        intercepts, slopes = objective.to_raw(state.theta)
         if validation is not None:
-            row["validation_loss"], row["validation_accuracy"] = validation
+            loss, accuracy = _measure(validation, objective.loss, intercepts, slopes)
+            if not np.isfinite(loss):
+                raise DataError("The validation rows contain NaN or infinity. Drop or impute those rows.")
+            row["validation_loss"], row["validation_accuracy"] = loss, accuracy
         if slopes.size <= _MOST_COEFFICIENTS:
             row["coef"], row["intercept"] = slopes, intercepts
         self._rows.append(row)
 
     def columns(self) -> dict[str, np.ndarray]:
+        """An epoch without validation rows, among others that had them, has NaN for those."""
         names = dict.fromkeys(name for row in self._rows for name in row)
         return {name: np.array([row.get(name, np.nan) for row in self._rows]) for name in names}
+
+
+def _measure(source: Source, loss: Loss, intercepts: Floats, slopes: Floats) -> tuple[float, float]:
+    """The weighted mean loss and accuracy of coefficients for the columns as given."""
+
+    def sums(block: Block) -> tuple[float, float]:
+        scores = block.scores(slopes)
+        xp = namespace(scores)
+        if loss.n_classes == 2 and loss.n_scores == 1:  # the target may be a share of events
+            says_other = scores <= -loss.intercept_sign * float(intercepts[0])
+            right = xp.abs(as_float64(says_other) - as_float64(block.target))
+        else:
+            said = xp.argmax(loss.probabilities(scores, intercepts), axis=0)
+            right = as_float64(said == block.target)[None, :]
+        value = loss.evaluate(scores, intercepts, block.target, block.weights).value
+        return value, row_sums(right if block.weights is None else right * block.weights)[0]
+
+    value, right = source.sum(sums)
+    total = source.class_weights(loss.n_classes).sum()
+    return value / total, right / total

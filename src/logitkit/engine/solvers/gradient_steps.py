@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.engine.arrays import Floats, Indices, as_float64
+from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.designs import Dense, Sparse
 from logitkit.engine.losses import Binary, Multinomial, Ordinal
 from logitkit.engine.objective import Objective
@@ -20,7 +20,7 @@ _STAGES = 8
 
 
 def _dead_zone(objective: Objective, steps: Floats) -> tuple[Floats, Floats]:
-    """For each column, the interval that a step removes from its slopes: L1's pull, and any forbidden sign."""
+    """For each column, the interval that a step removes from a slope: L1's pull, or a forbidden sign."""
     pull, signs = objective.split(steps)[1][0] * objective.penalty.l1, objective.penalty.signs
     if signs is None:
         return -pull, pull
@@ -41,9 +41,17 @@ def step(objective: Objective, theta: Floats, gradient: Floats, steps: Floats) -
 class Stochastic:
     """Steps on a few rows at a time, which needs the rows in memory to shuffle them."""
 
-    def __init__(self, objective: Objective, batch_size: int, mean_weight: float) -> None:
-        source, self.objective, self.batch_size = objective.source, objective, batch_size
-        if not isinstance(source, MemorySource) or not isinstance(source.block.target, np.ndarray):
+    def __init__(
+        self, objective: Objective, batch_size: int, mean_weight: float, random: np.random.Generator | None
+    ) -> None:
+        """`random` shuffles the rows before each epoch. Row weights count relative to `mean_weight`."""
+        source, self.objective, self.batch_size, self._random = (
+            objective.source,
+            objective,
+            batch_size,
+            random,
+        )
+        if not isinstance(source, MemorySource) or not source.layout.on_host:
             raise DataError(
                 "solver='sgd' needs the rows in main memory. Use solver='auto', which fits files, Dask "
                 "collections and GPU arrays exactly where they are, or solver='gd'."
@@ -56,9 +64,7 @@ class Stochastic:
         elif not isinstance(design, Sparse):
             design = Sparse(design.minus(self.center).to_csc())
         weights = None if block.weights is None else block.weights / mean_weight
-        self.rows = Block(
-            design, as_float64(block.target) if batch_size == 1 else block.target, weights, block.offset
-        )
+        self.rows = Block(design, block.target, weights, block.offset)
 
     def powers(self) -> tuple[Floats, Floats]:
         """Each centred column's sum of squares and of fourth powers."""
@@ -72,8 +78,13 @@ class Stochastic:
 
         return MemorySource(self.rows).sum(sums)
 
-    def epoch(self, theta: Floats, steps: Floats, order: Indices, anneal: bool) -> Floats:
-        """Visit the rows in `order`. With `anneal` the steps shrink on the way, so that little noise is left."""
+    def epoch(self, theta: Floats, steps: Floats, anneal: bool = False) -> Floats:
+        """Visit every row. With `anneal` the steps shrink on the way, so that little noise is left."""
+        order = (
+            np.arange(self.rows.n_rows)
+            if self._random is None
+            else self._random.permutation(self.rows.n_rows)
+        )
         batches = -(-len(order) // self.batch_size)
         stages = min(_STAGES, batches) if anneal else 1
         edges = [stage * batches // stages * self.batch_size for stage in range(stages + 1)]
@@ -107,6 +118,7 @@ class Stochastic:
             link = {Binary: online.BINARY, Ordinal: online.ORDINAL}.get(type(loss), online.ONE_VS_REST)
         by_intercept, (by_column, *_) = objective.split(steps)
         rule = np.array([by_column, by_column * objective.penalty.l2, *_dead_zone(objective, steps)])
+        design: Any
         design, target, weights, offset, *_ = self.rows
         rows = (target, *[np.empty(0) if array is None else array for array in (weights, offset)])
         rest = (rows, order, (link, *objective.split(theta)), rule, by_intercept[0])

@@ -1,0 +1,75 @@
+"""What a fit must tell its user: redundant columns, separated classes, or a stop short of the optimum."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from logitkit.engine.losses import OneVsRest
+from logitkit.engine.objective import Objective
+from logitkit.engine.solve import solve
+from logitkit.engine.solvers.one_vs_rest import against_the_rest
+from logitkit.engine.solvers.result import Solution, Status
+from logitkit.estimators.rows import Rows
+from logitkit.findings import Finding
+from logitkit.fitting.collinearity import looks_singular, redundant_columns
+from logitkit.fitting.separation import find_separation
+from logitkit.fitting.unpenalized import with_columns
+
+_REMEDIES = {
+    Status.OUT_OF_ITERATIONS: "Raise max_iter, or use solver='auto' without it.",
+    Status.UNBOUNDED: "Use a penalty, such as C=1.",
+    Status.STALLED: "Use solver='auto' and a stronger penalty, and check X for wild values.",
+}
+
+
+def is_small(objective: Objective) -> bool:
+    """Whether an exact Hessian, and the checks that it allows, cost next to nothing."""
+    return objective.source.n_rows * objective.size**2 < 1e8
+
+
+def without_redundant_columns(rows: Rows, solution: Solution) -> tuple[Solution, list[Finding]]:
+    """Give a zero to each column that earlier ones determine, as R does, in an unpenalised exact fit."""
+    objective, source = solution.objective, rows.source
+    if source.n_columns >= source.n_rows or not objective.intercept or not looks_singular(solution):
+        return solution, []
+    redundant, findings = redundant_columns(objective, rows.features.as_encoding())
+    if not len(redundant):
+        return solution, []
+    kept = np.delete(np.arange(source.n_columns), redundant)
+    rest = solve(Objective(with_columns(source, kept), objective.loss), exact=True)
+    slopes = np.zeros(objective.slope_shape)
+    slopes[:, kept] = rest.slopes
+    theta = objective.from_raw(rest.intercepts, slopes)
+    return replace(rest, objective=objective, theta=theta, hessian=None, last_step=None), findings
+
+
+def obstacles(rows: Rows, solution: Solution, may_be_separated: bool) -> list[Finding]:
+    """Why the solution is no optimum, if it is none."""
+    if may_be_separated:
+        encoding = rows.features.as_encoding()
+        for part, classes in _problems(solution, rows.classes.tolist()):
+            if found := find_separation(part, encoding, "y", classes):
+                remedy = "These coefficients are arbitrary. Use a penalty, or Firth's method in logitkit.fit."
+                return [Finding(found.code, found.columns, f"{found.message} {remedy}")]
+    if solution.converged:
+        return []
+    message = (
+        f"The fit has not converged after {solution.iterations} iterations of {solution.method}: "
+        f"{solution.status}. {_REMEDIES[solution.status]}"
+    )
+    return [Finding("not_converged", [], message)]
+
+
+def _problems(solution: Solution, classes: list) -> Iterator[tuple[Solution, list]]:
+    """The solution and its classes or, for one-vs-rest, those of each binary problem."""
+    objective = solution.objective
+    if not isinstance(objective.loss, OneVsRest):
+        yield solution, classes
+        return
+    for code, (label, *coefficients) in enumerate(
+        zip(classes, *objective.split(solution.theta), strict=True)
+    ):
+        binary = against_the_rest(objective, code)
+        theta = binary.join(np.atleast_1d(coefficients[0]), coefficients[1])
+        yield replace(solution, objective=binary, theta=theta), ["another class", label]
