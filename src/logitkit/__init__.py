@@ -7,8 +7,13 @@ from logitkit.errors import ConvergenceWarning, DataError
 
 if TYPE_CHECKING:
     from logitkit import plot
-    from logitkit.api import Fit, Model, fit, load, regularization_path
-    from logitkit.estimators import LogisticRegression, LogisticRegressionCV, OrdinalRegression
+    from logitkit.api import Fit, Model, fit, load
+    from logitkit.estimators import (
+        LogisticRegression,
+        LogisticRegressionCV,
+        OrdinalRegression,
+        regularization_path,
+    )
     from logitkit.findings import Finding, FindingWarning
 
 __version__ = "0.1.0"
@@ -30,8 +35,8 @@ __all__ = [
 
 # Imported on first use: scikit-learn alone takes longer to load than a small fit takes to run.
 _HOMES = {
-    "api": ("Fit", "Model", "fit", "load", "regularization_path"),
-    "estimators": ("LogisticRegression", "LogisticRegressionCV", "OrdinalRegression"),
+    "api": ("Fit", "Model", "fit", "load"),
+    "estimators": ("LogisticRegression", "LogisticRegressionCV", "OrdinalRegression", "regularization_path"),
     "findings": ("Finding", "FindingWarning"),
 }
 
