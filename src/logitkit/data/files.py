@@ -82,9 +82,9 @@ def read_file(file: File, options: ReadOptions, batch_bytes: int | None) -> Iter
         if start == b"PAR1":
             batches = _parquet(file, batch_bytes)
         elif is_workbook:
-            batches = _delimited(_worksheet(file, options.sheet), "utf-8", batch_bytes)
+            batches = _delimited(_worksheet(file, options.sheet), batch_bytes)
         else:
-            batches = _delimited(file, options.encoding or "utf-8", batch_bytes)
+            batches = _delimited(_as_utf8(file, options.encoding) if options.encoding else file, batch_bytes)
         empty = True
         for batch in batches:
             if len(batch.rows):
@@ -98,21 +98,15 @@ def read_file(file: File, options: ReadOptions, batch_bytes: int | None) -> Iter
 def _explained(file: File, options: ReadOptions) -> Iterator[None]:
     try:
         yield
-    except UnicodeError:
-        raise _not_text(file, options.encoding or "UTF-8") from None
-    except MemoryError:
-        raise
-    except (pa.ArrowException, OSError) as error:
-        if "invalid UTF8" in str(error):
-            raise _not_text(file, options.encoding or "UTF-8") from None
+    except (UnicodeError, pa.ArrowException, OSError) as error:
+        if isinstance(error, MemoryError):
+            raise
+        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+            raise DataError(
+                f"{file.name} is not {options.encoding or 'UTF-8'} text, Parquet or a workbook. Name its "
+                f"encoding, such as {option('encoding', 'cp1252')}, shift_jis, gbk, cp949 or utf-16."
+            ) from None
         raise DataError(f"{file.name} cannot be read: {error}. Check that the file is whole.") from None
-
-
-def _not_text(file: File, encoding: str) -> DataError:
-    return DataError(
-        f"{file.name} is not {encoding} text, Parquet or a workbook. Name its encoding, as in "
-        f"{option('encoding', 'cp1252')}; others are shift_jis, gbk, cp949 and utf-16."
-    )
 
 
 def _parquet(file: File, batch_bytes: int | None) -> Iterator[Batch]:
@@ -166,15 +160,25 @@ def _sheet_name(file: File, wanted: str | int, names: list[str]) -> str:
     return str(wanted)
 
 
-def _delimited(file: File, encoding: str, batch_bytes: int | None) -> Iterator[Batch]:
+def _as_utf8(file: File, encoding: str) -> File:
+    """A recoded copy. Arrow would recode in its own threads, and those deadlock if reading stops early."""
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise DataError(f"There is no encoding {encoding!r}. Try cp1252, shift_jis or utf-16.") from None
+    with pa.transcoding_input_stream(file.open(), encoding, "utf-8") as stream:
+        return File.spooled(file.name, stream)
+
+
+def _delimited(file: File, batch_bytes: int | None) -> Iterator[Batch]:
     from pyarrow import csv as arrow_csv
 
-    layout, block_bytes = _layout(file, encoding)
+    layout, block_bytes = _layout(file)
     names = column_names(layout.header)
     blank = f' \t"{layout.separator}'
     settings = {
         "read_options": arrow_csv.ReadOptions(
-            column_names=names, skip_rows=layout.lines_before_data, encoding=encoding, block_size=block_bytes
+            column_names=names, skip_rows=layout.lines_before_data, block_size=block_bytes
         ),
         "parse_options": arrow_csv.ParseOptions(
             delimiter=layout.separator,
@@ -200,19 +204,13 @@ def _delimited(file: File, encoding: str, batch_bytes: int | None) -> Iterator[B
         if "Empty CSV file" in str(error) or "Could not skip" in str(error):
             return
         if "invalid UTF8" not in str(error):
-            _refuse_ragged_row(file, encoding, layout)
+            _refuse_ragged_row(file, layout)
         raise
 
 
-def _layout(file: File, encoding: str) -> tuple[Layout, int]:
+def _layout(file: File) -> tuple[Layout, int]:
     """The layout, and a block size that holds many rows however wide they are."""
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise DataError(
-            f"There is no encoding {encoding!r}. Try utf-8, cp1252, shift_jis or utf-16."
-        ) from None
-    decoder, head, size = codecs.getincrementaldecoder(encoding)(), "", _HEAD_BYTES
+    decoder, head, size = codecs.getincrementaldecoder("utf-8-sig")(), "", _HEAD_BYTES
     with file.open() as stream:
         while chunk := stream.read(size):
             head += decoder.decode(chunk)
@@ -221,8 +219,8 @@ def _layout(file: File, encoding: str) -> tuple[Layout, int]:
                 break
             size *= 2
     if head[:200].count("\0") > len(head[:200]) // 4:
-        raise UnicodeError
-    if (layout := find_layout(head.removeprefix("\ufeff"))) is None:
+        raise UnicodeError  # UTF-16 without its mark is valid UTF-8, but no text
+    if (layout := find_layout(head)) is None:
         raise DataError(f"{file.name} is empty. Check that it was exported whole.")
     return layout, min(max(_BLOCK_BYTES, size, 2048 * len(layout.header)), 1 << 28)
 
@@ -267,9 +265,9 @@ def _tidied(batch: Batch, layout: Layout, file: File) -> Batch:
     return Batch(cells.take(to_arrow(kept)), kept + batch.rows[0], batch.decimal)
 
 
-def _refuse_ragged_row(file: File, encoding: str, layout: Layout) -> None:
+def _refuse_ragged_row(file: File, layout: Layout) -> None:
     """Arrow's threads do not know which row they failed on, so look for it."""
-    with io.TextIOWrapper(file.open(), encoding, newline="") as lines:
+    with io.TextIOWrapper(file.open(), "utf-8", newline="") as lines:
         previous = 0
         for line, row in records(lines, layout.separator):
             if line > layout.lines_before_data and len(row) != len(layout.header) and "".join(row).strip():
