@@ -1,0 +1,174 @@
+"""A model as an ONNX graph of core operators, in float64, with one input for each source column."""
+
+import json
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from logitkit import __version__
+from logitkit.data.cells import MARKERS
+from logitkit.data.variables import Categorical, Numeric
+from logitkit.errors import DataError
+from logitkit.exports.symbolic import Language, Symbol, code_of, known, spellings, trace
+from logitkit.model.predictor import Predictor
+from logitkit.output import PathLike, atomic_write
+
+try:
+    from onnx import TensorProto, helper, numpy_helper
+except ImportError as error:
+    raise DataError("Exporting to ONNX needs logitkit's `onnx` extra. Run `pip install onnx`.") from error
+
+_OPSET, _IR_VERSION = 18, 8
+_BASE = 64
+
+
+def to_onnx(predictor: Predictor, path: PathLike) -> None:
+    """Write the graph. Its outputs are the labels, (n,), and the probabilities, (n, classes)."""
+    if not predictor.encoding.variables and predictor.encoding.offset is None:
+        raise DataError("This model reads no column, and an ONNX graph needs an input. Export it as SQL.")
+    graph = _Graph()
+    label, probabilities = trace(predictor, graph)
+    label_type = helper.np_dtype_to_tensor_dtype(_labels(predictor).dtype)
+    outputs = [
+        graph.output("label", label, label_type, []),
+        graph.output("probabilities", probabilities, TensorProto.DOUBLE, [len(predictor.classes)]),
+    ]
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "logitkit", graph.declared, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="logitkit",
+        producer_version=__version__,
+    )
+    helper.set_model_props(model, {"kind": predictor.kind, "classes": json.dumps(predictor.classes)})
+    with atomic_write(path, binary=True) as file:
+        file.write(model.SerializeToString())
+
+
+def _labels(predictor: Predictor) -> np.ndarray:
+    """The classes, and last what a row without a prediction gets."""
+    classes: list[Any] = predictor.classes
+    if not _are_numbers(classes):
+        return np.array([*map(str, classes), ""], dtype=object)
+    if any(isinstance(label, float) for label in classes):
+        return np.array([*classes, np.nan])
+    return np.array([*classes, min(0, *classes) - 1], dtype=np.int64)
+
+
+def _are_numbers(labels: list[Any]) -> bool:
+    """Whether a float64 holds each of them exactly."""
+    return all(label is None or (not isinstance(label, str) and abs(label) < 2**53) for label in labels)
+
+
+class _Graph(Language):
+    """A symbol is the name of an (n, 1) or (n, classes) tensor."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.declared: list[Any] = []
+        self._taken: set[str] = set()
+        self._numbers = count()
+
+    def _free(self, name: str) -> str:
+        while name in self._taken:
+            name += "_"
+        return name
+
+    def _tensor(self, value: Any) -> str:
+        if isinstance(value, Symbol):
+            return value.node
+        name = self._free(f"constant{next(self._numbers)}")
+        array = value if isinstance(value, np.ndarray) else np.array(value, np.float64)
+        self.constants.append(numpy_helper.from_array(array, name))
+        return name
+
+    def apply(self, operator: str, *operands: Any, **attributes: Any) -> Symbol:
+        name = self._free(f"{operator}{next(self._numbers)}")
+        self.nodes.append(
+            helper.make_node(operator, [self._tensor(v) for v in operands], [name], **attributes)
+        )
+        return Symbol(self, name)
+
+    def output(self, name: str, value: Symbol, kind: int, shape: list[int]) -> Any:
+        self.nodes.append(helper.make_node("Identity", [value.node], [self._free(name)]))
+        return helper.make_tensor_value_info(self._free(name), kind, ["n", *shape])
+
+    def inputs(self, numerics: list[Numeric], categoricals: list[Categorical]) -> dict[str, Symbol]:
+        self._taken = {variable.name for variable in numerics} | {variable.name for variable in categoricals}
+        columns = {}
+        for variable in numerics:
+            x = self._input(variable.name, TensorProto.DOUBLE)
+            columns[variable.name] = self.where(abs(x) < np.inf, x, np.nan)
+        for levels in categoricals:
+            if _are_numbers(levels.levels):
+                columns[levels.name] = self._number_code(levels, self._input(levels.name, TensorProto.DOUBLE))
+            else:
+                columns[levels.name] = self._text_code(levels, self._input(levels.name, TensorProto.STRING))
+        return columns
+
+    def _input(self, name: str, kind: int) -> Symbol:
+        self.declared.append(helper.make_tensor_value_info(name, kind, ["n"]))
+        return self.apply("Unsqueeze", Symbol(self, name), np.array([1]))
+
+    def _number_code(self, variable: Categorical, x: Symbol) -> Symbol:
+        """A binary search for the last level that is not above x."""
+        levels = sorted(float(level) for level in variable.levels if level is not None)
+        steps = max(len(levels) - 1, 1).bit_length()
+        table = np.array([*levels, *[np.nan] * (2**steps - len(levels))])
+        place: Any = self.where(self.isnan(x), 0.0, 0.0)
+        for step in reversed(range(steps)):
+            further = place + 2**step
+            place = self.where(x >= self._gather(table, further), further, place)
+        code = self._gather(np.array([code_of(variable, level) for level in table], np.float64), place)
+        code = self.where(self.apply("Equal", x, self._gather(table, place)), code, len(variable.levels))
+        return self.where(self.isnan(x), code_of(variable, None), code)
+
+    def _text_code(self, variable: Categorical, text: Symbol) -> Symbol:
+        """The one core operator that looks text up gives indicators: each call finds a digit of the place."""
+        words = [*spellings(variable), *sorted(MARKERS)]
+        codes = known(
+            variable, ["", *words, *(case(w) for case in (str.lower, str.upper, str.title) for w in words)]
+        )
+        places = np.arange(1, len(codes) + 1)  # 0 is left for text that is not found
+        digits, unit = [], 1
+        while unit <= len(codes):
+            indexes = (places // unit % _BASE).tolist()
+            found = self.apply(
+                "TfIdfVectorizer", text, pool_strings=list(codes), ngram_indexes=indexes, ngram_counts=[0],
+                mode="TF", min_gram_length=1, max_gram_length=1, max_skip_count=0,
+            )  # fmt: skip
+            digits.append(
+                self.apply("Cast", self.apply("ArgMax", found, axis=1), to=TensorProto.DOUBLE) * unit
+            )
+            unit *= _BASE
+        return self._gather(
+            np.array([len(variable.levels), *codes.values()], np.float64), self.add_up(digits)
+        )
+
+    def _gather(self, table: np.ndarray, place: Symbol) -> Symbol:
+        return self.apply("Gather", table, self.apply("Cast", place, to=TensorProto.INT64))
+
+    def take(self, table: np.ndarray, cell: Symbol, axis: int) -> Symbol:
+        with_nan = np.vstack([table, np.full(table.shape[1], np.nan)])
+        rows = self._gather(with_nan, self.where(self.isnan(cell), len(table), cell))
+        return self.apply("Squeeze", rows, np.array([1]))
+
+    def add_up(self, addends: list[Any]) -> Symbol:
+        return sum(addends[1:], addends[0])
+
+    def over_classes(self, operator: str, values: Symbol) -> Symbol:
+        return self.apply(f"Reduce{operator}", values, np.array([1]))
+
+    def after_zero(self, values: Symbol) -> Symbol:
+        return self.apply("Pad", values, np.array([0, 1, 0, 0]))
+
+    def label(self, probabilities: Symbol, predictor: Predictor) -> Symbol:
+        last = self.apply("Gather", probabilities, np.array(-1), axis=1)
+        if len(predictor.classes) == 2:
+            code = last > (0.5 if predictor.threshold is None else predictor.threshold)
+        else:
+            code = self.apply("ArgMax", probabilities, axis=1, keepdims=0)
+        code = self.where(self.isnan(last), -1, self.apply("Cast", code, to=TensorProto.DOUBLE))
+        return self._gather(_labels(predictor), code)

@@ -1,0 +1,117 @@
+"""Models of every kind over every sort of term, and new rows that meet every scoring rule."""
+
+from functools import cache
+from typing import NamedTuple
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+from logitkit.data.prepare import prepare
+from logitkit.data.reading import read_table
+from logitkit.fitting.options import Options
+from logitkit.model.prediction import decide, row_probabilities
+from logitkit.model.predictor import Predictor
+
+ODD = 'it\'s "odd"; -- /* 名前'
+COLOURS = ["red", "Café", "NA", "x'); DROP TABLE t; --", "back\\slash\\", "two\nlines", "100%s {x} $1 ?"]
+FORMULA = (
+    "y ~ spline(x) + log(size) * colour + sqrt(size) + I(x**2) + I(count**-1) + flag + day"
+    f" + C(grade) * `{ODD}` + x:flag:C(grade)"
+)
+CLASSES = {
+    "binary": ["no", "it's"],
+    "multinomial": ["a", "b'", 'c"', "d e"],
+    "ordinal": [1, 2, 3, 4],
+    "ovr": [0.5, 1.5, 2.5],
+}
+
+
+def training_rows(n=400, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "y": rng.integers(2, size=n),
+            "x": rng.normal(size=n),
+            "size": rng.lognormal(size=n),
+            "count": rng.integers(1, 9, n).astype(float),
+            "flag": pd.array(rng.random(n) < 0.4, "boolean"),
+            "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 10**8, n), "s"),
+            "colour": rng.choice(COLOURS, n),
+            "grade": rng.choice([1, 2, 2.5, 10], n),
+            ODD: rng.choice(["u", "v", "w"], n),
+            "exposure": rng.normal(size=n),
+        }
+    )
+    for name in ("x", "flag", "day", "colour"):
+        frame.loc[rng.random(n) < 0.05, name] = None
+    return frame
+
+
+def new_rows():
+    frame = training_rows(120, seed=1).drop(columns="y")
+    changes = [
+        *((name, None) for name in frame),
+        *(("colour", text) for text in ["mauve", "RED", "Red", "", "na", normalize("NFD", "Café")]),
+        *(("grade", number) for number in [0, 3, 11]),
+        *(("size", number) for number in [0, -1, 1e-30]),
+        *(("exposure", number) for number in [-1e300, -1e4, -740, -40, 40, 740, 1e4, 1e300]),
+        *(("x", number) for number in [-1e3, 30]),
+        ("count", 0),
+        ("count", -2),
+    ]
+    for row, (name, value) in enumerate(changes):
+        frame.loc[row, name] = value
+    frame.loc[60:63, "grade"], frame.loc[60:63, ODD] = [7, 1, 7, np.nan], ["u", "z", "z", "z"]
+    return frame
+
+
+def bulk(model, frame):
+    encoded = model.encoding.encode(read_table(frame))
+    with np.errstate(all="ignore"):
+        return row_probabilities(model, encoded.design, encoded.offset)
+
+
+def random_model(formula, frame, kind="binary", penalized=False, classes=None, without=(), **options):
+    """Exports must hold for any coefficients, so these are drawn. A column moves the score by about 0.3."""
+    prepared = prepare(formula, read_table(frame), Options(**options), penalized)
+    encoding, classes = prepared.encoding.without(without), classes or CLASSES[kind]
+    n_scores = {"multinomial": len(classes) - (not penalized), "ovr": len(classes)}.get(kind, 1)
+    rng = np.random.default_rng(2)
+    spread = np.delete(prepared.block.design.to_dense().std(axis=0), list(without))
+    slopes = rng.normal(size=(n_scores, encoding.n_columns)) * 0.3 / np.maximum(spread, 0.1)
+    centre = slopes @ encoding.means
+    intercepts = centre + np.linspace(-1, 1, len(classes) - 1) if kind == "ordinal" else 0.2 - centre
+    return Predictor(kind=kind, classes=classes, encoding=encoding, intercepts=intercepts, slopes=slopes)
+
+
+class Case(NamedTuple):
+    model: Predictor
+    rows: pd.DataFrame
+    expected: np.ndarray
+
+
+VARIANTS = {
+    "binary": {"threshold": 0.3, "without": (1, 7, 8)},
+    "binary-imputed": {"missing": "impute", "penalized": True},
+    "multinomial": {},
+    "multinomial-imputed": {"missing": "impute", "penalized": True},
+    "ordinal": {"missing": "impute"},
+    "ovr": {},
+}
+
+
+@cache
+def case(name):
+    settings = dict(VARIANTS[name])
+    threshold = settings.pop("threshold", None)
+    model = random_model(FORMULA, training_rows(), name.split("-")[0], offset="exposure", **settings)
+    model.threshold = threshold
+    expected = bulk(model, new_rows())
+    assert 0 < np.isnan(expected[:, 0]).sum() < 60
+    return Case(model, new_rows(), expected)
+
+
+def labels(model, probabilities, missing=None):
+    codes = decide(probabilities.T, model.threshold)
+    return [missing if code < 0 else model.classes[code] for code in codes]
