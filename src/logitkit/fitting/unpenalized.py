@@ -183,7 +183,7 @@ def _few_events(prepared: Prepared, observed: Floats, n_slopes: int) -> list[Fin
     if events >= _EVENTS_PER_SLOPE * n_slopes:
         return []
     message = (
-        f"Only {count(events, 'observation')} {what} for {count(n_slopes, 'slope')}: {events / n_slopes:.1f} each, "
+        f"Only {count(float(events), 'observation')} {what} for {count(n_slopes, 'slope')}: {events / n_slopes:.1f} each, "
         f"where {_EVENTS_PER_SLOPE} is the usual minimum. Expect overfitting, and prefer profile intervals."
     )
     return [Finding("few_events", [prepared.target], message)]

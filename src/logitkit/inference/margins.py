@@ -13,7 +13,7 @@ from logitkit.engine.blocks import Block
 from logitkit.engine.designs import Design
 from logitkit.engine.threads import fold
 from logitkit.fitting.training import Training
-from logitkit.inference.rows import by_score, class_gradients, rows_in_memory
+from logitkit.inference.rows import by_score, class_gradients, rows_in_memory, spans
 from logitkit.inference.tables import Result, labels, method_note, wald
 from logitkit.model.predictor import Predictor
 
@@ -35,7 +35,9 @@ def margins(predictor: Predictor, training: Training, level: float = 0.95) -> Re
         return np.array(found).reshape(len(found), len(predictor.classes), 2 + training.objective.size)
 
     # Each row is the share of the weight that it averages over, the effect, and its gradient.
-    totals = fold(sums, np.add, block.n_rows, max(block.design.block_rows, 2**13)).swapaxes(0, 1)
+    totals = fold(
+        sums, spans(block.n_rows, len(predictor.classes) * predictor.slopes.shape[0] ** 2), np.add
+    ).swapaxes(0, 1)
     totals = np.concatenate(totals[1:] if predictor.kind == "binary" else totals)
     estimates, gradients = totals[:, 1] / totals[:, 0], totals[:, 2:] / totals[:, :1]
     variances = np.full(len(totals), np.nan)
