@@ -1,6 +1,6 @@
 """The options of one fit, checked once."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from math import inf
 from numbers import Integral, Real
@@ -41,6 +41,7 @@ class Options(ReadOptions, ColumnOptions):
 
 
 _FIELDS = {field.name: field.type for field in fields(Options)}
+_READING = [field.name for field in fields(ReadOptions)]
 _COLUMNS = ("weights", "sampling_weights", "trials", "offset", "cluster")
 _LISTS = ("features", "order", "categorical", "unpenalized", "na")
 _LEAST_COUNTS = {"folds": 2, "batch_size": 1, "max_iter": 1, "seed": 0}
@@ -60,13 +61,31 @@ _ELSEWHERE = {
 
 def checked_options(given: Mapping[str, Any]) -> Options:
     """Refuse an option that is unknown, malformed or would have no effect. None asks for the default."""
-    for name in given.keys() - _FIELDS.keys():
-        hint = suggestion(_ELSEWHERE.get(name, name), _FIELDS) or f" The options are {', '.join(_FIELDS)}."
-        raise DataError(f"There is no option {name!r}.{hint}")
+    _refuse_unknown(given, _FIELDS)
     values = {name: _checked(name, value) for name, value in given.items() if value is not None}
     options = Options(**values)
     _check_together(options, values)
+    chosen_threshold(options.threshold, options.costs)
     return options
+
+
+def reading_options(given: Mapping[str, Any], na: Sequence[str]) -> ReadOptions:
+    """How to read rows for a model whose own markers of missing values are `na`."""
+    _refuse_unknown(given, _READING)
+    values = {name: _checked(name, value) for name, value in given.items() if value is not None}
+    return ReadOptions(**values | {"na": [*na, *values.get("na", ())]})
+
+
+def chosen_threshold(threshold: Any, costs: Any) -> float | None:
+    """The probability above which to predict the event: given, or from the costs of the two mistakes."""
+    if costs is None:
+        return None if threshold is None else check_number("threshold", threshold, 0, 1, closed=True)
+    if threshold is not None:
+        raise DataError("The costs choose the threshold. Give one or the other.")
+    if not isinstance(costs, Sequence) or len(costs) != 2:
+        raise DataError(f"costs must be those of a false positive and a false negative, not {costs!r}.")
+    false_positive, false_negative = (check_number("A cost", cost, 0) for cost in costs)
+    return false_positive / (false_positive + false_negative)
 
 
 def check_number(name: str, value: Any, low: float, high: float = inf, *, closed: bool = False) -> float:
@@ -82,12 +101,22 @@ def check_number(name: str, value: Any, low: float, high: float = inf, *, closed
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> Any:
     """Return the one of `choices` that `value` equals."""
-    if isinstance(value, Iterable) and not isinstance(value, str) or value not in choices:
+    if (isinstance(value, Iterable) and not isinstance(value, str)) or value not in choices:
         raise DataError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return choices[choices.index(value)]
 
 
+def _refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
+    for name in (name for name in given if name not in known):
+        hint = suggestion(_ELSEWHERE.get(name, name), known) or f" The options are {', '.join(known)}."
+        raise DataError(f"There is no option {name!r}.{hint}")
+
+
 def _checked(name: str, value: Any) -> Any:
+    if name == "kind" and value == "ovr":
+        raise DataError(
+            "One-vs-rest has no joint likelihood. Use LogisticRegression(multi_class='ovr') for it."
+        )
     if name in ("kind", "missing", "covariance", "rule", "solver"):
         return check_choice(name, value.lower() if isinstance(value, str) else value, get_args(_FIELDS[name]))
     if name in ("firth", "standardize"):

@@ -6,15 +6,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from logitkit.fitting.class_weights import with_class_factors
+
 if TYPE_CHECKING:
     from logitkit.data.encoding import Encoding
     from logitkit.data.prepare import Prepared
+    from logitkit.data.table import Table
+    from logitkit.engine.arrays import Floats
     from logitkit.engine.objective import Objective
     from logitkit.engine.solvers.result import Solution
     from logitkit.engine.sources import Source
     from logitkit.findings import Finding
     from logitkit.fitting.options import Options
     from logitkit.model.predictor import Method
+    from logitkit.streams.batches import Batches
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -31,7 +36,16 @@ class Training:
     findings: list[Finding] = field(default_factory=list)  # those of fitting; `prepared` holds the data's
     cross_validation: Any = None  # the curve, where it chose the penalty
     history: Any = None  # per epoch, where gradient descent was the solver
+    class_factors: Floats | None = None  # the class weights, which `source` includes
+    tables: Batches | None = None  # the rows as they were given, where they are too many for `prepared.table`
+    held_out: Table | Batches | None = None  # the rows that `test_size` kept out of the fit
 
     @property
     def source(self) -> Source:
         return self.objective.source
+
+    @property
+    def observed(self) -> Source:
+        """The rows as they count in the data, without any class weights."""
+        factors = self.class_factors
+        return self.source if factors is None else with_class_factors(self.source, 1 / factors)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from math import isclose
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -30,6 +31,7 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True):
     l1_ratio: float = 0.0
     standardize: bool = False
     cross_validated: bool = False
+    class_weights: tuple[float, ...] | None = None
     intercept: bool = True  # without one, `intercepts` are zeros and the covariance covers the slopes alone
 
 
@@ -63,13 +65,19 @@ class Predictor:
     threshold: float | None = None  # binary: predict the event above this probability; None means 0.5
     method: Method = field(default_factory=Method)
     roles: Roles = field(default_factory=Roles)
+    na: list[str] = field(default_factory=list)  # the user's markers of missing values, for scoring too
     statistics: dict[str, Any] = field(default_factory=dict)  # values are `Statistic`s
     findings: list[Finding] = field(default_factory=list)
+    known_losses: list[float] = field(default_factory=list)  # see `was_fitted_on`
 
     @property
     def loss(self) -> Loss:
         """The link and the likelihood."""
         return loss_of(self.kind, len(self.classes), reference=len(self.slopes) < len(self.classes))
+
+    def was_fitted_on(self, log_loss: float) -> bool:
+        """Whether rows with this total log loss are the training rows, alone or with those held out."""
+        return any(isclose(log_loss, known, rel_tol=1e-9) for known in self.known_losses)
 
 
 def loss_of(kind: Kind, n_classes: int, reference: bool) -> Loss:

@@ -1,0 +1,99 @@
+"""Sections of prose and tables, laid out for a terminal or a notebook."""
+
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.model.formatting import figure, p_value
+
+MOST_ROWS = 200
+_WIDTH = 100
+_FORMATS: dict[str, Callable[[Any], str]] = {
+    "p": p_value,
+    "z": lambda z: f"{z:.2f}" if z == z else "",
+    "df": lambda df: f"{df:,.10g}" if df == df else "",
+}
+_LABELS = ("class", "observed")
+
+
+class Column(NamedTuple):
+    heading: str
+    cells: list[str]
+    numeric: bool
+
+
+class Section(NamedTuple):
+    title: str
+    lines: Sequence[str] = ()
+    columns: Sequence[Column] = ()
+    footer: str = ""
+
+
+def table_section(
+    title: str, table: Mapping[str, np.ndarray], formats: Mapping[str, Callable[[Any], str]] | None = None
+) -> Section:
+    """A result table with its note, less its empty columns and any rows past `MOST_ROWS`."""
+    columns, n_rows = [], 0
+    for name, values in table.items():
+        numeric, n_rows = values.dtype.kind in "iuf", len(values)
+        write = str if name in _LABELS else (formats or {}).get(name) or _FORMATS.get(name, figure)
+        if any(cells := list(map(write, values[:MOST_ROWS].tolist()))):
+            columns.append(Column(name, cells, numeric))
+    note = getattr(table, "note", "")
+    footer = f"... and {n_rows - MOST_ROWS:,} more rows" if n_rows > MOST_ROWS else "" if n_rows else "none"
+    return Section(f"{title} ({note})" if note else title, (), columns, footer)
+
+
+def as_text(sections: Sequence[Section]) -> str:
+    paragraphs = []
+    for title, lines, columns, footer in sections:
+        prose = [textwrap.fill(_printable(line), _WIDTH, subsequent_indent="  ") for line in lines]
+        rows = ["  ".join(row).rstrip() for row in zip(*map(_padded, columns), strict=True)]
+        paragraphs.append("\n".join(filter(None, [_printable(title), *prose, *rows, footer])))
+    return "\n\n".join(paragraphs)
+
+
+def as_html(sections: Sequence[Section]) -> str:
+    def row(tag: str, cells: Sequence[str], columns: Sequence[Column]) -> str:
+        sides = ["right" if column.numeric else "left" for column in columns]
+        pairs = zip(cells, sides, strict=True)
+        return "".join(f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>' for cell, side in pairs)
+
+    parts = []
+    for title, lines, columns, footer in sections:
+        prose = [f"<strong>{escape(title)}</strong>"] * bool(title) + [escape(line) for line in lines]
+        parts.append(f"<p>{'<br>'.join(prose)}</p>")
+        if columns:
+            head = row("th", [column.heading for column in columns], columns)
+            rows = zip(*(column.cells for column in columns), strict=True)
+            body = "".join(f"<tr>{row('td', cells, columns)}</tr>" for cells in rows)
+            parts.append(f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>")
+        if footer:
+            parts.append(f"<p>{escape(footer)}</p>")
+    # These classes keep a notebook from typesetting a name such as $x$.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _padded(column: Column) -> list[str]:
+    cells = [_printable(cell) for cell in (column.heading, *column.cells)]
+    widths = list(map(_width, cells))
+    gaps = [" " * (max(widths) - width) for width in widths]
+    return [gap + cell if column.numeric else cell + gap for cell, gap in zip(cells, gaps, strict=True)]
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _printable(text: str) -> str:
+    """A name must not break a line or steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() or char == "\u3000" else ascii(char)[1:-1] for char in text)

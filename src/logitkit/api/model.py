@@ -1,0 +1,269 @@
+"""`Model`: all that can be done without the training rows. Each method hands over to the package that does it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from logitkit.data.encoder import Encoded
+from logitkit.data.options import ReadOptions
+from logitkit.data.reading import read_table
+from logitkit.data.table import Table
+from logitkit.engine.sources import MemorySource
+from logitkit.errors import DataError
+from logitkit.findings import warn
+from logitkit.fitting.options import chosen_threshold, reading_options
+from logitkit.model.prediction import decide, row_probabilities
+from logitkit.model.predictor import Label, Predictor
+from logitkit.output import PathLike
+from logitkit.streams import is_dask, is_large
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from logitkit.api.layout import Section
+    from logitkit.evaluation import Evaluation
+    from logitkit.fitting.training import Training
+
+
+class Model(Predictor):
+    """A fitted logistic regression: it predicts, explains and exports itself, and holds no training rows.
+
+    `data` is a frame, a mapping of columns, a list of records or the path of files, with the columns of training
+    in any order. `reading` takes `sheet`, `encoding`, `decimal` and `na`, as `lk.fit` does.
+    """
+
+    training: Training | None = None
+
+    def predict_proba(self, data: Any, **reading: Any) -> np.ndarray:
+        """A row for each row of `data`, a column for each of `classes`. It is NaN where a value is missing."""
+        options = reading_options(reading, self.na)
+        if is_dask(data):
+            from logitkit.streams.lazy import map_rows
+
+            return map_rows(data, partial(self.predict_proba, **reading), len(self.classes), np.float64)
+        encoded = self._encode(data, options)
+        return row_probabilities(self, encoded.design, encoded.offset)
+
+    def predict(self, data: Any, **reading: Any) -> np.ndarray:
+        """Each row's likeliest class, or the event above a stored `threshold`. NaN where a value is missing."""
+        numeric = not any(isinstance(label, str | bool) for label in self.classes)
+        labels = np.array([*self.classes, np.nan], np.float64 if numeric else object)
+        if is_dask(data):
+            from logitkit.streams.lazy import map_rows
+
+            return map_rows(data, partial(self.predict, **reading), None, labels.dtype)
+        codes = decide(self.predict_proba(data, **reading).T, self.threshold)
+        if codes.min(initial=0) == 0 and not any(isinstance(label, str) for label in self.classes):
+            labels = np.array(self.classes)
+        return labels.take(codes)
+
+    def predict_one(self, row: Mapping[str, Any]) -> dict[Label, float]:
+        """`{class: probability}` for one record, by the rules of `predict_proba` and in microseconds."""
+        if (quick := self._row_scorer(row)) is not None:
+            return quick
+        if not hasattr(row, "keys"):
+            raise DataError(
+                f"predict_one takes one mapping of columns to values, not a {type(row).__name__}."
+            )
+        return dict(zip(self.classes, self.predict_proba([dict(row)])[0].tolist(), strict=True))
+
+    def predict_interval(self, data: Any, level: float = 0.95, **reading: Any) -> DataFrame:
+        """Each class's probability with its confidence limits: `p_<class>`, `lower_<class>`, `upper_<class>`."""
+        from logitkit.inference.probabilities import probability_intervals
+
+        encoded = self._encode(data, reading_options(reading, self.na))
+        return _frame(probability_intervals(self, encoded.design, encoded.offset, level), like=data)
+
+    def reasons(self, data: Any, top: int = 4, effects: bool = False, **reading: Any) -> DataFrame:
+        """The variables that raised each row's risk most above the training average, and with `effects` by how much."""
+        from logitkit.exports.reasons import reasons
+
+        return _frame(
+            reasons(self, read_table(data, reading_options(reading, self.na)), top, effects), like=data
+        )
+
+    def with_threshold(self, threshold: float | None = None, *, costs: Sequence[float] | None = None) -> Self:
+        """A copy that predicts the event above `threshold`, or where that is cheaper given the `costs`.
+
+        `costs` are those of a false positive and of a false negative. With neither, the threshold is 0.5 again.
+        """
+        if self.kind != "binary":
+            raise DataError(f"A threshold parts two classes, and this model is {self.kind}. Leave it out.")
+        return replace(self, threshold=chosen_threshold(threshold, costs))
+
+    def evaluate(self, data: Any = None, memory_limit: int | str | None = None, **reading: Any) -> Evaluation:
+        """Metrics, the confusion matrix and curves, on rows whose outcome is known."""
+        if data is None:
+            self._rows("evaluate() without data")
+        options = reading_options(reading, self.na)
+        if not is_large(data, memory_limit):
+            return self._evaluate(read_table(data, options))
+        from logitkit.streams.reading import Unstored
+
+        return self._evaluate(Unstored(data, options))
+
+    def coefficients(self, level: float = 0.95, interval: str | None = None) -> DataFrame:
+        """Estimates in log odds. `interval` is "wald" (the default, but for a Firth fit) or "profile"."""
+        from logitkit.inference.tables import coefficients
+
+        return _frame(coefficients(self, level, interval, self.training))
+
+    def odds_ratios(
+        self, per: Mapping[str, float] | None = None, level: float = 0.95, interval: str | None = None
+    ) -> DataFrame:
+        """The exponential of `coefficients`, for a change of one unit or of those in `per`, as in `{"age": 10}`."""
+        from logitkit.inference.tables import odds_ratios
+
+        return _frame(odds_ratios(self, per, level, interval, self.training))
+
+    def thresholds(self, level: float = 0.95, interval: str | None = None) -> DataFrame:
+        """An ordinal model's thresholds: logit P(Y <= k) = threshold_k - x'b."""
+        from logitkit.inference.tables import thresholds
+
+        return _frame(thresholds(self, level, interval, self.training))
+
+    def tests(self) -> DataFrame:
+        """A likelihood-ratio test for each variable, or a Wald test under robust errors. It needs a fit."""
+        from logitkit.inference.hypotheses import tests
+
+        return _frame(tests(self, self._rows("tests()")))
+
+    def margins(self, level: float = 0.95) -> DataFrame:
+        """Average marginal effects on the probability, for each source variable. It needs a fit."""
+        from logitkit.inference.margins import margins
+
+        return _frame(margins(self, self._rows("margins()"), level))
+
+    def validate(self, resamples: int = 200, seed: int | None = None) -> DataFrame:
+        """AUC, Brier score and calibration slope, less their optimism by the bootstrap. It needs a fit."""
+        from logitkit.inference.validation import validate
+
+        training = self._rows("validate()")
+        return _frame(validate(self, training, resamples, training.options.seed if seed is None else seed))
+
+    def influence(self) -> DataFrame:
+        """Each row's leverage and Cook's distance. It needs a fit."""
+        from logitkit.inference.diagnostics import influence
+
+        return _frame(influence(self, self._rows("influence()")))
+
+    def goodness_of_fit(self, groups: int = 10) -> DataFrame:
+        """The Hosmer-Lemeshow test, Pearson's statistic and the deviance. It needs a fit."""
+        from logitkit.inference.diagnostics import goodness_of_fit
+
+        return _frame(goodness_of_fit(self, self._rows("goodness_of_fit()"), groups))
+
+    def variance_inflation(self) -> DataFrame:
+        """How much each term's variance owes to the other terms. It needs a fit."""
+        from logitkit.inference.diagnostics import variance_inflation
+
+        return _frame(variance_inflation(self, self._rows("variance_inflation()")))
+
+    def proportional_odds_test(self) -> DataFrame:
+        """Brant's test that an ordinal model's slopes hold at every threshold. It needs a fit."""
+        from logitkit.inference.brant import proportional_odds_test
+
+        return _frame(proportional_odds_test(self, self._rows("proportional_odds_test()")))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON, for `lk.load`."""
+        from logitkit.model.file import save
+
+        save(self, path)
+
+    def to_sql(self, table: str = "data", dialect: str = "postgres", keep: Sequence[str] = ()) -> str:
+        """One SELECT that gives the `keep` columns, `prediction` and `p_<class>` for each row of `table`."""
+        from logitkit.exports.sql import to_sql
+
+        return to_sql(self, table, dialect, keep)
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write a graph with one input for each source column, which gives labels and probabilities."""
+        from logitkit.exports.onnx import to_onnx
+
+        to_onnx(self, path)
+
+    def scorecard(self, points: float = 600, odds: float = 50, pdo: float = 20) -> DataFrame:
+        """Points that add up to `points` at `odds` to 1 against the event, and to `pdo` more as those double."""
+        from logitkit.exports.scorecard import scorecard
+
+        return _frame(scorecard(self, points, odds, pdo))
+
+    def __repr__(self) -> str:
+        from logitkit.api.layout import as_text
+
+        return as_text(self._sections())
+
+    def _repr_html_(self) -> str:
+        from logitkit.api.layout import as_html
+
+        return as_html(self._sections())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a copy, like a model file, holds the model alone."""
+        return partial(Model, **{field.name: getattr(self, field.name) for field in fields(Predictor)}), ()
+
+    def _sections(self) -> list[Section]:
+        from logitkit.api.summary import finding_sections, model_sections
+
+        return model_sections(self) + finding_sections(self)
+
+    @cached_property
+    def _row_scorer(self) -> Callable[[Mapping[str, Any]], dict[Label, float] | None]:
+        from logitkit.exports.serving import row_scorer
+
+        return row_scorer(self)
+
+    def _encode(self, data: Any, options: ReadOptions) -> Encoded:
+        encoded = self.encoding.encode(read_table(data, options))
+        if message := encoded.gaps().message():
+            warn(message)
+        return encoded
+
+    def _evaluate(self, rows: Any) -> Evaluation:
+        """On a table, or on batches of them."""
+        from logitkit.evaluation.scoring import evaluate_model
+        from logitkit.model.outcomes import outcome_block
+
+        if isinstance(rows, Table):
+            block, left_out = outcome_block(self, rows)
+            evaluation = evaluate_model(self, MemorySource(block), in_sample=False)
+        else:
+            from logitkit.streams.source import NewRows
+
+            source = NewRows(rows, partial(outcome_block, self))
+            evaluation, left_out = evaluate_model(self, source, in_sample=False), source.notes
+        evaluation.in_sample = self.was_fitted_on(evaluation.tally.log_loss)
+        if message := left_out.message():
+            warn(message)
+        return evaluation
+
+    def _rows(self, wanted: str) -> Training:
+        if self.training is None:
+            raise DataError(
+                f"{wanted} needs the training rows, which only the result of lk.fit has: a loaded, pickled or "
+                "estimator's model holds none. Fit the model again with lk.fit."
+            )
+        return self.training
+
+
+def load(path: PathLike) -> Model:
+    """Read a model that `save` or `logitkit fit -o` wrote. The file is checked, and nothing in it is run."""
+    from logitkit.model.file import read_fields
+
+    return Model(**read_fields(path))
+
+
+def _frame(table: Mapping[str, np.ndarray], like: Any = None) -> DataFrame:
+    """A result as a frame, with the index of `like` if that is one. pandas shows the name of its columns."""
+    import pandas as pd
+
+    frame = pd.DataFrame(table, index=like.index if isinstance(like, pd.DataFrame) else None, copy=False)
+    if note := getattr(table, "note", ""):
+        frame.attrs["note"] = frame.columns.name = note
+    return frame

@@ -1,0 +1,148 @@
+"""`logitkit fit`."""
+
+from typing import Any
+
+import numpy as np
+
+from logitkit.api import Fit, fit
+from logitkit.api.layout import as_text
+from logitkit.api.summary import evaluation_sections, finding_sections, limits_section, model_sections
+from logitkit.cli.console import quiet_findings, say, show
+from logitkit.cli.shared import check_outputs, evaluation_record, on_cluster, records, show_json, source
+from logitkit.errors import DataError
+from logitkit.inference import tables
+
+_TITLES = {
+    "tests": "Tests of each variable",
+    "margins": "Average marginal effects",
+    "goodness_of_fit": "Goodness of fit",
+    "variance_inflation": "Variance inflation",
+    "influential_rows": "Most influential rows",
+    "proportional_odds_test": "Brant's test of proportional odds",
+    "validation": "Bootstrap validation",
+}
+_INFLUENTIAL_ROWS = 10
+
+
+def run(
+    data: list[str],
+    target: str | None = None,
+    formula: str | None = None,
+    *,
+    output: str | None = None,
+    report: str | None = None,
+    influence: str | None = None,
+    json: bool = False,
+    scheduler: str | None = None,
+    level: float = 0.95,
+    interval: str | None = None,
+    per: dict[str, float] | None = None,
+    **flags: Any,
+) -> None:
+    check_outputs(data, output, report, influence)
+    tables.normal_quantile(level)
+    if formula is not None and "~" not in formula:
+        raise DataError(
+            f'A formula looks like "y ~ a + b", and {formula!r} has no ~. For a target alone, use --target.'
+        )
+    extras = {
+        name: flags.pop(name)
+        for name in ("tests", "margins", "diagnostics", "brant", "validate")
+        if name in flags
+    }
+    if "firth" in flags:
+        flags["firth"] = {"true": True, "false": False}.get(flags["firth"], "auto")
+
+    with on_cluster(scheduler, source(data)) as rows:
+        with quiet_findings(shown_later=not json):
+            model = fit(formula or target or "", rows, **flags)
+        if output is not None:  # first, so that an extra which is refused does not cost the fit
+            model.save(output)
+        evaluation, results = model.evaluate(), _extra_tables(model, level, **extras)
+        if influence is not None:
+            from logitkit.cli.csv_writer import write_csv
+            from logitkit.inference import diagnostics
+
+            write_csv([diagnostics.influence(model, model.training)], influence)
+        if report is not None:
+            model.report(report, level=level, interval=interval, per=per)
+
+        if json:
+            record = _record(model, level, interval, per) | {"evaluation": evaluation_record(evaluation)}
+            show_json(record | {name: records(table) for name, table in results.items()})
+        else:
+            sections = model_sections(model, level, interval, per)
+            for name, table in results.items():
+                sections.append(limits_section(_TITLES[name], table, level))
+            show(as_text(sections + evaluation_sections(evaluation) + finding_sections(model)))
+    if written := [path for path in (output, report, influence) if path is not None]:
+        say(f"Wrote {', '.join(written)}")
+
+
+def _extra_tables(
+    model: Fit,
+    level: float,
+    tests: bool = False,
+    margins: bool = False,
+    diagnostics: bool = False,
+    brant: bool = False,
+    validate: int | None = None,
+) -> dict[str, tables.Result]:
+    results, training = {}, model.training
+    if tests:
+        from logitkit.inference import hypotheses
+
+        results["tests"] = hypotheses.tests(model, training)
+    if margins:
+        from logitkit.inference.margins import margins as average_effects
+
+        results["margins"] = average_effects(model, training, level)
+    if diagnostics:
+        results |= _diagnostics(model)
+    if brant:
+        from logitkit.inference.brant import proportional_odds_test
+
+        results["proportional_odds_test"] = proportional_odds_test(model, training)
+    if validate is not None:
+        from logitkit.inference import validation
+
+        results["validation"] = validation.validate(model, training, validate, training.options.seed)
+    return results
+
+
+def _diagnostics(model: Fit) -> dict[str, tables.Result]:
+    """Those that are defined for this fit. A warning says why any other is not."""
+    from logitkit.inference import diagnostics
+
+    def influential_rows(model: Fit, training: Any) -> tables.Result:
+        table = diagnostics.influence(model, training)
+        worst = np.argsort(-table["cooks_distance"])[:_INFLUENTIAL_ROWS]
+        return tables.Result({name: values[worst] for name, values in table.items()}, table.note)
+
+    tables.require_covariance(model, "diagnostics")
+    results = {}
+    for function in (diagnostics.goodness_of_fit, diagnostics.variance_inflation, influential_rows):
+        try:
+            results[function.__name__] = function(model, model.training)
+        except DataError as error:
+            say(f"warning: {error}")
+    return results
+
+
+def _record(model: Fit, level: float, interval: str | None, per: dict[str, float] | None) -> dict[str, Any]:
+    coefficients = tables.coefficients(model, level, interval, model.training)
+    record = {
+        "kind": model.kind,
+        "target": model.roles.target,
+        "classes": model.classes,
+        "event": model.classes[1] if model.kind == "binary" else None,
+        "method": model.method,
+        "note": coefficients.note,
+        "statistics": model.statistics,
+        "coefficients": records(coefficients),
+        "odds_ratios": records(tables.odds_ratios(model, per, level, interval, model.training)),
+        "findings": model.findings,
+    }
+    if model.kind == "ordinal":
+        record["thresholds"] = records(tables.thresholds(model, level, interval, model.training))
+    return record

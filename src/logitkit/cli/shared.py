@@ -1,0 +1,76 @@
+"""What the commands have in common."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from logitkit.cli.console import show
+from logitkit.data.reading import find_paths
+from logitkit.errors import DataError
+from logitkit.output import check_destination
+
+if TYPE_CHECKING:
+    from logitkit.evaluation import Evaluation
+
+
+def source(data: list[str]) -> Any:
+    """The files that were named, or standard input."""
+    if "-" in data and len(data) > 1:
+        raise DataError("Standard input (-) cannot be mixed with files. Give one or the other.")
+    return data[0] if len(data) == 1 else data
+
+
+def check_outputs(inputs: list[str], *outputs: str | None) -> None:
+    """Before any work: each output can be written, and replaces neither an input nor another output."""
+    taken = [Path("/dev/stdin")] * ("-" in inputs) + find_paths(inputs)
+    for output in (output for output in outputs if output is not None):
+        check_destination(output)
+        path = Path(output).expanduser()
+        for other in taken:
+            if (
+                path.samefile(other)
+                if path.is_file() and other.exists()
+                else path.resolve() == other.resolve()
+            ):
+                raise DataError(
+                    f"{output!r} is an input or another output, and would be lost. Choose another name."
+                )
+        if path.is_file() or not path.exists():
+            taken.append(path)
+
+
+@contextmanager
+def on_cluster(scheduler: str | None, data: Any) -> Iterator[Any]:
+    """The data itself, or with a scheduler the same files as its workers read them."""
+    if scheduler is None:
+        yield data
+        return
+    from logitkit.streams.cluster import files_on_cluster
+
+    with files_on_cluster(scheduler, data) as files:
+        yield files
+
+
+def records(table: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
+    """A result table's rows."""
+    return [
+        dict(zip(table, row, strict=True)) for row in zip(*(v.tolist() for v in table.values()), strict=True)
+    ]
+
+
+def evaluation_record(evaluation: "Evaluation") -> dict[str, Any]:
+    marks = {
+        "sample": evaluation.sample,
+        "in_sample": evaluation.in_sample,
+        "threshold": evaluation.threshold,
+    }
+    return marks | evaluation.metrics | {"confusion": evaluation.confusion.tolist()}
+
+
+def show_json(result: Mapping[str, Any]) -> None:
+    """Strict JSON: NaN and infinity become null."""
+    show(msgspec.json.format(msgspec.json.encode(result, enc_hook=np.generic.item)).decode())

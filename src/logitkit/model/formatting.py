@@ -1,0 +1,26 @@
+"""Figures as people read them, in the summary and the report."""
+
+from math import floor, isfinite, log10
+from typing import Any
+
+
+def figure(value: Any, decimals: int = 4) -> str:
+    """A count whole, a number to fixed decimals unless that would hide it, and nothing for a missing one."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    readable = value == 0 or 10.0 ** (1 - decimals) <= abs(value) < 1e6
+    return f"{value + 0.0:.{decimals}f}" if readable else f"{value:.2e}"
+
+
+def p_value(p: float) -> str:
+    return "" if p != p else "<0.0001" if p < 0.0001 else f"{p:.4f}"
+
+
+def ratio(value: float) -> str:
+    """An odds ratio, with the digits that tell it from 1."""
+    near_one = isfinite(value) and 1e-12 < abs(value - 1) < 0.005
+    return figure(value, 1 - floor(log10(abs(value - 1))) if near_one else 3)
