@@ -24,8 +24,8 @@ _METRICS = (
     ("accuracy", "baseline_accuracy", "balanced_accuracy", "kappa"),
     ("precision", "recall", "specificity", "f1"),
     ("log_loss", "baseline_log_loss", "brier"),
-    ("auc", "auc_lower", "auc_upper", "average_precision", "ks", "gini", "lift"),
-    ("calibration_intercept", "calibration_slope", "mae", "weighted_kappa"),
+    ("auc", "auc_lower", "auc_upper", "ks", "gini", "mae", "weighted_kappa"),
+    ("average_precision", "lift", "calibration_intercept", "calibration_slope"),
 )
 
 

@@ -45,7 +45,8 @@ def outcome_block(predictor: Predictor, table: Table) -> tuple[Block, LeftOut]:
     readings: dict[str, Reading] = dict.fromkeys(
         [*roles.values(), *[target] * ("trials" in roles)], "numbers"
     )
-    rows = Plan(target, [], readings, ColumnOptions(**roles), []).rows(table)  # type: ignore[arg-type]
+    options = ColumnOptions(**roles)  # type: ignore[arg-type]
+    rows = Plan(target=target, products=[], options=options, readings=readings, findings=[]).rows(table)
     table = table if rows.kept is None else table.take(rows.kept)
     trials = rows.table.numbers(roles["trials"]) if "trials" in roles else None
     outcomes = (
