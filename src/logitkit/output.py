@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -37,9 +37,13 @@ def atomic_write(path: PathLike, binary: bool = False) -> Iterator[IO[Any]]:
         temporary.unlink(missing_ok=True)
 
 
-def check_destination(path: PathLike) -> None:
-    """Refuse a path that cannot be written, so that long work can check before it starts."""
+def check_destination(path: PathLike, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a path that cannot be written or is one of `inputs`, so that long work can check before it starts."""
     path = Path(path).expanduser()
+    if path.is_file() and any(each.exists() and path.samefile(each) for each in inputs):
+        raise DataError(
+            f"{str(path)!r} is an input, and writing there would destroy it. Choose another name."
+        )
     if path.is_dir():
         raise DataError(f"{str(path)!r} is a folder. Give the name of a file to write.")
     folder = path.resolve().parent

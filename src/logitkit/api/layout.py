@@ -2,12 +2,13 @@
 
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.model.formatting import figure, p_value
+from logitkit.model.formatting import decimals_for, figure, p_value
 
 MOST_ROWS = 200
 _WIDTH = 100
@@ -16,7 +17,6 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "z": lambda z: f"{z:.2f}" if z == z else "",
     "df": lambda df: f"{df:,.10g}" if df == df else "",
 }
-_LABELS = ("class", "observed")
 
 
 class Column(NamedTuple):
@@ -36,11 +36,12 @@ def table_section(
     title: str, table: Mapping[str, np.ndarray], formats: Mapping[str, Callable[[Any], str]] | None = None
 ) -> Section:
     """A result table with its note, less its empty columns and any rows past `MOST_ROWS`."""
-    columns, n_rows = [], 0
+    columns, n_rows, formats = [], 0, {**_FORMATS, **(formats or {})}
     for name, values in table.items():
         numeric, n_rows = values.dtype.kind in "iuf", len(values)
-        write = str if name in _LABELS else (formats or {}).get(name) or _FORMATS.get(name, figure)
-        if any(cells := list(map(write, values[:MOST_ROWS].tolist()))):
+        shown = values[:MOST_ROWS]
+        usual = partial(figure, decimals=decimals_for(shown)) if numeric else str
+        if any(cells := list(map(formats.get(name, usual), shown.tolist()))):
             columns.append(Column(name, cells, numeric))
     note = getattr(table, "note", "")
     footer = f"... and {n_rows - MOST_ROWS:,} more rows" if n_rows > MOST_ROWS else "" if n_rows else "none"

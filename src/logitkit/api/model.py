@@ -19,7 +19,7 @@ from logitkit.findings import warn
 from logitkit.fitting.options import chosen_threshold, reading_options
 from logitkit.model.prediction import decide, row_probabilities
 from logitkit.model.predictor import Label, Predictor
-from logitkit.output import PathLike
+from logitkit.output import PathLike, check_destination
 from logitkit.streams import is_dask, is_large
 
 if TYPE_CHECKING:
@@ -174,7 +174,7 @@ class Model(Predictor):
         """Write the model as JSON, for `lk.load`."""
         from logitkit.model.file import save
 
-        save(self, path)
+        save(self, self._output(path))
 
     def to_sql(self, table: str = "data", dialect: str = "postgres", keep: Sequence[str] = ()) -> str:
         """One SELECT that gives the `keep` columns, `prediction` and `p_<class>` for each row of `table`."""
@@ -186,7 +186,7 @@ class Model(Predictor):
         """Write a graph with one input for each source column, which gives labels and probabilities."""
         from logitkit.exports.onnx import to_onnx
 
-        to_onnx(self, path)
+        to_onnx(self, self._output(path))
 
     def scorecard(self, points: float = 600, odds: float = 50, pdo: float = 20) -> DataFrame:
         """Points that add up to `points` at `odds` to 1 against the event, and to `pdo` more as those double."""
@@ -242,6 +242,10 @@ class Model(Predictor):
         if message := left_out.message():
             warn(message)
         return evaluation
+
+    def _output(self, path: PathLike) -> PathLike:
+        check_destination(path, self.training.paths if self.training else ())
+        return path
 
     def _rows(self, wanted: str) -> Training:
         if self.training is None:

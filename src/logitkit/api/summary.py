@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from logitkit.api.layout import Section, table_section
 from logitkit.data.factors import Levels
 from logitkit.data.messages import listing
 from logitkit.inference import tables
-from logitkit.model.formatting import figure, p_value, ratio
+from logitkit.model.formatting import decimals_for, figure, p_value
 
 if TYPE_CHECKING:
     from logitkit.api.model import Model
@@ -67,11 +68,14 @@ def evaluation_sections(evaluation: Evaluation) -> list[Section]:
     return sections
 
 
-def limits_section(title: str, table: tables.Result, level: float, ratios: bool = False) -> Section:
-    """A table whose `lower` and `upper` are headed by their level."""
+def limits_section(title: str, table: tables.Result, level: float) -> Section:
+    """A table whose `lower` and `upper` are headed by their level. They bound its odds ratio, if it has one."""
     names = {side: f"{side} {100 * level:g}%" for side in ("lower", "upper")}
     renamed = tables.Result({names.get(name, name): values for name, values in table.items()}, table.note)
-    return table_section(title, renamed, dict.fromkeys(["odds ratio", *names.values()] * ratios, ratio))
+    if "odds ratio" not in table:
+        return table_section(title, renamed)
+    ratio = partial(figure, decimals=decimals_for(table["odds ratio"] - 1, least=3))
+    return table_section(title, renamed, dict.fromkeys(["odds ratio", *names.values()], ratio))
 
 
 def _without(table: tables.Result, *names: str) -> tables.Result:
@@ -148,7 +152,7 @@ def _coefficients(model: Predictor, odds: tables.Result, level: float) -> Sectio
     )
     zeros = f"{np.count_nonzero(~shown):,} at zero not shown" * (not shown.all())
     visible = tables.Result({name: values[shown] for name, values in columns.items()}, odds.note, zeros)
-    return limits_section("Coefficients and odds ratios", visible, level, ratios=True)
+    return limits_section("Coefficients and odds ratios", visible, level)
 
 
 def _fit_statistics(statistics: Mapping[str, Any]) -> list[str]:

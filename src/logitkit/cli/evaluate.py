@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from logitkit.api.layout import as_text
+from logitkit.api.layout import Section, as_text
 from logitkit.api.model import load
 from logitkit.api.summary import evaluation_sections, heading
 from logitkit.cli.console import say, show
-from logitkit.cli.shared import check_outputs, evaluation_record, on_cluster, show_json, source
+from logitkit.cli.shared import as_json, check_outputs, evaluation_record, on_cluster, source
 
 
 def run(
@@ -25,8 +25,9 @@ def run(
         predictor.report(report, evaluation)
     if json:
         record = evaluation_record(evaluation)
-        show_json({"kind": predictor.kind, "classes": predictor.classes, **record})
+        show(as_json({"kind": predictor.kind, "classes": predictor.classes, **record}))
     else:
-        show(as_text([heading(predictor), *evaluation_sections(evaluation)]))
+        title, lines, *_ = heading(predictor)
+        show(as_text([Section(title, lines[:1]), *evaluation_sections(evaluation)]))
     if report is not None:
         say(f"Wrote {report}")

@@ -8,9 +8,12 @@ from logitkit.api import Fit, fit
 from logitkit.api.layout import as_text
 from logitkit.api.summary import evaluation_sections, finding_sections, limits_section, model_sections
 from logitkit.cli.console import quiet_findings, say, show
-from logitkit.cli.shared import check_outputs, evaluation_record, on_cluster, records, show_json, source
+from logitkit.cli.shared import as_json, check_outputs, evaluation_record, on_cluster, records, source
 from logitkit.errors import DataError
 from logitkit.inference import tables
+
+Results = dict[str, tables.Result]
+Units = dict[str, float]
 
 _TITLES = {
     "tests": "Tests of each variable",
@@ -21,6 +24,7 @@ _TITLES = {
     "proportional_odds_test": "Brant's test of proportional odds",
     "validation": "Bootstrap validation",
 }
+_EXTRAS = ("tests", "margins", "diagnostics", "brant", "validate")
 _INFLUENTIAL_ROWS = 10
 
 
@@ -36,7 +40,7 @@ def run(
     scheduler: str | None = None,
     level: float = 0.95,
     interval: str | None = None,
-    per: dict[str, float] | None = None,
+    per: Units | None = None,
     **flags: Any,
 ) -> None:
     check_outputs(data, output, report, influence)
@@ -45,20 +49,16 @@ def run(
         raise DataError(
             f'A formula looks like "y ~ a + b", and {formula!r} has no ~. For a target alone, use --target.'
         )
-    extras = {
-        name: flags.pop(name)
-        for name in ("tests", "margins", "diagnostics", "brant", "validate")
-        if name in flags
-    }
+    extras = {name: flags.pop(name) for name in _EXTRAS if name in flags}
     if "firth" in flags:
         flags["firth"] = {"true": True, "false": False}.get(flags["firth"], "auto")
 
     with on_cluster(scheduler, source(data)) as rows:
         with quiet_findings(shown_later=not json):
             model = fit(formula or target or "", rows, **flags)
-        if output is not None:  # first, so that an extra which is refused does not cost the fit
-            model.save(output)
-        evaluation, results = model.evaluate(), _extra_tables(model, level, **extras)
+        results = _extra_tables(model, level, **extras)
+        text = (_json if json else _text)(model, results, level, interval, per)
+        # Nothing is written until all that may be refused has been worked out.
         if influence is not None:
             from logitkit.cli.csv_writer import write_csv
             from logitkit.inference import diagnostics
@@ -66,15 +66,9 @@ def run(
             write_csv([diagnostics.influence(model, model.training)], influence)
         if report is not None:
             model.report(report, level=level, interval=interval, per=per)
-
-        if json:
-            record = _record(model, level, interval, per) | {"evaluation": evaluation_record(evaluation)}
-            show_json(record | {name: records(table) for name, table in results.items()})
-        else:
-            sections = model_sections(model, level, interval, per)
-            for name, table in results.items():
-                sections.append(limits_section(_TITLES[name], table, level))
-            show(as_text(sections + evaluation_sections(evaluation) + finding_sections(model)))
+    if output is not None:
+        model.save(output)
+    show(text)
     if written := [path for path in (output, report, influence) if path is not None]:
         say(f"Wrote {', '.join(written)}")
 
@@ -87,7 +81,7 @@ def _extra_tables(
     diagnostics: bool = False,
     brant: bool = False,
     validate: int | None = None,
-) -> dict[str, tables.Result]:
+) -> Results:
     results, training = {}, model.training
     if tests:
         from logitkit.inference import hypotheses
@@ -110,7 +104,7 @@ def _extra_tables(
     return results
 
 
-def _diagnostics(model: Fit) -> dict[str, tables.Result]:
+def _diagnostics(model: Fit) -> Results:
     """Those that are defined for this fit. A warning says why any other is not."""
     from logitkit.inference import diagnostics
 
@@ -129,20 +123,31 @@ def _diagnostics(model: Fit) -> dict[str, tables.Result]:
     return results
 
 
-def _record(model: Fit, level: float, interval: str | None, per: dict[str, float] | None) -> dict[str, Any]:
-    coefficients = tables.coefficients(model, level, interval, model.training)
-    record = {
-        "kind": model.kind,
-        "target": model.roles.target,
-        "classes": model.classes,
-        "event": model.classes[1] if model.kind == "binary" else None,
-        "method": model.method,
-        "note": coefficients.note,
-        "statistics": model.statistics,
-        "coefficients": records(coefficients),
-        "odds_ratios": records(tables.odds_ratios(model, per, level, interval, model.training)),
-        "findings": model.findings,
+def _text(model: Fit, results: Results, level: float, interval: str | None, per: Units | None) -> str:
+    extras = [limits_section(_TITLES[name], table, level) for name, table in results.items()]
+    judged = evaluation_sections(model.evaluate()) + finding_sections(model)
+    return as_text(model_sections(model, level, interval, per) + extras + judged)
+
+
+def _json(model: Fit, results: Results, level: float, interval: str | None, per: Units | None) -> str:
+    own = {
+        "coefficients": tables.coefficients(model, level, interval, model.training),
+        "odds_ratios": tables.odds_ratios(model, per, level, interval, model.training),
     }
     if model.kind == "ordinal":
-        record["thresholds"] = records(tables.thresholds(model, level, interval, model.training))
-    return record
+        own["thresholds"] = tables.thresholds(model, level, interval, model.training)
+    results = own | results
+    return as_json(
+        {
+            "kind": model.kind,
+            "target": model.roles.target,
+            "classes": model.classes,
+            "event": model.classes[1] if model.kind == "binary" else None,
+            "method": model.method,
+            "statistics": model.statistics,
+            **{name: records(table) for name, table in results.items()},
+            "notes": {name: table.note for name, table in results.items() if table.note},
+            "findings": model.findings,
+            "evaluation": evaluation_record(model.evaluate()),
+        }
+    )

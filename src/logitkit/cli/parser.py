@@ -91,6 +91,10 @@ def _penalty(text: str) -> float | str:
         return text  # "cv", or a mistake that the library explains
 
 
+def _file_or_stdout(text: str) -> str | None:
+    return None if text == "-" else text
+
+
 def _add_data(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "data", nargs="+", metavar="DATA", help="CSV, TSV, Parquet or xlsx files, or - for standard input"
@@ -210,6 +214,7 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
     add(
         "-o",
         "--output",
+        type=_file_or_stdout,
         metavar="FILE",
         help="a .csv, .tsv or .csv.gz file (default: CSV on standard output)",
     )
@@ -226,7 +231,13 @@ def _add_evaluate(command: argparse.ArgumentParser) -> None:
 
 def _add_export(command: argparse.ArgumentParser) -> None:
     command.add_argument("--to", required=True, choices=["sql", "onnx", "scorecard"])
-    command.add_argument("-o", "--output", metavar="FILE", help="default: standard output; onnx needs a file")
+    command.add_argument(
+        "-o",
+        "--output",
+        type=_file_or_stdout,
+        metavar="FILE",
+        help="default: standard output; onnx needs a file",
+    )
     add = command.add_argument_group("sql").add_argument
     add("--table", help="the table to select from (default: data)")
     add("--dialect", help="postgres (default), duckdb, sqlite, bigquery, snowflake or spark")

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from logitkit.cli.console import show
 from logitkit.data.reading import find_paths
 from logitkit.errors import DataError
 from logitkit.output import check_destination
@@ -26,21 +25,14 @@ def source(data: list[str]) -> Any:
 
 def check_outputs(inputs: list[str], *outputs: str | None) -> None:
     """Before any work: each output can be written, and replaces neither an input nor another output."""
-    taken = [Path("/dev/stdin")] * ("-" in inputs) + find_paths(inputs)
-    for output in (output for output in outputs if output is not None):
-        check_destination(output)
-        path = Path(output).expanduser()
-        for other in taken:
-            if (
-                path.samefile(other)
-                if path.is_file() and other.exists()
-                else path.resolve() == other.resolve()
-            ):
-                raise DataError(
-                    f"{output!r} is an input or another output, and would be lost. Choose another name."
-                )
-        if path.is_file() or not path.exists():
-            taken.append(path)
+    read = [Path("/dev/stdin")] * ("-" in inputs) + find_paths(inputs)
+    named = [output for output in outputs if output is not None]
+    for output in named:
+        if output == "-":
+            raise DataError("Standard output is taken by the results. Name a file in place of -.")
+        check_destination(output, read)
+    if len({Path(output).expanduser().resolve() for output in named}) < len(named):
+        raise DataError("Two outputs have the same name. Give each its own.")
 
 
 @contextmanager
@@ -71,6 +63,6 @@ def evaluation_record(evaluation: "Evaluation") -> dict[str, Any]:
     return marks | evaluation.metrics | {"confusion": evaluation.confusion.tolist()}
 
 
-def show_json(result: Mapping[str, Any]) -> None:
+def as_json(result: Mapping[str, Any]) -> str:
     """Strict JSON: NaN and infinity become null."""
-    show(msgspec.json.format(msgspec.json.encode(result, enc_hook=np.generic.item)).decode())
+    return msgspec.json.format(msgspec.json.encode(result, enc_hook=np.generic.item)).decode()

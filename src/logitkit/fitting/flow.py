@@ -6,7 +6,7 @@ from typing import Any
 
 from logitkit.data.plan import Request
 from logitkit.data.prepare import Prepared, prepare
-from logitkit.data.reading import read_table
+from logitkit.data.reading import find_paths, is_files, read_table
 from logitkit.engine.sources import MemorySource, Source
 from logitkit.fitting.class_weights import class_factors, with_class_factors
 from logitkit.fitting.options import Options
@@ -19,11 +19,14 @@ from logitkit.streams import is_large
 def train(formula: str, data: Any, options: Options) -> Training:
     """Read the data once, whole or as a stream, and estimate."""
     if not is_large(data, options.memory_limit):
-        return _train(formula, read_table(data, options), options, streamed=False)
-    from logitkit.streams.reading import unchanged
+        training = _train(formula, read_table(data, options), options, streamed=False)
+    else:
+        from logitkit.streams.reading import unchanged
 
-    with unchanged(data):
-        return _train(formula, data, options, streamed=True)
+        with unchanged(data):
+            training = _train(formula, data, options, streamed=True)
+    training.paths = [path.absolute() for path in find_paths(data)] if is_files(data) else []
+    return training
 
 
 def _train(formula: str, data: Any, options: Options, streamed: bool) -> Training:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from logitkit.fitting.class_weights import with_class_factors
@@ -38,6 +39,7 @@ class Training:
     history: Any = None  # per epoch, where gradient descent was the solver
     class_factors: Floats | None = None  # the class weights, which `source` includes
     tables: Batches | None = None  # the rows as they were given, where they are too many for `prepared.table`
+    paths: list[Path] = field(default_factory=list)  # the files that were read
     held_out: Table | Batches | None = None  # the rows that `test_size` kept out of the fit
 
     @property

@@ -3,6 +3,10 @@
 from math import floor, isfinite, log10
 from typing import Any
 
+import numpy as np
+
+_MOST_DECIMALS = 6
+
 
 def figure(value: Any, decimals: int = 4) -> str:
     """A count whole, a number to fixed decimals unless that would hide it, and nothing for a missing one."""
@@ -12,8 +16,15 @@ def figure(value: Any, decimals: int = 4) -> str:
         return str(value)
     if isinstance(value, int):
         return f"{value:,}"
-    readable = value == 0 or 10.0 ** (1 - decimals) <= abs(value) < 1e6
+    readable = value == 0 or 10.0**-decimals <= abs(value) < 1e6
     return f"{value + 0.0:.{decimals}f}" if readable else f"{value:.2e}"
+
+
+def decimals_for(values: np.ndarray, least: int = 4) -> int:
+    """Decimals for a column, so that its points line up and its small values keep two digits."""
+    sizes = np.abs(values)
+    smallest = sizes[sizes >= 10.0**-_MOST_DECIMALS].min(initial=1)
+    return min(max(least, 1 - floor(log10(smallest))), _MOST_DECIMALS)
 
 
 def p_value(p: float) -> str:
