@@ -1,0 +1,23 @@
+"""One function for each picture. Each takes an optional `ax` and returns the Matplotlib axes."""
+
+from logitkit.plot.effects import effect, odds_ratios
+from logitkit.plot.performance import calibration, confusion, lift, precision_recall, roc
+from logitkit.plot.space import decision_regions, moving_boundary, surface
+from logitkit.plot.training import cross_validation, loss_curve, regularization_path, sigmoid
+
+__all__ = [
+    "calibration",
+    "confusion",
+    "cross_validation",
+    "decision_regions",
+    "effect",
+    "lift",
+    "loss_curve",
+    "moving_boundary",
+    "odds_ratios",
+    "precision_recall",
+    "regularization_path",
+    "roc",
+    "sigmoid",
+    "surface",
+]

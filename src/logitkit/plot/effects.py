@@ -1,0 +1,147 @@
+"""Pictures of what the variables do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.lines import Line2D
+
+from logitkit.data.variables import Categorical, Variable
+from logitkit.errors import DataError
+from logitkit.fitting.options import check_number
+from logitkit.inference import tables
+from logitkit.inference.probabilities import probability_limits
+from logitkit.model import prediction
+from logitkit.plot import style
+from logitkit.plot.inputs import model_of
+from logitkit.plot.scene import Scene
+from logitkit.plot.terms import drawable_ratios, prominent_rows
+
+_MAX_LEVELS = 12
+
+
+def odds_ratios(
+    model: Any,
+    *,
+    per: Mapping[str, float] | None = None,
+    level: float = 0.95,
+    max_terms: int = 30,
+    ax: Axes | None = None,
+) -> Axes:
+    """The forest plot: each term's odds ratio with its interval. Of many terms, the strongest are shown."""
+    model = model_of(model)
+    table = tables.odds_ratios(model, per, level, training=getattr(model, "training", None))
+    rows = prominent_rows(model, int(check_number("max_terms", max_terms, 0)))
+    if not rows.size:
+        raise DataError("This model has no terms with an effect. Fit it with more columns or less penalty.")
+    estimate, lower, upper = drawable_ratios(table, rows)
+    ax = style.axes(ax, size=(6.0, 1.4 + 0.27 * len(rows)))
+    places = np.arange(len(rows))
+    ax.hlines(places, lower, upper, style.color(0), linewidth=1.6)
+    ax.plot(estimate, places, "s", color=style.color(0), markersize=5)
+    ax.axvline(1, **style.GUIDE)
+    ax.set(xscale="log", ylim=(len(rows) - 0.4, -0.6))
+    style.plain_log_ticks(ax.xaxis)
+    names = [style.short(term) for term in table["term"][rows]]
+    if "class" in table:
+        names = [f"{style.short(c, 14)}: {name}" for c, name in zip(table["class"][rows], names, strict=True)]
+    style.name_ticks(ax.yaxis, names, 44)
+
+    title = (
+        "Odds ratios"
+        if len(rows) == model.slopes.size
+        else f"{len(rows)} of {model.slopes.size:,} odds ratios"
+    )
+    caption = "Odds ratio" if model.covariance is None else f"Odds ratio with its {100 * level:g}% interval"
+    style.finish(ax, title, style.with_note(caption, table.note), "", grid="x")
+    ax.spines["left"].set_visible(False)
+    ax.tick_params(axis="y", length=0)
+    return ax
+
+
+def effect(
+    model: Any,
+    variable: str | int,
+    data: Any = None,
+    *,
+    at: Mapping[str, Any] | None = None,
+    label: Any = None,
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """The predicted probability as one variable changes, with a band where the model has standard errors.
+
+    The other variables are held `at` given values, or at their mean or commonest level. A numeric variable
+    runs over the middle 98% of its values in `data`, by default a fit's training rows.
+    """
+    scene = Scene(model, data, at)
+    model, free = scene.model, scene.variable(variable)
+    values, names = _steps(scene, free)
+    design, offset = scene.design({free.name: values}), np.full(len(values), scene.offset)
+    if model.covariance is None:
+        limits = prediction.probabilities(model, design.multiply(model.slopes) + offset)[None].repeat(
+            3, axis=0
+        )
+    else:
+        limits = probability_limits(model, design, offset, level)
+    if label is not None or len(model.classes) == 2:
+        codes = [1 if label is None else scene.code(label)]
+    else:
+        codes = style.largest(limits[0].max(axis=1, where=np.isfinite(limits[0]), initial=0))
+
+    ax = style.axes(ax)
+    is_date = getattr(free, "date", False)
+    for place, code in enumerate(codes):
+        if names is None:
+            line = _band(
+                ax, (values * 86_400).astype("datetime64[s]") if is_date else values, *limits[:, code]
+            )
+        else:
+            dodge = 0.6 * ((place + 0.5) / len(codes) - 0.5)
+            line = _points(ax, np.arange(len(values)) + dodge, *limits[:, code])
+        if len(codes) > 1:
+            style.legend(ax, [line], [style.short(model.classes[code], 16)], style.BESIDE)
+    if names is not None:
+        style.name_ticks(ax.xaxis, names, 18)
+        style.slant_if_crowded(ax)
+        ax.set_xlim(-0.5, len(names) - 0.5)
+    elif is_date:
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+    ax.set_ylim(0, min(1.02, 1.1 * ax.dataLim.ymax) or 1)
+    caption = "Probability" if len(codes) > 1 else f"P({style.outcome(model, codes[0])})"
+    name = style.short(free.name, 30)
+    return style.finish(ax, f"Effect of {name}", name, caption, grid="both" if names is None else "y")
+
+
+def _steps(scene: Scene, variable: Variable) -> tuple[np.ndarray, list[str] | None]:
+    """The values to try, and their names if they are levels or the only two that the variable takes."""
+    if isinstance(variable, Categorical):
+        codes = style.largest(np.array(variable.frequencies), _MAX_LEVELS)
+        return np.array(codes, dtype=np.int32), [variable.level_names[code] for code in codes]
+    values = variable.read(scene.rows()).astype(np.float64)
+    values = values[np.isfinite(values)]
+    if not values.size:
+        raise DataError(f"The data has no value of {variable.name!r}. Pass rows that show its range.")
+    ends = np.array([values.min(), values.max()])
+    if ends.tolist() == [0, 1] and np.isin(values, ends).all():
+        return ends, ["0", "1"]
+    # A few outliers would squeeze the rest into a corner. Two rows are a range asked for.
+    middle = np.quantile(values, [0.01, 0.99]) if len(values) > 2 else ends
+    return np.linspace(*(middle if middle[0] < middle[1] else ends), 80), None
+
+
+def _band(ax: Axes, x: np.ndarray, p: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Line2D:
+    look = style.next_series(ax)
+    ax.fill_between(x, lower, upper, color=look["color"], alpha=0.15, linewidth=0)
+    ax.margins(x=0)
+    return ax.plot(x, p, **look)[0]
+
+
+def _points(ax: Axes, x: np.ndarray, p: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Line2D:
+    look = style.next_series(ax, marked=True) | {"linestyle": "none", "markersize": 6}
+    ax.vlines(x, lower, upper, look["color"], linewidth=1.6)
+    return ax.plot(x, p, **look)[0]

@@ -1,0 +1,38 @@
+"""One self-contained HTML page about a model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from logitkit import __version__
+from logitkit.output import PathLike, atomic_write
+from logitkit.report import pictures, tables, words
+
+if TYPE_CHECKING:
+    from logitkit.evaluation import Evaluation
+    from logitkit.model.predictor import Predictor
+
+__all__ = ["write_report"]
+
+
+def write_report(model: Predictor, path: PathLike, evaluation: Evaluation | None = None) -> None:
+    """Write what was modelled, how good it is and what to watch out for, then the tables and pictures."""
+    templates = Environment(
+        loader=PackageLoader(__name__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("page.html").render(
+        version=__version__,
+        model=model,
+        evaluation=evaluation,
+        words=words,
+        tables=tables,
+        pictures=pictures.draw(model, evaluation),
+    )
+    with atomic_write(path) as file:
+        file.write(page)

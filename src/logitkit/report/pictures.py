@@ -1,0 +1,92 @@
+"""The report's pictures, as inline SVG whose text is left to the browser's fonts."""
+
+from __future__ import annotations
+
+import io
+import re
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import matplotlib.style
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from logitkit import plot
+from logitkit.data.variables import Categorical
+from logitkit.plot.terms import prominent_variables
+
+if TYPE_CHECKING:
+    from logitkit.evaluation import Evaluation
+    from logitkit.model.predictor import Predictor
+
+_MAX_EFFECTS = 3
+_SETTINGS = {"svg.fonttype": "none", "font.size": 10.5}
+_ONE_AT_A_TIME = threading.Lock()  # Matplotlib's settings are global, and are borrowed while drawing
+
+Drawing = tuple[Callable[..., Any], str]  # a function of `ax`, and its caption
+
+
+class Picture(NamedTuple):
+    svg: Markup
+    caption: str
+
+
+def draw(model: Predictor, evaluation: Evaluation | None) -> dict[str, list[Picture]]:
+    """The pictures of each section. They look the same whatever the user's own Matplotlib style."""
+    sections = {
+        "effects": islice(_effects(model), _MAX_EFFECTS),
+        "performance": _performance(evaluation) if evaluation else [],
+        "training": _training(model),
+    }
+    with _ONE_AT_A_TIME, matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser has it
+        return {
+            section: [
+                Picture(_svg(picture, f"{section}{i}"), caption) for i, (picture, caption) in enumerate(each)
+            ]
+            for section, each in sections.items()
+        }
+
+
+def _effects(model: Predictor) -> Iterator[Drawing]:
+    training = getattr(model, "training", None)
+    has_rows = training is not None and training.prepared.table is not None
+    for name in prominent_variables(model):
+        if has_rows or isinstance(model.encoding.variable[name], Categorical):
+            yield partial(plot.effect, model, name), ""
+
+
+def _performance(evaluation: Evaluation) -> Iterator[Drawing]:
+    yield partial(plot.confusion, evaluation), "Right predictions lie on the diagonal."
+    if evaluation.confusion.any(axis=1).sum() < 2:
+        return
+    yield partial(plot.roc, evaluation), "The nearer the top left corner, the better. The diagonal is chance."
+    yield partial(plot.calibration, evaluation), "On the diagonal, probabilities can be taken at face value."
+    if len(evaluation.classes) == 2:
+        yield partial(plot.precision_recall, evaluation), "Catching more events usually costs precision."
+        yield partial(plot.lift, evaluation), "How much richer in events the most probable rows are."
+
+
+def _training(model: Predictor) -> Iterator[Drawing]:
+    training = getattr(model, "training", None)
+    if training is not None and training.cross_validation is not None:
+        yield partial(plot.cross_validation, model), "How the penalty was chosen."
+    if training is not None and training.history is not None:
+        yield partial(plot.loss_curve, model), "Training has settled where the curve is flat."
+
+
+def _svg(picture: Callable[..., Any], salt: str) -> Markup:
+    figure = Figure(figsize=(3.9, 3.3), layout="constrained")
+    picture(ax=figure.add_subplot())
+    text = io.StringIO()
+    with matplotlib.rc_context({"svg.hashsalt": salt}):  # ids differ between pictures, and not between runs
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    head, body = text.getvalue().split("<svg ", 1)[1].split(">", 1)
+    view_box = head[head.index("viewBox=") :].split('"')[1]
+    # Matplotlib has escaped the text. Its groups' names would repeat from picture to picture.
+    body = re.sub(r'<g id="[^"]*"', "<g", re.sub(r">\s+<", "><", body))
+    return Markup(f'<svg role="img" viewBox="{view_box}">{body}')
