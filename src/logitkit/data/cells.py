@@ -4,6 +4,7 @@ import math
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 from unicodedata import normalize
 
 Label = bool | int | float | str
@@ -56,16 +57,17 @@ def unit_of(text: str) -> tuple[str, str] | None:
     return (match[1].rstrip("+-"), match[2]) if match else None
 
 
-def tidy(number: float) -> int | float:
-    """A number as a label: 1.0 is 1."""
-    return int(number) if isinstance(number, float) and number.is_integer() else number
+def tidy(value: Any) -> Any:
+    """A value as a label: 1.0 is 1."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def number_label(text: str) -> int | float | None:
     """The number that text spells, as a label. Long whole numbers keep every digit."""
     if text.isdecimal() and len(text) < 40:
         return int(text)
-    number = to_number(text)
+    if (number := to_number(text)) is None and "," in text:
+        number = to_number(text, ",")
     return None if number is None else tidy(number)
 
 

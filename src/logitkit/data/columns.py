@@ -62,7 +62,9 @@ class Text:
     def __getitem__(self, rows: Rows) -> Text:
         if isinstance(rows, slice):
             return Text(self.cells[rows])
-        return Text(self.cells.take(to_arrow(np.flatnonzero(rows) if rows.dtype == bool else rows)))
+        # Taking joins the chunks, and a plain string array ends at 2 GB.
+        cells = self.cells.cast("large_string") if self.cells.nbytes >> 31 else self.cells
+        return Text(cells.take(to_arrow(np.flatnonzero(rows) if rows.dtype == bool else rows)))
 
     @cached_property
     def labels(self) -> Labels:
@@ -76,6 +78,8 @@ def to_label(value: object) -> Label | None:
     """Any Python value as a level, or None if it is missing."""
     if isinstance(value, str):
         return clean(str(value)) or None
+    if isinstance(value, bytes):
+        return to_label(value.decode(errors="backslashreplace"))
     if isinstance(value, np.number | np.bool_):
         value = value.item()
     if isinstance(value, int | float):
@@ -115,6 +119,14 @@ def to_arrow(rows: np.ndarray) -> Any:
 
     buffer = pa.py_buffer(np.ascontiguousarray(rows, dtype=np.int64))
     return pa.Array.from_buffers(pa.int64(), len(rows), [None, buffer])
+
+
+def to_strings(texts: Iterable[str]) -> Any:
+    import pyarrow as pa
+
+    encoded = [text.encode(errors="backslashreplace") for text in texts]
+    offsets = pa.py_buffer(np.cumsum([0, *map(len, encoded)], dtype=np.int64))
+    return pa.LargeStringArray.from_buffers(len(encoded), offsets, pa.py_buffer(b"".join(encoded)))
 
 
 def to_numpy(chunks: list[Any], dtype: Any, null: Any) -> np.ndarray:

@@ -19,7 +19,6 @@ from logitkit.data.table import Table
 from logitkit.data.variables import MISSING, UNSEEN, Numeric
 from logitkit.engine.designs import Codes, Dense, Design, stack
 from logitkit.engine.threads import fold
-from logitkit.errors import DataError
 
 Values = Mapping[str, np.ndarray]  # for each variable, what its `read` gives
 
@@ -152,9 +151,7 @@ def missing_numbers(table: Table, columns: Mapping[str, np.ndarray]) -> dict[str
     masks = {}
     sums = column_sums(stack(list(columns.values()))) if columns else np.empty(0)
     for name in compress(columns, ~np.isfinite(sums)):
-        if (infinite := np.isinf(columns[name])).any():
-            cell = table.cell(table.find(name, any_case=True), int(infinite.argmax()))
-            raise DataError(f"{cell}, which is infinite. Correct it, or make it missing.")
+        table.require_finite(table.find(name, any_case=True), columns[name])
         if (mask := np.isnan(columns[name])).any():
             masks[name] = mask
     return masks

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import product
+from itertools import pairwise, product
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -45,8 +45,8 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
                     )
             if not term.factors or self.n_products(term) > MAX_COLUMNS:
                 raise ValueError("a term has no factors, or too many columns")
-            if term.omitted and term.omitted != tuple(
-                np.intersect1d(term.omitted, range(self.n_products(term)))
+            if term.omitted and not all(
+                a < b for a, b in pairwise([-1, *term.omitted, self.n_products(term)])
             ):
                 raise ValueError(f"the term {term.label!r} omits columns that it does not have")
         if len(self.variable) != len(self.variables):

@@ -120,6 +120,8 @@ def _parquet(file: File, batch_bytes: int | None) -> Iterator[Batch]:
             tables = (pa.Table.from_batches([batch]) for batch in parquet.iter_batches(batch_rows))  # type: ignore[assignment]
         done = 0
         for cells in tables:
+            # pandas stores a filtered frame's nameless index as a column.
+            cells = cells.select([i for i, n in enumerate(cells.column_names) if "__index_level_" not in n])
             yield Batch(
                 cells.rename_columns(column_names(cells.column_names)), range(done, done + len(cells))
             )

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.cells import number_label
-from logitkit.data.columns import Column, Labels, Text, from_dictionary, to_label, to_numpy
+from logitkit.data.columns import Column, Labels, Text, from_dictionary, to_label, to_numpy, to_strings
 from logitkit.data.options import ReadOptions
 from logitkit.data.table import Origin, Table, column_names
+from logitkit.engine.devices import is_device_array
 from logitkit.errors import DataError
 
 _WIDE = 512  # columns, past which a pandas series for each costs more than the numbers in them
@@ -37,6 +38,7 @@ def assemble(headers: Sequence[object], columns: list[Column], origin: Origin, o
 
 
 def _split(data: Any) -> tuple[Sequence[object], list[Column], int]:
+    _require_in_memory(data)
     if _is_pandas(data, "DataFrame"):
         return data.columns.tolist(), _pandas_columns(data), len(data)
     if _is_pandas(data, "Series"):  # a row of a frame
@@ -79,6 +81,9 @@ def _split_mapping(data: Mapping[Any, Any]) -> tuple[Sequence[object], list[Colu
 
 def to_column(values: Any) -> Column:
     """The column of a series, an array or a list."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biufM":
+        return values
+    _require_in_memory(values)
     if _is_pandas(values, "Series"):
         return _from_pandas(values)
     if _is_pandas(values, "Categorical"):
@@ -88,15 +93,25 @@ def to_column(values: Any) -> Column:
         import pyarrow as pa
 
         return from_arrow(pa.chunked_array(values if hasattr(values, "__arrow_c_stream__") else [values]))
-    if not isinstance(values, np.ndarray) or isinstance(values, np.ma.MaskedArray):
-        if isinstance(values, str) or not isinstance(values, Collection):
-            return _from_objects([values])
-        return _from_objects(values.tolist() if hasattr(values, "tolist") else list(values))
-    if values.ndim != 1:
+    if isinstance(values, np.ndarray) and values.ndim != 1:
         raise DataError(f"A column has the shape {values.shape}. Give each column as a flat array.")
-    if values.dtype.kind == "m":
+    if isinstance(values, np.ndarray) and values.dtype.kind == "m":
         return values / np.timedelta64(1, "D")
-    return values if values.dtype.kind in "biufM" else _from_objects(values.tolist())
+    if isinstance(values, str) or not isinstance(values, Collection):
+        return _from_objects([values])
+    return _from_objects(values.tolist() if hasattr(values, "tolist") else list(values))
+
+
+def _require_in_memory(data: object) -> None:
+    if type(data).__module__.startswith(("numpy", "pandas", "pyarrow")):
+        return
+    if is_device_array(data):
+        raise DataError(
+            "Named columns are read in main memory, and this array is on a device. Move it with "
+            ".cpu().numpy() or .get(), or give it to LogisticRegression, which works on its device."
+        )
+    if hasattr(data, "__dask_graph__") or type(data).__name__ == "LazyFrame":
+        raise DataError("This needs rows in memory, not a lazy collection. Call its compute() or collect().")
 
 
 def _is_pandas(value: object, kind: str) -> bool:
@@ -201,5 +216,5 @@ def _without_markers(column: Column, markers: set[str]) -> Column:
     import pyarrow.compute as pc
 
     cells = column.cells
-    marked = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(markers, cells.type))
+    marked = pc.is_in(pc.utf8_trim_whitespace(cells), to_strings(markers).cast(cells.type))
     return Text(pc.if_else(marked, pa.nulls(1, cells.type)[0], cells))

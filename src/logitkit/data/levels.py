@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 from logitkit.data.cells import ANSWERS, Label, number_label
 from logitkit.data.messages import option, quoted, values
@@ -66,17 +67,20 @@ def as_numbers(levels: list[Any]) -> list[Any]:
 
 
 def _one_spelling(name: str, weights: dict[Any, float]) -> dict[Any, float]:
-    """Merge yes and Yes under the commoner spelling. Other levels that differ only in case are ambiguous."""
-    if len({str(level).casefold() for level in weights}) == len(weights):
+    """Merge yes and Yes under the commoner spelling. Any other levels so nearly alike are ambiguous."""
+    keys = {level: normalize("NFKC", str(level)).casefold().removesuffix(".") for level in weights}
+    if len(set(keys.values())) == len(keys):
         return weights
     spellings: dict[str, list[Any]] = {}
     for level in sorted(weights, key=lambda level: (-weights[level], str(level))):
-        spellings.setdefault(str(level).casefold(), []).append(level)
-    for key, (common, *rare) in spellings.items():
-        if rare and key not in ANSWERS:
-            complaint = (
-                f"which differs from {quoted(common)} only in case. If they are the same level, spell them "
-                f"one way; if they are different levels, pass {option('categorical', [name])}."
-            )
-            raise OddLevel(name, rare[0], complaint)
+        spellings.setdefault(keys[level], []).append(level)
+    for common, *others in spellings.values():
+        for other in others:
+            in_case = str(other).casefold() == str(common).casefold()
+            if not (in_case and str(other).lower() in ANSWERS):
+                complaint = (
+                    f"which differs from {quoted(common)} only in {'case' if in_case else 'form'}. If they "
+                    f"are the same level, spell them one way; if not, pass {option('categorical', [name])}."
+                )
+                raise OddLevel(name, other, complaint)
     return {group[0]: sum(weights[level] for level in group) for group in spellings.values()}

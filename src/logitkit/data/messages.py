@@ -20,7 +20,7 @@ def values(items: Collection[object], most: int = 10) -> str:
 
 
 def count(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}" + "s" * (number != 1)
+    return f"{number:,.0f} {noun}" + ("" if number == 1 else "s")
 
 
 def option(name: str, value: object) -> str:

@@ -48,8 +48,17 @@ def parse_numbers(column: Column, decimal: str | None) -> Parsed:
     return Parsed(values, rest.unread, first_unread, leading_zeros=leading_zeros)
 
 
-def parse_dates(labels: Labels) -> Parsed:
+def parse_dates(column: Column) -> Parsed:
     """Read dates as days since 1970, with the order of day and month that fits the column."""
+    if isinstance(column, Text):
+        import pyarrow as pa
+
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):  # Arrow reads plain ISO 8601, if all or none of it has a zone
+                column.cells[:_PROBE].cast(pa.timestamp("us", zone))  # failing on every cell is slow
+                ticks = column.cells.cast(pa.timestamp("us", zone))
+                return Parsed(to_numpy(ticks.chunks, np.int64, np.nan) / 86_400e6, {})
+    labels = to_labels(column).renamed(str)
     day_first = _each_level(labels, lambda cell: to_days(cell, day_first=True))
     if all(str(level)[:4].isdigit() for level in labels.levels):
         return day_first

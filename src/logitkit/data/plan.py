@@ -97,7 +97,10 @@ class Request(_Columns):
         for name, column in columns.items():
             if isinstance(column, Text):
                 profile = Profile(stated="text") if name in as_typed else Profile.of(table, name)
-                columns[name] = column.labels if profile.n_words or profile.stated else table.numbers(name)
+                if not (profile.n_words or profile.stated):
+                    columns[name] = table.numbers(name)
+                elif not profile.countless:
+                    columns[name] = column.labels
         return replace(table, columns=columns)
 
     def plan(self, profiles: Profiles) -> Plan:

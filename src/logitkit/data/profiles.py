@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
+from math import isqrt
 from typing import Literal
 
 import numpy as np
 
 from logitkit.data.cells import to_days, unit_of
-from logitkit.data.columns import Labels
+from logitkit.data.columns import Labels, Text
 from logitkit.data.limits import MAX_LEVELS
 from logitkit.data.table import Table
 
 Type = Literal["empty", "number", "truth", "date", "text", "declared"]
 
-EMPTY, ROW_COUNTER = "has no values", "numbers the rows"
+EMPTY, ROW_COUNTER, _IDENTIFIER = "has no values", "numbers the rows", "looks like an identifier"
 
 _SAMPLE = 200  # of the distinct words, from which dates, units and free text are told
 _FEW = 20  # distinct values
-_ALL_DISTINCT = 50_000  # rows, after which a column that has not repeated itself is no longer remembered
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|key)|unnamed: \d+|index|row ?_?(names?|num(ber)?)?|#|no\.?)|.*[a-z](Id|ID)"
-)
+_MANY_ROWS = 20_000
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|unnamed: \d+|row ?_?names?)|.*[a-z](Id|ID)")
+_KEY_NAME = re.compile(r"(.*[\W_])?(key|index|code|no\.?|num|number|#)", re.IGNORECASE)
 
 
 @dataclass
@@ -32,8 +32,8 @@ class Profile:
     n_numbers: int = 0  # cells
     n_words: int = 0  # cells that are neither numbers nor markers for a missing one
     words: Counter[str] = field(default_factory=Counter)
-    countless: bool = False  # there were too many words to keep
-    n_distinct_numbers: int = 0  # among words, in the batch with the most
+    countless: bool = False  # `words` is only a sample of them
+    n_distinct_numbers: int = 0  # at least; counted only among words and under the name of an identifier
     stated: Type | None = None  # by the source's own types, or by leading zeros
     serial: tuple[float, float] | None = None  # the least and greatest of whole numbers that never repeat
 
@@ -43,51 +43,68 @@ class Profile:
         if isinstance(column, Labels) and column.declared:
             return cls(stated="declared")
         if isinstance(column, np.ndarray):
-            return cls(stated="date") if column.dtype.kind == "M" else cls._of_numbers(column)
-        parsed = table.parsed(name)
-        if not parsed.unread:
-            profile = cls._of_numbers(parsed.values)
-            # Whole numbers that a typed source stores as text, none of them marked missing, are codes.
-            codes = table.typed and profile.n_numbers and all(map(_is_digits, table.labels(name).levels))
-            profile.stated = (
-                "truth" if parsed.truth_values else "text" if parsed.leading_zeros or codes else None
-            )
-            if profile.stated == "text":
-                labels = table.labels(name)
-                profile.words = Counter(dict(zip(labels.levels, labels.counts().tolist(), strict=True)))
-            return profile
-        numbers = parsed.values[~np.isnan(parsed.values)] if parsed.values.strides[0] else np.empty(0)
-        return cls(
-            n_numbers=len(numbers),
-            n_words=sum(parsed.unread.values()),
-            words=Counter(parsed.unread),
-            n_distinct_numbers=len(np.unique(numbers[:10_000])),
-            stated="text" if parsed.leading_zeros else None,
+            return cls(stated="date") if column.dtype.kind == "M" else cls._of_numbers(name, column)
+        sampled = (
+            cls._from_sample(table, name) if isinstance(column, Text) and len(table) > _MANY_ROWS else None
         )
+        return sampled or cls._of_text(table, name)
 
     @classmethod
-    def _of_numbers(cls, values: np.ndarray) -> Profile:
-        """Looks at every value only if the first few leave a doubt; the count may include missing ones."""
-        head = values[:32].tolist()
-        if all(value != value for value in head):
-            return cls(n_numbers=int(np.count_nonzero(values == values)))
-        could_be_serial = all(value % 1 == 0 for value in head) and len(set(head)) == len(head)
-        if could_be_serial and values.dtype != bool:
+    def _of_text(cls, table: Table, name: str) -> Profile:
+        parsed = table.parsed(name)
+        if parsed.truth_values:
+            return cls(n_numbers=len(table), stated="truth")
+        profile = cls._of_numbers(name, parsed.values)
+        if parsed.unread:
+            numbers = parsed.values[~np.isnan(parsed.values)] if profile.n_numbers else np.empty(0)
+            n_words, n_distinct = sum(parsed.unread.values()), len(np.unique(numbers[:_MANY_ROWS]))
+            profile = cls(len(numbers), n_words, Counter(parsed.unread), n_distinct_numbers=n_distinct)
+        # Whole numbers that a typed source stores as text, none of them marked missing, are codes too.
+        codes = (
+            table.typed and profile.n_numbers and all(str(v).isdecimal() for v in table.labels(name).levels)
+        )
+        if parsed.leading_zeros or codes:
+            labels = table.labels(name)
+            profile.stated = "text"
+            profile.words = Counter(dict(zip(labels.levels, labels.counts().tolist(), strict=True)))
+        return profile
+
+    @classmethod
+    def _of_numbers(cls, name: str, values: np.ndarray) -> Profile:
+        """Looks at every value only if the first few leave a doubt, so the count may include missing ones."""
+        head = [value for value in values[:32].tolist() if value == value]
+        profile = cls(n_numbers=len(values) if head else int(np.count_nonzero(values == values)))
+        if any(value % 1 for value in head) or not profile.n_numbers:
+            return profile
+        if _ID_NAME.fullmatch(name):
+            profile.n_distinct_numbers = len(np.unique(values[:: len(values) // _MANY_ROWS + 1]))
+        if len(set(head)) == len(values[:32]) and values.dtype != bool:
             ordered = np.sort(values)
-            if (
-                (ordered[1:] > ordered[:-1]).all()
-                and np.isfinite(ordered[[0, -1]]).all()
-                and not (ordered % 1).any()
-            ):
-                return cls(n_numbers=len(values), serial=(float(ordered[0]), float(ordered[-1])))
-        return cls(n_numbers=len(values))
+            if (ordered[1:] > ordered[:-1]).all() and (ordered == ordered.round()).all():
+                profile.serial = float(ordered[0]), float(ordered[-1])
+        return profile
+
+    @classmethod
+    def _from_sample(cls, table: Table, name: str) -> Profile | None:
+        """The profile of dates, or of text that hardly repeats, which would be slow to go through.
+
+        Among 12 sqrt(n) random rows, a column whose values occur r times each has about 72 (r - 1) repeats.
+        """
+        table = replace(table, columns={name: table[name]})
+        head = cls._of_text(table.take(slice(_SAMPLE)), name)
+        if len(head.words) < _SAMPLE / 2 and head.type != "date":
+            return None
+        rows = np.random.default_rng(0).choice(len(table), 12 * isqrt(len(table)), replace=False)
+        sample = cls._of_text(table.take(np.sort(rows)), name)
+        unique = sample.type == "text" and len(sample.words) > len(rows) - 8
+        return replace(sample, countless=True) if unique or sample.type == "date" else None
 
     def merged(self, other: Profile) -> Profile:
         """The profile of both batches. It takes over the words of this one."""
         words, countless = self.words, self.countless or other.countless
         if not self.countless:
             words.update(other.words)
-            countless |= len(words) > MAX_LEVELS or _ALL_DISTINCT < words.total() == len(words)
+            countless |= len(words) > MAX_LEVELS
         serials = [profile.serial for profile in (self, other) if profile.n_numbers]
         spans = [span for span in serials if span is not None]
         return Profile(
@@ -124,18 +141,16 @@ class Profile:
         kind = self.type
         if kind in ("empty", "date"):
             return {"empty": EMPTY, "date": "holds dates"}[kind]
-        if kind == "number" and self.serial is not None and not self.n_words:
-            named, (low, high) = _ID_NAME.fullmatch(name), self.serial
-            counts_rows = not grouped and self.n_numbers >= _FEW and high - low < 2 * self.n_numbers
-            return ROW_COUNTER if counts_rows else "looks like an identifier" if named else None
+        if kind == "number" and not self.n_words:
+            low, high = self.serial or (0, np.inf)
+            if not grouped and self.n_numbers >= (15 if low <= 3 else 50) and high - low < 2 * self.n_numbers:
+                return ROW_COUNTER
+            named = self.serial and (_ID_NAME.fullmatch(name) or _KEY_NAME.fullmatch(name))
+            return _IDENTIFIER if named or self.n_distinct_numbers > _FEW else None
         if kind != "text":
             return None
         distinct, cells = len(self.words), self.words.total()
         if distinct > _FEW and np.median([word.count(" ") for word in islice(self.words, _SAMPLE)]) >= 5:
             return "holds free text"
         rarely_repeats = distinct > 0.7 * cells if distinct > _FEW else distinct == cells >= 5 and not grouped
-        return "looks like an identifier" if self.countless or rarely_repeats else None
-
-
-def _is_digits(level: object) -> bool:
-    return isinstance(level, str) and level.isdecimal()
+        return _IDENTIFIER if self.countless or rarely_repeats else None

@@ -128,7 +128,7 @@ class Table:
             levels = f", or {option('categorical', [name])} if the column holds levels" * levels_allowed
             raise DataError(
                 f"{self.cell(name, row)}, which is not a plain, finite number. "
-                f"Correct it, or pass {marker} if it means missing{levels}."
+                f"Correct it or remove its row, or pass {marker} if it means missing{levels}."
             )
         if (row := parsed.first_ambiguous) is not None:
             raise DataError(
@@ -137,12 +137,17 @@ class Table:
             )
         return parsed.values
 
+    def require_finite(self, name: str, values: np.ndarray) -> None:
+        if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
+            cell = self.cell(name, int(infinite.argmax()))
+            raise DataError(f"{cell}, which is infinite. Correct it, or make it missing.")
+
     def days(self, name: str) -> np.ndarray:
         """A column of dates as days since 1970-01-01 (UTC), NaN where missing."""
         column = self[name]
         if isinstance(column, np.ndarray) and column.dtype.kind == "M":
             return (column - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
-        parsed = parse_dates(self.labels(name).renamed(str))
+        parsed = parse_dates(column)
         for row, fault in (
             (parsed.first_unread, "is not a date"),
             (parsed.first_ambiguous, "is ambiguous: either the day or the month could come first"),
@@ -158,7 +163,8 @@ class Table:
     def number_labels(self, name: str) -> Labels:
         """The distinct values of a column of numbers or truth values: 1.0 is 1, and NA is missing."""
         labels = self.labels(name)
-        if isinstance(self[name], np.ndarray):
+        if isinstance(column := self[name], np.ndarray):
+            self.require_finite(name, column)
             return labels
         by_level = np.full(len(labels.levels) + 1, np.nan)
         by_level[labels.codes] = self.numbers(name, levels_allowed=True)

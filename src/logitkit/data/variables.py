@@ -105,8 +105,6 @@ class Matcher:
 
 def _loose_key(label: Label) -> Label:
     if isinstance(label, str):
-        number = number_label(
-            label.replace(",", ".") if label.count(",") == 1 and label[-4:-3] != "," else label
-        )
+        number = number_label(label)
         return label.casefold() if number is None else number
     return str(label).lower() if isinstance(label, bool) else label
