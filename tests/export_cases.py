@@ -7,6 +7,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
+from logitkit.data.options import ReadOptions
 from logitkit.data.prepare import prepare
 from logitkit.data.reading import read_table
 from logitkit.fitting.options import Options
@@ -57,6 +58,8 @@ def new_rows():
         *(("size", number) for number in [0, -1, 1e-30]),
         *(("exposure", number) for number in [-1e300, -1e4, -740, -40, 40, 740, 1e4, 1e300]),
         *(("x", number) for number in [-1e3, 30]),
+        *((name, -9) for name in ("x", "grade", "exposure")),
+        *(("colour", text) for text in ["unknown", "Unknown"]),
         ("count", 0),
         ("count", -2),
     ]
@@ -67,7 +70,7 @@ def new_rows():
 
 
 def bulk(model, frame):
-    encoded = model.encoding.encode(read_table(frame))
+    encoded = model.encoding.encode(read_table(frame, ReadOptions(na=model.na)))
     with np.errstate(all="ignore"):
         return row_probabilities(model, encoded.design, encoded.offset)
 
@@ -96,17 +99,17 @@ VARIANTS = {
     "binary-imputed": {"missing": "impute", "penalized": True},
     "multinomial": {},
     "multinomial-imputed": {"missing": "impute", "penalized": True},
-    "ordinal": {"missing": "impute"},
-    "ovr": {},
+    "ordinal": {"missing": "impute", "na": ["-9", "unknown", "99"]},
+    "ovr": {"na": ["-9", "unknown"]},
 }
 
 
 @cache
 def case(name):
     settings = dict(VARIANTS[name])
-    threshold = settings.pop("threshold", None)
+    threshold, na = settings.pop("threshold", None), settings.pop("na", [])
     model = random_model(FORMULA, training_rows(), name.split("-")[0], offset="exposure", **settings)
-    model.threshold = threshold
+    model.threshold, model.na = threshold, na
     expected = bulk(model, new_rows())
     assert 0 < np.isnan(expected[:, 0]).sum() < 60
     return Case(model, new_rows(), expected)

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 from math import prod
+from numbers import Real
 from operator import mul
 from typing import Any
 
 import numpy as np
 
 from logitkit.data.averaged import Averaged
+from logitkit.data.cells import to_days, to_number
 from logitkit.data.encoding import Encoding, nesting
 from logitkit.data.factors import Levels, Linear, Missing, Term
 from logitkit.data.variables import Categorical, Numeric
@@ -76,6 +78,18 @@ def _effect(encoding: Encoding, term: Term, slopes: np.ndarray) -> Effect:
         every_cell = Averaged(Codes(np.arange(n_cells), n_cells), [v.frequencies for v in categoricals])
         table = every_cell.multiply(table.reshape(len(table), -1))
     return Effect(term, categoricals, factors, table.reshape(len(slopes), n_products, -1).transpose(1, 2, 0))
+
+
+class Markers:
+    """The user's own ways to write a missing value, and the numbers and dates that they spell."""
+
+    def __init__(self, na: Sequence[str]) -> None:
+        self.texts = [marker.strip() for marker in na]
+        self.numbers = [number for text in self.texts if (number := to_number(text)) is not None]
+        self.days = [days for text in self.texts if (days := to_days(text, day_first=False)) is not None]
+
+    def __contains__(self, value: object) -> bool:
+        return str(value).strip() in self.texts or (isinstance(value, Real) and value in self.numbers)
 
 
 def numeric_inputs(encoding: Encoding) -> dict[str, Numeric]:

@@ -8,9 +8,9 @@ import numpy as np
 
 from logitkit import __version__
 from logitkit.data.cells import MARKERS
-from logitkit.data.variables import Categorical, Numeric
+from logitkit.data.variables import Numeric
 from logitkit.errors import DataError
-from logitkit.exports.symbolic import Language, Symbol, code_of, known, spellings, trace
+from logitkit.exports.symbolic import Codebook, Language, Symbol, trace
 from logitkit.model.predictor import Predictor
 from logitkit.output import PathLike, atomic_write
 
@@ -95,42 +95,40 @@ class _Graph(Language):
         self.nodes.append(helper.make_node("Identity", [value.node], [self._free(name)]))
         return helper.make_tensor_value_info(self._free(name), kind, ["n", *shape])
 
-    def inputs(self, numerics: list[Numeric], categoricals: list[Categorical]) -> dict[str, Symbol]:
+    def inputs(self, numerics: list[Numeric], categoricals: list[Codebook]) -> dict[str, Symbol]:
         self._taken = {variable.name for variable in numerics} | {variable.name for variable in categoricals}
         columns = {}
         for variable in numerics:
             x = self._input(variable.name, TensorProto.DOUBLE)
             columns[variable.name] = self.where(abs(x) < np.inf, x, np.nan)
-        for levels in categoricals:
-            if _are_numbers(levels.levels):
-                columns[levels.name] = self._number_code(levels, self._input(levels.name, TensorProto.DOUBLE))
+        for book in categoricals:
+            if _are_numbers(book.variable.levels):
+                columns[book.name] = self._number_code(book, self._input(book.name, TensorProto.DOUBLE))
             else:
-                columns[levels.name] = self._text_code(levels, self._input(levels.name, TensorProto.STRING))
+                columns[book.name] = self._text_code(book, self._input(book.name, TensorProto.STRING))
         return columns
 
     def _input(self, name: str, kind: int) -> Symbol:
         self.declared.append(helper.make_tensor_value_info(name, kind, ["n"]))
         return self.apply("Unsqueeze", Symbol(self, name), np.array([1]))
 
-    def _number_code(self, variable: Categorical, x: Symbol) -> Symbol:
+    def _number_code(self, book: Codebook, x: Symbol) -> Symbol:
         """A binary search for the last level that is not above x."""
-        levels = sorted(float(level) for level in variable.levels if level is not None)
+        levels = sorted({float(v) for v in (*book.variable.levels, *book.markers.numbers) if v is not None})
         steps = max(len(levels) - 1, 1).bit_length()
         table = np.array([*levels, *[np.nan] * (2**steps - len(levels))])
         place: Any = self.where(self.isnan(x), 0.0, 0.0)
         for step in reversed(range(steps)):
             further = place + 2**step
             place = self.where(x >= self._gather(table, further), further, place)
-        code = self._gather(np.array([code_of(variable, level) for level in table], np.float64), place)
-        code = self.where(self.apply("Equal", x, self._gather(table, place)), code, len(variable.levels))
-        return self.where(self.isnan(x), code_of(variable, None), code)
+        code = self._gather(np.array([book.code(level) for level in table], np.float64), place)
+        code = self.where(self.apply("Equal", x, self._gather(table, place)), code, book.unseen)
+        return self.where(self.isnan(x), book.code(None), code)
 
-    def _text_code(self, variable: Categorical, text: Symbol) -> Symbol:
+    def _text_code(self, book: Codebook, text: Symbol) -> Symbol:
         """The one core operator that looks text up gives indicators: each call finds a digit of the place."""
-        words = [*spellings(variable), *sorted(MARKERS)]
-        codes = known(
-            variable, ["", *words, *(case(w) for case in (str.lower, str.upper, str.title) for w in words)]
-        )
+        words = [*book.spellings, *sorted(MARKERS)]
+        codes = book.known(case(word) for case in (str, str.lower, str.upper, str.title) for word in words)
         places = np.arange(1, len(codes) + 1)  # 0 is left for text that is not found
         digits, unit = [], 1
         while unit <= len(codes):
@@ -143,9 +141,7 @@ class _Graph(Language):
                 self.apply("Cast", self.apply("ArgMax", found, axis=1), to=TensorProto.DOUBLE) * unit
             )
             unit *= _BASE
-        return self._gather(
-            np.array([len(variable.levels), *codes.values()], np.float64), self.add_up(digits)
-        )
+        return self._gather(np.array([book.unseen, *codes.values()], np.float64), self.add_up(digits))
 
     def _gather(self, table: np.ndarray, place: Symbol) -> Symbol:
         return self.apply("Gather", table, self.apply("Cast", place, to=TensorProto.INT64))

@@ -34,7 +34,9 @@ def scorecard(
 
     encoding, per_log_odds = predictor.encoding, pdo / log(2)
     base = predictor.intercepts[0] + log(odds) - points / per_log_odds
-    lines = [("Intercept", "", "", base, "")]
+    lines = [
+        ("Intercept", "", "", base, f"missing values include {', '.join(predictor.na)}" * bool(predictor.na))
+    ]
     numerics = numeric_inputs(encoding)
     for effect in effects(predictor):
         note = "; ".join(_notes(effect, numerics))

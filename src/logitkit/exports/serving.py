@@ -16,7 +16,7 @@ import numpy as np
 from logitkit.data.cells import to_days
 from logitkit.data.factors import Linear, Missing
 from logitkit.data.variables import Categorical
-from logitkit.exports.effects import Effect, NumericFactor, effects, numeric_inputs
+from logitkit.exports.effects import Effect, Markers, NumericFactor, effects, numeric_inputs
 from logitkit.model.predictor import Label, Predictor
 
 _ON_FLOATS = SimpleNamespace(log=math.log, sqrt=math.sqrt, maximum=max)
@@ -52,6 +52,8 @@ class _RowScorer:
     def __init__(self, predictor: Predictor) -> None:
         encoding, numerics = predictor.encoding, numeric_inputs(predictor.encoding)
         self._classes, self._loss, self._intercepts = predictor.classes, predictor.loss, predictor.intercepts
+        markers = Markers(predictor.na)
+        self._marked, self._markers = {*markers.numbers, *markers.days}, markers
         self._readers = [(name, _days if v.date else _number) for name, v in numerics.items()]
         self._fills = [math.nan if v.fill is None else v.fill for v in numerics.values()]
         self._imputes = any(v.fill is not None for v in numerics.values())
@@ -120,6 +122,8 @@ class _RowScorer:
 
     def _numbers(self, row: Mapping[str, Any]) -> list[float]:
         numbers = [read(row[name]) for name, read in self._readers]
+        if self._marked and not self._marked.isdisjoint(numbers):
+            raise ValueError
         if self._imputes:
             flags = [0.0 if x == x else 1.0 for x in numbers]
             numbers = [x if x == x else fill for x, fill in zip(numbers, self._fills, strict=True)] + flags
@@ -134,7 +138,9 @@ class _RowScorer:
         codes = [0]
         for name, exact, variable in self._levels:
             value = row[name]
-            codes.append(exact[value] if value in exact else variable.code(value))
+            codes.append(
+                exact[value] if value in exact else -1 if value in self._markers else variable.code(value)
+            )
         if self._crossed:
             by_name = {name: code for (name, _, _), code in zip(self._levels, codes[1:], strict=True)}
             codes += [effect.cell(by_name) for effect in self._crossed]

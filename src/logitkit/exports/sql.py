@@ -10,11 +10,11 @@ import numpy as np
 import sqlglot
 from sqlglot import exp
 
-from logitkit.data.cells import MARKERS, number_label
-from logitkit.data.variables import Categorical, Numeric
+from logitkit.data.cells import MARKERS, to_number
+from logitkit.data.variables import Numeric
 from logitkit.errors import DataError
 from logitkit.exports.dialects import Dialect, find_dialect
-from logitkit.exports.symbolic import Language, Symbol, code_of, known, spellings, trace
+from logitkit.exports.symbolic import Codebook, Language, Symbol, trace
 from logitkit.model.predictor import Predictor
 
 Node = Any  # an SQLGlot expression
@@ -109,6 +109,8 @@ _OPERATORS: dict[str, Callable[..., Node]] = {
     "Div": _infix(exp.Div, typed=True),
     "Greater": _infix(exp.GT),
     "GreaterOrEqual": _infix(exp.GTE),
+    "Equal": _infix(exp.EQ),
+    "Or": _infix(exp.Or),
     "Less": _infix(exp.LT),
     "Pow": lambda x, power: exp.Pow(this=x, expression=power),
     "Neg": lambda x: exp.Neg(this=_operand(x)),
@@ -146,7 +148,7 @@ class _Query(Language):
         )
         return [exp.column(alias) for alias in columns]
 
-    def inputs(self, numerics: list[Numeric], categoricals: list[Categorical]) -> dict[str, Symbol]:
+    def inputs(self, numerics: list[Numeric], categoricals: list[Codebook]) -> dict[str, Symbol]:
         names = [variable.name for variable in numerics] + [variable.name for variable in categoricals]
         self._rules.check_names(dict.fromkeys([*names, *self._keep]), read=True)
         # Columns are qualified, or SQLite would read the name of one that is absent as text.
@@ -188,26 +190,28 @@ class _Query(Language):
         text = exp.Trim(this=exp.Cast(this=column, to=exp.DataType.build("text")), expression=spaces)
         return exp.Coalesce(this=text, expressions=[self._literal("")])
 
-    def _code(self, variable: Categorical, text: Node) -> Node:
+    def _code(self, book: Codebook, text: Node) -> Node:
         """Match as Python does: the text as it is, else the same number, else apart from letter case."""
-        exact = known(variable, ["", *spellings(variable)])
-        # Each loose rule is kept where Python, shown such a spelling, finds the level.
+        exact = book.known(book.spellings)
+        # A loose rule is kept for a level only if Python, shown such a spelling, finds that level.
         by_case = {
             word: code
             for word, code in exact.items()
-            if word != word.swapcase() and code == code_of(variable, word.swapcase())
+            if word.swapcase() != word and book.code(word.swapcase()) == code
         }
-        by_case |= {
-            str(key).lower(): code for key, code in known(variable, [False, True, *sorted(MARKERS)]).items()
-        }
-        numbers = {number_label(word) for word in exact} | {0, 1}
-        probes = [
-            f"{number:.17e}" for number in sorted(n for n in numbers if n is not None and abs(n) < 2**53)
+        by_case |= {str(word): code for word, code in book.known([False, True, *sorted(MARKERS)]).items()}
+        numbers = [
+            number
+            for number in map(to_number, ["0", "1", *exact])
+            if number is not None and abs(number) < 2**53
         ]
-        by_number = {float(probe): code for probe, code in known(variable, probes).items()}
+        by_number = {
+            float(n): code
+            for n, code in book.known([*(f"{n:.17e}" for n in numbers), *book.markers.numbers]).items()
+        }
 
         lowered = [(exp.Lower(this=self._literal(word)), code) for word, code in by_case.items()]
-        code = _case(exp.Lower(this=text), lowered, len(variable.levels))
+        code = _case(exp.Lower(this=text), lowered, book.unseen)
         code = _case(self._filled(self._rules.spelt_number, text), by_number.items(), code)
         return _case(text, [(self._literal(word), code) for word, code in exact.items()], code)
 

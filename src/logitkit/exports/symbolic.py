@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 
 from logitkit.data.variables import MISSING, UNSEEN, Categorical, Numeric
-from logitkit.exports.effects import effects, numeric_bases, numeric_inputs
+from logitkit.exports.effects import Markers, effects, numeric_bases, numeric_inputs
 from logitkit.model.predictor import Predictor
 
 _FAR = 1e300  # stands in for an ordinal model's infinite outer thresholds
@@ -44,8 +45,8 @@ class Language(ABC):
     """The part of NumPy that prediction needs. NaN stands for no value, and spreads as it does there."""
 
     @abstractmethod
-    def inputs(self, numerics: list[Numeric], categoricals: list[Categorical]) -> dict[str, Symbol]:
-        """By name, each source column's numbers or its levels' codes (see `code_of`)."""
+    def inputs(self, numerics: list[Numeric], categoricals: list[Codebook]) -> dict[str, Symbol]:
+        """By name, each source column's numbers or its levels' codes."""
 
     @abstractmethod
     def apply(self, operator: str, *operands: Any) -> Symbol:
@@ -89,32 +90,45 @@ class Language(ABC):
     def where(self, condition: Symbol, then: Any, otherwise: Any) -> Symbol:
         return self.apply("Where", condition, then, otherwise)
 
+    def without(self, x: Symbol, values: Iterable[float]) -> Symbol:
+        """NaN in place of any of these values."""
+        matches = [self.apply("Equal", x, value) for value in values]
+        return self.where(reduce(partial(self.apply, "Or"), matches), np.nan, x) if matches else x
+
     def maximum(self, x: Symbol, floor: float) -> Symbol:
         return self.where(x < floor, floor, x)  # SQL's GREATEST would drop a NULL
 
 
-def code_of(variable: Categorical, value: object) -> float:
-    """The position of the level that Python would match, one past the last if unseen, or NaN if missing."""
-    code = variable.code(value)
-    return {MISSING: np.nan, UNSEEN: len(variable.levels)}.get(code, code)
+class Codebook:
+    """The codes that Python gives to the values of a categorical column, for a language to copy."""
 
+    def __init__(self, variable: Categorical, markers: Markers) -> None:
+        self.variable, self.name, self.markers = variable, variable.name, markers
+        self.unseen = len(variable.levels)
+        texts = [str(level) for level in variable.levels if level is not None]
+        self.spellings = ["", *texts, *(normalize("NFD", text) for text in texts), *markers.texts]
 
-def known(variable: Categorical, values: Iterable[Any]) -> Mapping[Any, float]:
-    """The codes of those values that do not count as an unseen level."""
-    return {value: code_of(variable, value) for value in values if variable.code(value) != UNSEEN}
+    def code(self, value: object) -> float:
+        """The position of the value's level, one past the last if it is unseen, or NaN if it is missing."""
+        code = self.variable.code(None if value in self.markers else value)
+        return {MISSING: np.nan, UNSEEN: self.unseen}.get(code, code)
 
-
-def spellings(variable: Categorical) -> list[str]:
-    """The levels as text, with their accents composed and decomposed."""
-    texts = [str(level) for level in variable.levels if level is not None]
-    return list(dict.fromkeys([*texts, *(normalize("NFD", text) for text in texts)]))
+    def known(self, values: Iterable[Any]) -> dict[Any, float]:
+        """The codes of those values that do not count as an unseen level."""
+        return {value: code for value in values if (code := self.code(value)) != self.unseen}
 
 
 def trace(predictor: Predictor, xp: Language) -> tuple[Symbol, Symbol]:
     """The predicted class and the probabilities, as expressions in the source columns."""
-    encoding = predictor.encoding
-    categoricals = [variable for variable in encoding.variables if isinstance(variable, Categorical)]
-    columns = xp.inputs(list(numeric_inputs(encoding).values()), categoricals)
+    encoding, markers = predictor.encoding, Markers(predictor.na)
+    numerics = list(numeric_inputs(encoding).values())
+    columns = xp.inputs(
+        numerics, [Codebook(v, markers) for v in encoding.variables if isinstance(v, Categorical)]
+    )
+    for variable in numerics:
+        columns[variable.name] = xp.without(
+            columns[variable.name], markers.days if variable.date else markers.numbers
+        )
     bases = numeric_bases(encoding, columns, xp)
 
     addends: list[Any] = [np.zeros(1) if predictor.kind == "ordinal" else predictor.intercepts]
