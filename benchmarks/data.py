@@ -61,6 +61,7 @@ def synthetic(
     else:
         y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
 
+    y = np.unique(y, return_inverse=True)[1]  # a class may have drawn no row
     if style == "raw":
         X += rng.uniform(-5, 5, columns)
         X *= 10 ** rng.uniform(-2, 3, columns)

@@ -69,6 +69,13 @@ def _sgd_epoch(problem: Problem) -> Run:
     return lambda _: model.fit(problem.X, problem.y)
 
 
+def _predict_one(problem: Problem) -> Run:
+    frame = data.named(problem.X, problem.y)
+    model, row = lk.fit("y", frame), frame.iloc[0].to_dict()
+    return lambda _: model.predict_one(row)
+
+
+PREDICT_ONE = _contender(_predict_one)
 ESTIMATOR = estimator()
 PATH = _contender(_path, lambda path: Answer(path.intercept, path.coef))
 CROSS_VALIDATED = _contender(_cross_validated, lambda answer: answer)
@@ -101,13 +108,13 @@ def after_estimator(job: Callable[[Any, Problem], Any]) -> Contender:
     return _contender(prepare)
 
 
-def after_fit(job: Callable[[Any, Any], Any], given: Callable[[Any], Any] = lambda frame: frame) -> Contender:
-    """Time `job` on a fresh fit and what `given` makes of its frame."""
+def after_fit(job: Callable[[Any, Any], Any]) -> Contender:
+    """Time `job` on a fresh fit and its frame."""
 
     def prepare(problem: Problem) -> Run:
         frame = data.named(problem.X, problem.y)
-        model, argument = lk.fit("y", frame), given(frame)
-        return lambda _: job(model, argument)
+        model = lk.fit("y", frame)
+        return lambda _: job(model, frame)
 
     return replace(_contender(prepare), remembers=True)
 

@@ -61,7 +61,7 @@ def race(workload: Workload, scale: float, peers: list[Contender], patience: flo
         _judged(entry, values, best, PEER_GAP if index else OUR_GAP)
         for index, (entry, values) in enumerate(runs)
     )
-    others += [Entry(peer.name, "not run") for peer in workload.outsiders if peer not in peers]
+    others += [Entry(peer.name, "not run") for peer in workload.outsiders if peers and peer not in peers]
     return Result(
         title=workload.title,
         ours=ours,

@@ -71,7 +71,7 @@ SHAPES = [
     fitted("tall-l1", "Lasso 200k x 40", fresh(200_000, 40, C=0.002, l1_ratio=1), L1, 1),
     Workload("tall-path", "Lasso path 20,000 x 100", as_path(fresh(20_000, 100)), ours.PATH,
              [peers.GLMNET, peers.ADELIE], 1, reference=(peers.GLMNET, 1e-13)),
-    *(fitted(f"{classes}-classes", f"{classes:,} classes, {rows:,} x {columns}",
+    *(fitted(f"{rows}x{columns}x{classes}", f"{classes:,} classes, {rows:,} x {columns}",
              fresh(rows, columns, draw={"classes": classes}), MANY + [peers.CHOLESKY] * (classes < 10), 1)
       for classes, rows, columns in [(3, 1000, 10), (3, 200_000, 20), (30, 20_000, 50), (1000, 10_000, 20)]),
     fitted("ordinal", "Ordinal 100k x 10, 7 levels",
@@ -105,7 +105,7 @@ FEATURES = [
     Workload("predict", "`predict_proba` on a frame", PLAIN,
              ours.after_fit(lambda fit, frame: fit.predict_proba(frame)), [PREDICT], 1),
     Workload("predict-one", "`predict_one`, 20 columns", PLAIN,
-             ours.after_fit(lambda fit, row: fit.predict_one(row), lambda frame: frame.iloc[0].to_dict())),
+             ours.PREDICT_ONE),
     *(Workload(name, f"`{name}`", PLAIN, ours.after_fit(job)) for name, job in {
         "tests": lambda fit, _: fit.tests(),
         "reasons": lambda fit, frame: fit.reasons(frame),

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import data, ours, peers
 from benchmarks.environments import ROOT
@@ -29,10 +30,13 @@ def drawn(rows: int, columns: int, style: str = "independent", draw: Any = None,
 def real(load: Callable[[], data.Data], **settings: Any) -> Build:
     def build(scale: float) -> Problem:
         X, y = load()
-        step = round(1 / scale) if len(y) > 1000 else 1
-        return (
-            Problem(X[::step].copy(), y[::step].copy(), **settings) if step > 1 else Problem(X, y, **settings)
-        )
+        if scale < 1 and len(y) > 1000:
+            X, y = X[:: round(1 / scale)].copy(), y[:: round(1 / scale)].copy()
+        if isinstance(X, pd.DataFrame):
+            X = X.assign(
+                **{name: X[name].cat.remove_unused_categories() for name in X.select_dtypes("category")}
+            )
+        return Problem(X, y, **settings)
 
     return build
 
