@@ -6,6 +6,7 @@ from math import isfinite
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.sparse import csr_matrix, issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -15,7 +16,7 @@ from sklearn.metrics import accuracy_score
 from logitkit.engine.arrays import Array, Floats, as_float64, beside, namespace, row_sums, to_host
 from logitkit.engine.designs import Design
 from logitkit.engine.devices import is_device_array, working_on
-from logitkit.engine.losses import Binary, Loss
+from logitkit.engine.losses import Binary, Loss, OneVsRest
 from logitkit.engine.solvers.result import Solution
 from logitkit.errors import DataError
 from logitkit.estimators.features import Features, require_aligned
@@ -23,7 +24,7 @@ from logitkit.estimators.rows import Rows, moved_to
 from logitkit.estimators.targets import read_target, read_weights
 from logitkit.findings import Finding
 from logitkit.model.prediction import by_rows
-from logitkit.model.predictor import Kind, Method, loss_of
+from logitkit.model.predictor import Kind, Method, Roles, loss_of
 from logitkit.streams import is_dask
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         means, fields = self._record
         return Model(
             kind="binary" if len(classes) == 2 and self._kind != "ordinal" else self._kind,
-            classes=classes.tolist(),
+            classes=[each if isinstance(each, int | float) else str(each) for each in classes.tolist()],
             encoding=features.as_encoding(means),
             intercepts=self._loss(len(classes)).intercept_sign * intercepts,
             slopes=slopes.copy(),
@@ -130,9 +131,18 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         statistics = {
             "n_rows": rows.source.n_rows,
             "loglik": solution.loglik,
-            "converged": solution.converged,
+            "converged": solution.converged and all(each.code != "separation" for each in findings),
+            "iterations": solution.iterations,
         }
-        fields = {"method": method, "statistics": statistics, "findings": list(findings)}
+        # The training rows are recognised later by their plain log loss, where that is the fit's own.
+        plain = solution.objective.source.glimpse.weights is None and not isinstance(loss, OneVsRest)
+        fields = {
+            "method": replace(method, class_weights=rows.class_factors),
+            "roles": Roles(rows.target),
+            "statistics": statistics,
+            "findings": list(findings),
+            "known_losses": [-statistics["loglik"]] if plain else [],
+        }
         self._record = None if features.encoding else rows.means(), fields
         self._features, self.n_features_in_ = features, features.width
         self.__dict__.pop("model_", None)

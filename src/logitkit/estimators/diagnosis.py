@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from logitkit.data.messages import count
 from logitkit.engine.losses import OneVsRest
 from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
@@ -44,21 +45,29 @@ def without_redundant_columns(rows: Rows, solution: Solution) -> tuple[Solution,
     return replace(rest, objective=objective, theta=theta, hessian=None, last_step=None), findings
 
 
-def obstacles(rows: Rows, solution: Solution, may_be_separated: bool) -> list[Finding]:
-    """Why the solution is no optimum, if it is none."""
-    if may_be_separated:
+def obstacles(rows: Rows, solution: Solution, unpenalized: Solution | None) -> list[Finding]:
+    """Why `solution` is no optimum, if it is none. Separation is sought in `unpenalized`, if given."""
+    if unpenalized is not None:
         encoding = rows.features.as_encoding()
-        for part, classes in _problems(solution, rows.classes.tolist()):
-            if found := find_separation(part, encoding, "y", classes):
-                remedy = "These coefficients are arbitrary. Use a penalty, or Firth's method in logitkit.fit."
+        for part, classes in _problems(unpenalized, rows.classes.tolist()):
+            if found := find_separation(part, encoding, rows.target, classes):
+                remedy = "For stable coefficients use a penalty, or Firth's method in logitkit.fit."
                 return [Finding(found.code, found.columns, f"{found.message} {remedy}")]
     if solution.converged:
         return []
     message = (
-        f"The fit has not converged after {solution.iterations} iterations of {solution.method}: "
+        f"The fit has not converged after {count(solution.iterations, 'iteration')} of {solution.method}: "
         f"{solution.status}. {_REMEDIES[solution.status]}"
     )
     return [Finding("not_converged", [], message)]
+
+
+def gradient_obstacles(rows: Rows, solution: Solution) -> list[Finding]:
+    """Gradient steps stay too far from infinity to reveal separation, so a cheap exact fit is asked."""
+    objective, exact = solution.objective, None
+    if objective.penalty.smooth and not objective.penalty.l2 and is_small(objective):
+        exact = solve(Objective(rows.source, objective.loss, None, objective.intercept), exact=True)
+    return obstacles(rows, solution, exact)
 
 
 def _problems(solution: Solution, classes: list) -> Iterator[tuple[Solution, list]]:

@@ -101,7 +101,8 @@ def matrix_design(X: Any) -> Design:
     try:
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     except ValueError as error:
-        raise DataError(str(error)) from None
+        fix = ". Text columns need a frame, such as pd.DataFrame(X)." * ("convert string" in str(error))
+        raise DataError(f"{error}{fix}") from None
     if issparse(X):
         return Sparse(X)
     return Dense(X if X.dtype.kind in "biu" or X.dtype.char in "fd" else X.astype(np.float64))
@@ -130,8 +131,8 @@ def _numeric_frame(X: Any) -> Design | None:
     types = set(X.dtypes.tolist())
     if not all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types):
         return None
-    # pandas copies the columns unless it holds them as one matrix, in which case they share their base.
-    if X.size > 2**22 and (len(types) > 1 or X.iloc[:1].to_numpy().base is not X.iloc[1:2].to_numpy().base):
+    # pandas copies the columns unless it holds them as one matrix, of which each call gives a view.
+    if X.size > 2**22 and not np.may_share_memory(X.iloc[:1].to_numpy(), X.iloc[:1].to_numpy()):
         return None
     return matrix_design(X.to_numpy(np.float64 if len(types) > 1 else None))
 

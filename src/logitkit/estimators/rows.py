@@ -24,6 +24,8 @@ class Rows(NamedTuple):
     features: Features
     classes: np.ndarray  # in the order of the source's class codes
     order: Sequence[Any] | None = None  # the levels of y from low to high, if it declares them
+    target: str = "y"  # its name, by which `model_` finds it in new data
+    class_factors: tuple[float, ...] | None = None  # the class weights, once they are in the source
 
     @property
     def on_device(self) -> bool:
@@ -40,7 +42,8 @@ class Rows(NamedTuple):
         if class_weight is None:
             return self
         factors = class_factors(class_weight, self.classes, self.source.class_weights(len(self.classes)))
-        return self._replace(source=self.source.transformed(partial(_reweighted, factors)))
+        source = self.source.transformed(partial(_reweighted, factors))
+        return self._replace(source=source, class_factors=tuple(factors.tolist()))
 
     def total_weight(self) -> float:
         if not (total := sum(self.source.class_weights(len(self.classes)).tolist())):
@@ -80,17 +83,19 @@ class Rows(NamedTuple):
 
 def read_rows(X: Any, y: Any, sample_weight: Any, penalized: bool, like: Features | None = None) -> Rows:
     """Read training rows, whose columns are learnt unless they are to be `like` earlier ones."""
+    name = None if hasattr(y, "chunks") else getattr(y, "name", None)  # a Dask array's name is a hash
+    target = name if name and isinstance(name, str) else "y"
     if is_dask(X):
         from logitkit.estimators.lazy_rows import read_lazily
 
-        return Rows(*read_lazily(X, y, sample_weight, penalized, like))
+        return Rows(*read_lazily(X, y, sample_weight, penalized, like), target)
     require_aligned(X=X, y=y, sample_weight=sample_weight)
     features, design = (like, like.design(X)) if like else learn_features(X, penalized)
     classes, codes, order = read_target(y)
     if codes.shape[0] != (n_rows := design.shape[0]):
         raise DataError(f"X has {n_rows} rows but y has {codes.shape[0]}. Give each row of X one class.")
     weights = None if sample_weight is None else moved_to(X, read_weights(sample_weight, n_rows))
-    return Rows(MemorySource(Block(design, moved_to(X, codes), weights)), features, classes, order)
+    return Rows(MemorySource(Block(design, moved_to(X, codes), weights)), features, classes, order, target)
 
 
 def moved_to(X: Any, values: Array) -> Array:

@@ -13,7 +13,7 @@ from logitkit.engine.solvers.gradient import Descent
 from logitkit.engine.solvers.result import Solution
 from logitkit.errors import DataError
 from logitkit.estimators.base import LinearClassifier
-from logitkit.estimators.diagnosis import is_small, obstacles, without_redundant_columns
+from logitkit.estimators.diagnosis import gradient_obstacles, is_small, obstacles, without_redundant_columns
 from logitkit.estimators.parameters import (
     EXACT_SOLVERS,
     GRADIENT_SOLVERS,
@@ -77,7 +77,7 @@ class FixedPenaltyClassifier(LinearClassifier):
             if by_gradient:
                 descent = Descent(gradient_settings(self))
                 solution = self._descend(descent, rows, penalty, start, X_val, y_val)
-                findings = obstacles(rows, solution, not strength and is_small(solution.objective))
+                findings = gradient_obstacles(rows, solution)
             else:
                 descent, (solution, findings) = None, self._solve(rows, penalty, start)
             self._descent, self._seen = descent, (rows.source.n_rows, weight)
@@ -179,7 +179,7 @@ class FixedPenaltyClassifier(LinearClassifier):
         unpenalized = not (penalty.l1 or penalty.l2)
         theta, exact = start and objective.from_raw(*start), unpenalized and is_small(objective)
         solution = solve(objective, theta, exact, *limits_of(self.tol, self.max_iter))
-        if findings := obstacles(rows, solution, unpenalized):
+        if findings := obstacles(rows, solution, solution if unpenalized else None):
             return solution, findings
         return (solution, []) if solution.hessian is None else without_redundant_columns(rows, solution)
 

@@ -120,7 +120,12 @@ def _checked(classes: np.ndarray) -> np.ndarray:
 
 def positions(labels: np.ndarray, among: Any, name: str) -> np.ndarray:
     """Where each label is in a list of classes."""
-    known = {label: position for position, label in enumerate(np.asarray(among, dtype=object).tolist())}
+    known = {
+        label: position
+        for position, label in enumerate(among.tolist() if hasattr(among, "tolist") else among)
+    }
+    if len(known) < len(among):
+        raise DataError(f"{name} repeats a class. List each one once.")
     for label in labels.tolist():
         if label not in known:
             raise DataError(
@@ -131,7 +136,10 @@ def positions(labels: np.ndarray, among: Any, name: str) -> np.ndarray:
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array:
     if not is_device_array(sample_weight):
-        sample_weight = np.asarray(sample_weight, dtype=np.float64)
+        try:
+            sample_weight = np.asarray(sample_weight, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"sample_weight must hold a number for each row: {error}.") from None
         if not sample_weight.ndim:
             sample_weight = np.full(n_rows, sample_weight)
     else:

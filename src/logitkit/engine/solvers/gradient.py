@@ -49,7 +49,7 @@ class Descent:
     def __init__(self, settings: Settings, rows_seen: int = 0, weight_seen: float = 0.0) -> None:
         self.settings, self._rows_seen, self._weight_seen = settings, rows_seen, weight_seen
         self._random = np.random.default_rng(settings.seed)
-        self._history, self._tuner = History(), Tuner()
+        self._history, self._tuner = History(), Tuner(rows_seen / (settings.batch_size or np.inf))
         self._last_rows: Any = None
 
     @property

@@ -21,10 +21,10 @@ _PATIENCE = 10_000
 class Tuner:
     """What has been learnt about the columns and the rate, which carries over to a stream's next rows."""
 
-    def __init__(self) -> None:
+    def __init__(self, steps_taken: float) -> None:
         self.center: Floats | None = None
         self._powers: Any = 0.0  # for each centred column, the sums of its powers 0, 2 and 4
-        self._rate, self._steps_taken = np.inf, 0.0
+        self._rate, self._steps_taken = np.inf, steps_taken
 
     def epochs(
         self, objective: Objective, rows: Stochastic | None, here: State, stream: bool
