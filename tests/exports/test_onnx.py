@@ -51,6 +51,11 @@ def test_any_number_of_levels(n_levels, tmp_path):
     np.testing.assert_allclose(run(model, frame, tmp_path / "m.onnx")[1], bulk(model, frame), atol=1e-12)
 
 
+def test_an_empty_batch(tmp_path):
+    model, rows, _ = case("multinomial")
+    assert [output.shape for output in run(model, rows[:0], tmp_path / "model.onnx")] == [(0,), (0, 4)]
+
+
 def test_a_model_without_inputs_is_refused(tmp_path):
     with pytest.raises(DataError, match="needs an input"):
         to_onnx(random_model("y ~ 1", training_rows()), tmp_path / "model.onnx")

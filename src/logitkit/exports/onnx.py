@@ -131,6 +131,7 @@ class _Graph(Language):
         codes = book.known(case(word) for case in (str, str.lower, str.upper, str.title) for word in words)
         places = np.arange(1, len(codes) + 1)  # 0 is left for text that is not found
         digits, unit = [], 1
+        text = self.apply("Concat", text, np.array([[""]], object), axis=0)  # it refuses an empty batch
         while unit <= len(codes):
             indexes = (places // unit % _BASE).tolist()
             found = self.apply(
@@ -141,7 +142,8 @@ class _Graph(Language):
                 self.apply("Cast", self.apply("ArgMax", found, axis=1), to=TensorProto.DOUBLE) * unit
             )
             unit *= _BASE
-        return self._gather(np.array([book.unseen, *codes.values()], np.float64), self.add_up(digits))
+        place = self.apply("Slice", self.add_up(digits), np.array([0]), np.array([-1]))
+        return self._gather(np.array([book.unseen, *codes.values()], np.float64), place)
 
     def _gather(self, table: np.ndarray, place: Symbol) -> Symbol:
         return self.apply("Gather", table, self.apply("Cast", place, to=TensorProto.INT64))
