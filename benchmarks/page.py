@@ -140,6 +140,7 @@ def chart(results: Sequence[Result]) -> None:
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.tick_params(left=False)
     figure.savefig(CHART, dpi=110)
+    publish("chart", f"![{axes.get_xlabel()}, for each workload](images/{CHART.name})")
 
 
 def write(sections: dict[str, list[Result]]) -> None:

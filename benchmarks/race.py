@@ -26,7 +26,7 @@ from benchmarks.results import OUR_GAP, PEER_GAP, Entry, Result
 from logitkit.engine.sources import MemorySource
 
 LONGEST = 150.0  # seconds, for a run that nothing else bounds
-REPEAT_FOR = 1.0  # seconds
+REPEAT_FOR = 0.5  # seconds
 
 Values = dict[float, float]  # the objective at each penalty
 Report = Callable[[Entry, Values], None]
