@@ -187,6 +187,22 @@ def test_a_class_with_no_rows_changes_nothing(shape):
     assert with_absent.value == pytest.approx(without.value, rel=1e-7)
 
 
+def test_an_ordinal_class_with_no_rows_gets_no_probability():
+    X, y = draw(300, 3, 3)
+    gappy, plain = fit(X, 2 * y + 1, Ordinal(7)), fit(X, y, Ordinal(3))
+    ours, expected = (s.objective.loss.probabilities(s.slopes @ X.T, s.intercepts) for s in (gappy, plain))
+    np.testing.assert_allclose(ours[1::2], expected, rtol=1e-9)
+    assert ours[::2].max() < 1e-15
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_units_do_not_matter_until_squares_overflow(unit):
+    X, y = draw(300, 3)
+    np.testing.assert_allclose(fit(X * unit, y).slopes * unit, fit(X, y).slopes, rtol=1e-9)
+    with pytest.raises(DataError, match="Change its unit"):
+        fit(X * unit**2, y)
+
+
 def test_wide_data_with_a_timestamp_and_a_free_column():
     X, y = draw(60, 900)
     X[:, 0] = 1.7e9 + 1e7 * X[:, 0]

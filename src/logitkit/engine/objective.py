@@ -232,6 +232,13 @@ def require_finite(local: Local) -> Local:
             "X contains NaN or infinity (or values too large to add up). Drop or impute those rows, "
             "or use logitkit.fit, which handles missing values."
         )
+    if local.hessian is not None:
+        squares = local.hessian.diagonal()
+        underflow = not squares.all() and any(0 < abs(pull) < 1e-150 for pull in local.gradient[squares == 0])
+        if underflow or not np.isfinite(squares.sum()):
+            raise DataError(
+                "A column's values are too large or too small to square (beyond 1e±150). Change its unit."
+            )
     return local
 
 

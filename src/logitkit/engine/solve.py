@@ -7,10 +7,11 @@ import numpy as np
 from logitkit.engine.arrays import Floats
 from logitkit.engine.costs import Costs
 from logitkit.engine.curvature import Inverse, factored
-from logitkit.engine.losses import OneVsRest
+from logitkit.engine.losses import OneVsRest, Ordinal
 from logitkit.engine.memory import fits_in_memory
 from logitkit.engine.objective import Objective
 from logitkit.engine.row_space import solve_in_row_space
+from logitkit.engine.solvers.absent_classes import without_absent_classes
 from logitkit.engine.solvers.newton import newton
 from logitkit.engine.solvers.one_vs_rest import class_by_class
 from logitkit.engine.solvers.quasi_newton import quasi_newton
@@ -40,6 +41,10 @@ def solve(
     """
     if isinstance(objective.loss, OneVsRest):
         return class_by_class(objective, start, lambda part, at: solve(part, at, exact, gap, max_iterations))
+    if isinstance(objective.loss, Ordinal) and not objective.class_weights.all():
+        return without_absent_classes(
+            objective, lambda present: solve(present, None, False, gap, max_iterations)
+        )
     stop = Stop(gap, exact, max_iterations)
     # A trial step may overflow; the line search sees that and backs off.
     with np.errstate(all="ignore"):
@@ -88,7 +93,7 @@ def _suits_row_space(objective: Objective, costs: Costs) -> bool:
         return False
     penalised = np.count_nonzero(np.broadcast_to(objective.penalty.l2, source.n_columns))
     affordable = costs.product(source.n_rows, source.n_columns, source.n_rows / 2) < 100 * costs.one_pass
-    return affordable and 2 * penalised > source.n_columns
+    return affordable and bool(2 * penalised > source.n_columns)
 
 
 def _in_doubt(rough: Solution) -> bool:

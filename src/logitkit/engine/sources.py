@@ -67,7 +67,8 @@ class Source(ABC):
     def sample(self, size: int, n_classes: int) -> Block:
         """About `size` seeded rows, weighted to stand for all of them."""
         class_weights = self.class_weights(n_classes)
-        return join(self.reduce(lambda block: [thin(block, class_weights, size)], list.__iadd__, _LIGHT_ROWS))
+        parts = self.reduce(lambda block: [thin(block, class_weights, size)], list.__iadd__, _LIGHT_ROWS)
+        return join(parts)
 
     @cached_property
     def glimpse(self) -> Block:
