@@ -26,6 +26,7 @@ class ColumnModel:
         self._packed, offsets, self._scales = _pack(design, objective.intercept)
         self._offsets = objective.center - offsets  # a packed column less the objective's centred one
         self._least_rows = int(_PIECE_ENTRIES / (design.row_size + 8 * objective.loss.n_scores))
+        self._points: list[Point] = []  # block by block, where the loss was last evaluated
         self.margin = 0.2 if len(self._packed.entries) > 2**16 else 1e-3
 
     def evaluate(self, theta: Floats) -> Local:
@@ -37,9 +38,9 @@ class ColumnModel:
             return point.value, point.intercept_gradient(), block.design.multiply_transposed(point.residuals), [point]
 
         objective.passes += 1
-        value, by_intercept, by_slope, points = objective.source.sum(sums, self._least_rows)
+        value, by_intercept, by_slope, self._points = objective.source.sum(sums, self._least_rows)
         gradient = objective.join(by_intercept, by_slope - objective.by_score(by_intercept) * objective.center)
-        return Local(theta, value / objective.total_weight, gradient / objective.total_weight, points)
+        return Local(theta, value / objective.total_weight, gradient / objective.total_weight)
 
     def improve(self, here: Local, far: bool) -> bool:
         return False
@@ -73,7 +74,7 @@ class ColumnModel:
 
     def _curvature(self, here: Local) -> tuple[coordinate.Curvature, Floats]:
         """Also the matrix that turns the kernel's step in the thresholds into theirs."""
-        objective, m, points = self._objective, self._objective.n_intercepts, here.hessian
+        objective, m, points = self._objective, self._objective.n_intercepts, self._points
         total = objective.total_weight
         # A row that is far on the wrong side has no curvature left, and a column of such rows could not move.
         weights = np.hstack([np.maximum(p.curvature(), 1e-6 * np.abs(p.residuals)) for p in points]) / total
