@@ -33,12 +33,16 @@ def atomic_write(path: PathLike, binary: bool = False) -> Iterator[IO[Any]]:
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
 
 def check_destination(path: PathLike, inputs: Iterable[Path] = ()) -> None:
-    """Refuse a path that cannot be written or is one of `inputs`, so that long work can check before it starts."""
+    """Refuse a path that cannot be written, or is one of `inputs`. Long work asks before it starts."""
     path = Path(path).expanduser()
     if path.is_file() and any(each.exists() and path.samefile(each) for each in inputs):
         raise DataError(

@@ -24,7 +24,7 @@ _REMARKS = ("few_events",)
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Fit(Model):
-    """A model that can still reach its training rows, for tests, margins, profile intervals and the bootstrap."""
+    """A model that can still reach its training rows, for tests, margins, profiles and the bootstrap."""
 
     training: Training
 
@@ -48,9 +48,9 @@ class Fit(Model):
 def fit(formula: str, data: Any, **options: Any) -> Fit:
     """Fit a binary, multinomial or ordinal logistic regression, by default by plain maximum likelihood.
 
-    `formula` is such as `"low ~ age + race + smoke * ht + spline(lwt)"`, or just the target's name. `data` is a
-    pandas, Polars, Arrow or Dask frame, a mapping of columns, or the path or glob of CSV, Parquet or xlsx files.
-    Bad input raises `DataError`. What the user must know is in the result's `findings`.
+    `formula` is such as `"low ~ age + race + smoke * ht + spline(lwt)"`, or just the target's name. `data`
+    is a pandas, Polars, Arrow or Dask frame, a mapping of columns, or the path or glob of CSV, Parquet or
+    xlsx files. Bad input raises `DataError`. What you must know about the fit is in its `findings`.
 
     What to model
         features: with a target's name, the columns to use; by default every usable one.

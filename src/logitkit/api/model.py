@@ -1,4 +1,4 @@
-"""`Model`: all that can be done without the training rows. Each method hands over to the package that does it."""
+"""The public face of a model. Each method hands over to the package that does the work."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from logitkit.data.encoder import Encoded
 from logitkit.data.options import ReadOptions
-from logitkit.data.reading import read_table
+from logitkit.data.reading import find_paths, read_table
 from logitkit.data.table import Table
 from logitkit.engine.sources import MemorySource
 from logitkit.errors import DataError
@@ -33,14 +33,14 @@ if TYPE_CHECKING:
 class Model(Predictor):
     """A fitted logistic regression: it predicts, explains and exports itself, and holds no training rows.
 
-    `data` is a frame, a mapping of columns, a list of records or the path of files, with the columns of training
-    in any order. `reading` takes `sheet`, `encoding`, `decimal` and `na`, as `lk.fit` does.
+    `data` is a frame, a mapping of columns, a list of records or the path of files, with the columns of
+    training in any order. `reading` takes `sheet`, `encoding`, `decimal` and `na`, as `lk.fit` does.
     """
 
     training: Training | None = None
 
     def predict_proba(self, data: Any, **reading: Any) -> np.ndarray:
-        """A row for each row of `data`, a column for each of `classes`. It is NaN where a value is missing."""
+        """A row for each row of `data`, a column for each of `classes`. NaN where a value is missing."""
         options = reading_options(reading, self.na)
         if is_dask(data):
             from logitkit.streams.lazy import map_rows
@@ -50,7 +50,7 @@ class Model(Predictor):
         return row_probabilities(self, encoded.design, encoded.offset)
 
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
-        """Each row's likeliest class, or the event above a stored `threshold`. NaN where a value is missing."""
+        """Each row's likeliest class, or the event above a stored `threshold`. NaN for a missing value."""
         numeric = not any(isinstance(label, str | bool) for label in self.classes)
         labels = np.array([*self.classes, np.nan], np.float64 if numeric else object)
         if is_dask(data):
@@ -73,14 +73,14 @@ class Model(Predictor):
         return dict(zip(self.classes, self.predict_proba([dict(row)])[0].tolist(), strict=True))
 
     def predict_interval(self, data: Any, level: float = 0.95, **reading: Any) -> DataFrame:
-        """Each class's probability with its confidence limits: `p_<class>`, `lower_<class>`, `upper_<class>`."""
+        """Probabilities with their confidence limits: `p_<class>`, `lower_<class>`, `upper_<class>`."""
         from logitkit.inference.probabilities import probability_intervals
 
         encoded = self._encode(data, reading_options(reading, self.na))
         return _frame(probability_intervals(self, encoded.design, encoded.offset, level), like=data)
 
     def reasons(self, data: Any, top: int = 4, effects: bool = False, **reading: Any) -> DataFrame:
-        """The variables that raised each row's risk most above the training average, and with `effects` by how much."""
+        """The variables that raised each row's risk most above the average; with `effects`, by how much."""
         from logitkit.exports.reasons import reasons
 
         return _frame(
@@ -90,7 +90,7 @@ class Model(Predictor):
     def with_threshold(self, threshold: float | None = None, *, costs: Sequence[float] | None = None) -> Self:
         """A copy that predicts the event above `threshold`, or where that is cheaper given the `costs`.
 
-        `costs` are those of a false positive and of a false negative. With neither, the threshold is 0.5 again.
+        `costs` are those of a false positive and of a false negative. With neither, it is 0.5 again.
         """
         if self.kind != "binary":
             raise DataError(f"A threshold parts two classes, and this model is {self.kind}. Leave it out.")
@@ -116,7 +116,7 @@ class Model(Predictor):
     def odds_ratios(
         self, per: Mapping[str, float] | None = None, level: float = 0.95, interval: str | None = None
     ) -> DataFrame:
-        """The exponential of `coefficients`, for a change of one unit or of those in `per`, as in `{"age": 10}`."""
+        """The exponential of `coefficients`, per unit or per so many, as in `{"age": 10}`."""
         from logitkit.inference.tables import odds_ratios
 
         return _frame(odds_ratios(self, per, level, interval, self.training))
@@ -170,6 +170,16 @@ class Model(Predictor):
 
         return _frame(proportional_odds_test(self, self._rows("proportional_odds_test()")))
 
+    def report(self, path: PathLike, data: Any = None, **reading: Any) -> None:
+        """Write a self-contained HTML page. It judges the model on `data`, which may be an evaluation."""
+        from logitkit.evaluation import Evaluation
+        from logitkit.report import write_report
+
+        path = self._output(path, data)
+        if not isinstance(data, Evaluation) and (data is not None or self.training is not None):
+            data = self.evaluate(data, **reading)
+        write_report(self, path, data)
+
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, for `lk.load`."""
         from logitkit.model.file import save
@@ -189,7 +199,7 @@ class Model(Predictor):
         to_onnx(self, self._output(path))
 
     def scorecard(self, points: float = 600, odds: float = 50, pdo: float = 20) -> DataFrame:
-        """Points that add up to `points` at `odds` to 1 against the event, and to `pdo` more as those double."""
+        """Points that total `points` at `odds` to 1 against the event, and `pdo` more as those double."""
         from logitkit.exports.scorecard import scorecard
 
         return _frame(scorecard(self, points, odds, pdo))
@@ -243,8 +253,9 @@ class Model(Predictor):
             warn(message)
         return evaluation
 
-    def _output(self, path: PathLike) -> PathLike:
-        check_destination(path, self.training.paths if self.training else ())
+    def _output(self, path: PathLike, data: Any = None) -> PathLike:
+        """`path`, unless writing it would replace a file of the training data or of `data`."""
+        check_destination(path, [*(self.training.paths if self.training else ()), *find_paths(data)])
         return path
 
     def _rows(self, wanted: str) -> Training:
@@ -264,10 +275,10 @@ def load(path: PathLike) -> Model:
 
 
 def _frame(table: Mapping[str, np.ndarray], like: Any = None) -> DataFrame:
-    """A result as a frame, with the index of `like` if that is one. pandas shows the name of its columns."""
+    """A result as a frame, with the index of `like` if it has one."""
     import pandas as pd
 
     frame = pd.DataFrame(table, index=like.index if isinstance(like, pd.DataFrame) else None, copy=False)
     if note := getattr(table, "note", ""):
-        frame.attrs["note"] = frame.columns.name = note
+        frame.attrs["note"] = frame.columns.name = note  # pandas prints the latter above the table
     return frame

@@ -69,7 +69,7 @@ def evaluation_sections(evaluation: Evaluation) -> list[Section]:
 
 
 def limits_section(title: str, table: tables.Result, level: float) -> Section:
-    """A table whose `lower` and `upper` are headed by their level. They bound its odds ratio, if it has one."""
+    """A table whose `lower` and `upper` are headed by their level. They bound any odds ratio in it."""
     names = {side: f"{side} {100 * level:g}%" for side in ("lower", "upper")}
     renamed = tables.Result({names.get(name, name): values for name, values in table.items()}, table.note)
     if "odds ratio" not in table:

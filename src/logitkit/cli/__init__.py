@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from logitkit.cli.console import console, say
+from logitkit.cli.console import prepared_streams, say
 from logitkit.cli.parser import parse
 from logitkit.errors import DataError
 
@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Whatever goes wrong is one message, never a traceback."""
     flags = parse(arguments)
     try:
-        with console():
+        with prepared_streams():
             import_module(f"logitkit.cli.{flags.pop('command')}").run(**flags)
             sys.stdout.flush()
     except BrokenPipeError:
@@ -42,4 +42,4 @@ def _explain(error: Exception) -> str:
         return f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
     if isinstance(error, MemoryError):
         return "Out of memory. Use fewer columns or levels, a penalty, or a lower --memory-limit."
-    return f"{type(error).__name__}: {error}\nThis is a bug in logitkit. LOGITKIT_DEBUG=1 shows where it happened."
+    return f"{type(error).__name__}: {error}\nThis is a bug in logitkit. LOGITKIT_DEBUG=1 shows where."

@@ -60,7 +60,7 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def console() -> Iterator[None]:
+def prepared_streams() -> Iterator[None]:
     """Set the streams, warnings and signals up for one command."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file or a pipe gets UTF-8 in any locale; a terminal gets what it can show.

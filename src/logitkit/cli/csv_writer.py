@@ -1,4 +1,4 @@
-"""Columns as CSV that a spreadsheet can open safely. Arrow's own writer quotes every string and escapes none."""
+"""Columns as CSV that a spreadsheet can open safely. Arrow's writer quotes all text and escapes none."""
 
 import gzip
 import sys

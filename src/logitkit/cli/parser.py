@@ -27,7 +27,7 @@ A list is written a,b,c or a b c. Put "double quotes" inside it around an item t
 
 
 class _Parser(argparse.ArgumentParser):
-    """Flags that were not given stay out of the result, so that every default is stated once, in the library."""
+    """Flags that were not given stay out of the result, so that the library alone sets the defaults."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(
@@ -164,7 +164,7 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     _add_scale(add)
     add("--seed", type=int, metavar="N", help="for the test split, folds, bootstrap and sgd (default: 0)")
 
-    add = command.add_argument_group("what to show").add_argument
+    add = command.add_argument_group("what to print").add_argument
     add(
         "--test-size",
         type=float,

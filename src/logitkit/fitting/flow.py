@@ -8,6 +8,7 @@ from logitkit.data.plan import Request
 from logitkit.data.prepare import Prepared, prepare
 from logitkit.data.reading import find_paths, is_files, read_table
 from logitkit.engine.sources import MemorySource, Source
+from logitkit.errors import DataError
 from logitkit.fitting.class_weights import class_factors, with_class_factors
 from logitkit.fitting.options import Options
 from logitkit.fitting.training import Training
@@ -63,6 +64,11 @@ def _prepare(formula: str, data: Any, options: Options, streamed: bool) -> tuple
         return prepare_stream(formula, data, options, options, penalized, keep)
     if keep and len(data):
         kept = keep(str(Request.of(formula, data, options).target), data)
+        if kept.all() or not kept.any():
+            side = "test" if kept.all() else "fit"
+            raise DataError(
+                f"test_size={options.test_size:g} leaves no rows to {side} on. Choose another share."
+            )
         data, held_out = data.take(kept), data.take(~kept)
     prepared = prepare(formula, data, options, penalized)
     assert prepared.block is not None

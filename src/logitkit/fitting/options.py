@@ -1,8 +1,8 @@
 """The options of one fit, checked once."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, fields
-from math import inf
+from math import inf, isfinite
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
@@ -36,15 +36,12 @@ class Options(ReadOptions, ColumnOptions):
 
     @property
     def reweighted(self) -> bool:
-        """Rows carry weights that are not counts, so errors are sandwiches and likelihood ratios do not hold."""
+        """Whether some weights are not counts, so that only sandwich errors and Wald tests hold."""
         return self.sampling_weights is not None or self.class_weight is not None
 
 
 _FIELDS = {field.name: field.type for field in fields(Options)}
 _READING = [field.name for field in fields(ReadOptions)]
-_COLUMNS = ("weights", "sampling_weights", "trials", "offset", "cluster")
-_LISTS = ("features", "order", "categorical", "unpenalized", "na")
-_LEAST_COUNTS = {"folds": 2, "batch_size": 1, "max_iter": 1, "seed": 0}
 # What other packages call the same thing.
 _ELSEWHERE = {
     "C": "penalty",
@@ -73,7 +70,8 @@ def reading_options(given: Mapping[str, Any], na: Sequence[str]) -> ReadOptions:
     """How to read rows for a model whose own markers of missing values are `na`."""
     _refuse_unknown(given, _READING)
     values = {name: _checked(name, value) for name, value in given.items() if value is not None}
-    return ReadOptions(**values | {"na": [*na, *values.get("na", ())]})
+    values["na"] = [*na, *values.get("na", ())]
+    return ReadOptions(**values)
 
 
 def chosen_threshold(threshold: Any, costs: Any) -> float | None:
@@ -90,7 +88,7 @@ def chosen_threshold(threshold: Any, costs: Any) -> float | None:
 
 def check_number(name: str, value: Any, low: float, high: float = inf, *, closed: bool = False) -> float:
     """Return `value` if it is a finite number between the bounds, which count only if `closed`."""
-    number = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < inf
+    number = isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
     if number and (low <= value <= high if closed else low < value < high):
         return float(value)
     bounds = (
@@ -99,9 +97,16 @@ def check_number(name: str, value: Any, low: float, high: float = inf, *, closed
     raise DataError(f"{name} must be a number {bounds}, not {value!r}.")
 
 
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """Return `value` if it is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise DataError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> Any:
     """Return the one of `choices` that `value` equals."""
-    if (isinstance(value, Iterable) and not isinstance(value, str)) or value not in choices:
+    if _is_several(value) or value not in choices:
         raise DataError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return choices[choices.index(value)]
 
@@ -113,42 +118,66 @@ def _refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
 
 
 def _checked(name: str, value: Any) -> Any:
-    if name == "kind" and value == "ovr":
-        raise DataError(
-            "One-vs-rest has no joint likelihood. Use LogisticRegression(multi_class='ovr') for it."
-        )
-    if name in ("kind", "missing", "covariance", "rule", "solver"):
-        return check_choice(name, value.lower() if isinstance(value, str) else value, get_args(_FIELDS[name]))
-    if name in ("firth", "standardize"):
-        return check_choice(name, value, (True, False, "auto") if name == "firth" else (True, False))
-    if name in _COLUMNS and not isinstance(value, str):
-        raise DataError(f"{name} takes the name of a column. Add the values to the data and give that name.")
-    if name in _LISTS:
-        return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    if name in _LEAST_COUNTS:
-        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < _LEAST_COUNTS[name]:
+    """One option's value, in its usual form."""
+
+    def require(condition: bool, what: str) -> Any:
+        if not condition:
+            raise DataError(f"{name} must be {what}, not {_shown(value)}.")
+        return value
+
+    match name:
+        case "kind" if isinstance(value, str) and value == "ovr":
             raise DataError(
-                f"{name} must be a whole number of at least {_LEAST_COUNTS[name]}, not {value!r}."
+                "One-vs-rest has no joint likelihood. Use LogisticRegression(multi_class='ovr') for it."
             )
-        return int(value)
-    if name == "penalty" and isinstance(value, str):
-        if value != "cv":
-            raise DataError(
-                f"penalty is a strength or 'cv', not {value!r}. l1_ratio chooses lasso (1) or ridge (0)."
+        case "kind":
+            return check_choice(name, value, ("auto", "binary", "multinomial", "ordinal"))
+        case "missing" | "covariance" | "rule" | "solver":
+            return check_choice(name, value, get_args(_FIELDS[name]))
+        case "firth":
+            return check_choice(name, value, (True, False, "auto"))
+        case "standardize":
+            return check_choice(name, value, (True, False))
+        case "weights" | "sampling_weights" | "trials" | "offset" | "cluster":
+            return require(not _is_several(value), "the name of a column of the data")
+        case "event" | "sheet" | "encoding" | "decimal":
+            return require(
+                isinstance(value, str) or (name in ("event", "sheet") and not _is_several(value)), "a name"
             )
-    elif name in ("penalty", "l1_ratio"):
-        return check_number(name, value, 0, inf if name == "penalty" else 1, closed=True)
-    elif name in ("test_size", "learning_rate"):
-        return check_number(name, value, 0, 1 if name == "test_size" else inf)
-    elif name in ("reference", "signs") and not isinstance(value, Mapping):
-        raise DataError(
-            f"{name} must map columns to {'levels' if name == 'reference' else '+ or -'}, not {value!r}."
-        )
-    elif name == "class_weight" and isinstance(value, Mapping):
-        return {label: check_number(f"The weight of class {label!r}", w, 0) for label, w in value.items()}
-    elif name == "class_weight" and not (isinstance(value, str) and value == "balanced"):
-        raise DataError(f"class_weight must be 'balanced' or map classes to weights, not {value!r}.")
+        case "features" | "order" | "categorical" | "unpenalized" | "na":
+            require(name != "order" or not isinstance(value, Set), "a list from low to high")
+            return list(value) if _is_several(value) else [value]
+        case "reference" | "signs":
+            return require(
+                isinstance(value, Mapping),
+                f"a mapping of columns to {'+ or -' if name == 'signs' else 'levels'}",
+            )
+        case "folds" | "batch_size" | "max_iter" | "seed":
+            return check_count(name, value, {"folds": 2, "seed": 0}.get(name, 1))
+        case "penalty" if isinstance(value, str):
+            return require(value == "cv", "a strength or 'cv' (l1_ratio chooses between lasso and ridge)")
+        case "penalty" | "l1_ratio":
+            return check_number(name, value, 0, inf if name == "penalty" else 1, closed=True)
+        case "test_size" | "learning_rate":
+            return check_number(name, value, 0, 1 if name == "test_size" else inf)
+        case "scoring":
+            return require(isinstance(value, str) or callable(value), "a scikit-learn scorer or its name")
+        case "class_weight" if isinstance(value, Mapping):
+            return {c: check_number(f"The weight of class {c!r}", weight, 0) for c, weight in value.items()}
+        case "class_weight":
+            return require(
+                isinstance(value, str) and value == "balanced",
+                "'balanced' or a mapping of classes to weights",
+            )
     return value
+
+
+def _is_several(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def _shown(value: Any) -> str:
+    return f"a {type(value).__name__}" if _is_several(value) else repr(value)
 
 
 def _check_together(options: Options, given: Mapping[str, Any]) -> None:
@@ -176,7 +205,6 @@ def _check_together(options: Options, given: Mapping[str, Any]) -> None:
             "cluster",
             "clusters have their own sandwich",
         ),
-        (options.weights and options.sampling_weights, "weights", "sampling_weights", "a row has one weight"),
         (gradient and options.firth is True, "solver", "firth", "Firth's fit needs the default solver"),
         (gradient and options.penalty == "cv", "solver", "penalty='cv'", "folds use the default solver"),
     ):

@@ -135,7 +135,7 @@ def _check_size(size: int, path: PathLike, advice: str) -> None:
 
 
 def _checksum(document: _Document) -> str:
-    """A changed digit leaves valid JSON. This covers what predictions depend on, however the text is laid out."""
+    """A changed digit leaves valid JSON. This covers the terms and coefficients, in any layout."""
     names = msgspec.to_builtins(
         [document.kind, document.classes, document.encoding], enc_hook=np.generic.item
     )

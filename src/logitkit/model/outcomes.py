@@ -35,7 +35,7 @@ class LeftOut:
 
 
 def outcome_block(predictor: Predictor, table: Table) -> tuple[Block, LeftOut]:
-    """Weights and trials count as in training where the rows have those columns; otherwise a row is one case."""
+    """Weights and trials count as in training if the rows have those columns; else a row is one case."""
     roles = {
         role: name
         for role in ("weights", "sampling_weights", "trials")

@@ -26,7 +26,7 @@ def log_probabilities(predictor: Predictor, scores: Array) -> Array:
 
 
 def by_rows(design: Design, width: int, function: Callable[[Design, slice], np.ndarray]) -> np.ndarray:
-    """Gather as (n, width) the class-major results of `function` on cache-sized pieces, which threads share."""
+    """Gather as (n, width) the class-major results of `function` on cache-sized pieces, in threads."""
     n_rows, step = design.shape[0], design.block_rows
     if n_rows <= step:
         return np.ascontiguousarray(function(design, slice(None)).T)

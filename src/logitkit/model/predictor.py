@@ -81,7 +81,7 @@ class Predictor:
 
 
 def loss_of(kind: Kind, n_classes: int, reference: bool) -> Loss:
-    """The loss of a kind of model. `reference` says whether a multinomial's first class has no coefficients."""
+    """The loss of a kind of model. With `reference`, a multinomial's first class has no coefficients."""
     if kind == "multinomial":
         return Multinomial(n_classes, reference)
     if kind == "ovr":
