@@ -16,7 +16,7 @@ from logitkit.engine.designs import Codes, Dense, Sparse, stack
 from logitkit.engine.losses import Binary, Multinomial, OneVsRest, Ordinal
 from logitkit.engine.objective import Objective
 from logitkit.engine.penalty import Penalty
-from logitkit.engine.solvers.gradient_steps import Stochastic
+from logitkit.engine.solvers.gradient.steps import Stochastic
 from logitkit.engine.sources import Block, MemorySource
 
 RANDOM = np.random.default_rng(0)
@@ -124,7 +124,7 @@ def test_divergence_names_the_rate(solver):
 
 
 def test_a_loss_that_stops_changing_too_early_is_warned_of():
-    with pytest.warns(lk.ConvergenceWarning, match="not converged"):
+    with pytest.warns(lk.ConvergenceWarning, match="not converged.*solver='auto'"):
         model = lk.LogisticRegression(solver="gd", learning_rate=1e-9, tol=1e-6).fit(*hard_inputs.sgd())
     assert model.n_iter_ < 1000
 

@@ -185,3 +185,16 @@ def test_the_saved_model_predicts_alike(estimator, n_classes, rows, tmp_path):
     loaded = lk.load(tmp_path / "model.json")
     np.testing.assert_allclose(loaded.predict_proba(rows), estimator.predict_proba(rows))
     np.testing.assert_allclose(loaded.encoding.means[:3], X.mean(axis=0))
+
+
+def test_the_model_knows_its_target_and_its_training_rows():
+    model = lk.LogisticRegression().fit(MIXED, pd.Series(Y, name="paid")).model_
+    rows = MIXED.assign(paid=Y)
+    assert model.evaluate(rows).in_sample
+    assert not model.evaluate(rows[:50]).in_sample
+
+
+def test_intervals_serve_as_ordered_classes(tmp_path):
+    bands = pd.cut(X[:, 0] + X[::-1, 1], [-7, -2, 1, 7])
+    lk.OrdinalRegression().fit(X, bands).model_.save(tmp_path / "model.json")
+    assert lk.load(tmp_path / "model.json").classes == ["(-7, -2]", "(-2, 1]", "(1, 7]"]

@@ -1,8 +1,7 @@
 """What the estimators share: the fitted attributes, and everything that is computed from them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from math import isfinite
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,17 +12,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
-from logitkit.engine.arrays import Array, Floats, as_float64, beside, namespace, row_sums, to_host
-from logitkit.engine.designs import Design
+from logitkit.engine.arrays import Array, Floats, beside, namespace, to_host
 from logitkit.engine.devices import is_device_array, working_on
-from logitkit.engine.losses import Binary, Loss, OneVsRest
+from logitkit.engine.losses import Loss, OneVsRest
 from logitkit.engine.solvers.result import Solution
 from logitkit.errors import DataError
 from logitkit.estimators.features import Features, require_aligned
-from logitkit.estimators.rows import Rows, moved_to
-from logitkit.estimators.targets import read_target, read_weights
+from logitkit.estimators.rows import Rows
+from logitkit.estimators.scoring import accuracy_on_device, apply
 from logitkit.findings import Finding
-from logitkit.model.prediction import by_rows
 from logitkit.model.predictor import Kind, Method, Roles, loss_of
 from logitkit.streams import is_dask
 
@@ -77,14 +74,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return score_lazily(self, X, y, sample_weight)
         require_aligned(X=X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
-        if not is_device_array(predicted):
-            return accuracy_score(y, predicted, sample_weight=sample_weight)
-        with working_on(X):
-            classes, codes, _ = read_target(y)
-            xp, n_rows = namespace(X), X.shape[0]
-            right = as_float64(predicted == xp.take(moved_to(X, classes), moved_to(X, codes)))
-            weights = moved_to(X, read_weights(1 if sample_weight is None else sample_weight, n_rows))
-            return float(right @ weights / xp.sum(weights))
+        if is_device_array(predicted):
+            return accuracy_on_device(predicted, y, sample_weight)
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix, which is smaller when an L1 penalty has zeroed most of it."""
@@ -106,7 +98,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         classes = self._coded_classes()
         means, fields = self._record
         return Model(
-            kind="binary" if len(classes) == 2 and self._kind != "ordinal" else self._kind,
+            kind=self._kind_with(len(classes)),
             classes=[each if isinstance(each, int | float) else str(each) for each in classes.tolist()],
             encoding=features.as_encoding(means),
             intercepts=self._loss(len(classes)).intercept_sign * intercepts,
@@ -115,10 +107,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             **fields,
         )
 
+    def _kind_with(self, n_classes: int) -> Kind:
+        return "binary" if n_classes == 2 and self._kind != "ordinal" else self._kind
+
     def _loss(self, n_classes: int) -> Loss:
-        return (
-            _BINARY if n_classes == 2 and self._kind != "ordinal" else loss_of(self._kind, n_classes, False)
-        )
+        return loss_of(self._kind_with(n_classes), n_classes, reference=False)
 
     def _coded_classes(self) -> np.ndarray:
         """The classes in the order of the loss, which for an ordinal model is from low to high."""
@@ -128,22 +121,10 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _keep(self, rows: Rows, solution: Solution, method: Method, findings: Sequence[Finding] = ()) -> None:
         """Set the fitted attributes from a solution on `rows`. `_kind` must be set already."""
         features, loss = rows.features, solution.objective.loss
-        statistics = {
-            "n_rows": rows.source.n_rows,
-            "loglik": solution.loglik,
-            "converged": solution.converged and all(each.code != "separation" for each in findings),
-            "iterations": solution.iterations,
-        }
-        # The training rows are recognised later by their plain log loss, where that is the fit's own.
-        plain = solution.objective.source.glimpse.weights is None and not isinstance(loss, OneVsRest)
-        fields = {
-            "method": replace(method, class_weights=rows.class_factors),
-            "roles": Roles(rows.target),
-            "statistics": statistics,
-            "findings": list(findings),
-            "known_losses": [-statistics["loglik"]] if plain else [],
-        }
-        self._record = None if features.encoding else rows.means(), fields
+        self._record = (
+            None if features.encoding else rows.means(),
+            _described(rows, solution, method, findings),
+        )
         self._features, self.n_features_in_ = features, features.width
         self.__dict__.pop("model_", None)
         self.__dict__.pop("feature_names_in_", None)
@@ -169,36 +150,16 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return np.atleast_1d(intercepts), slopes.toarray() if issparse(slopes) else np.asarray(slopes)
 
     def _apply(self, X: Any, method: str) -> Array:
-        """The method's link of each row's scores: (n,) if it gives one number a row, else (n, n_classes)."""
         intercepts, slopes = self._coefficients()
         if type(X) is not np.ndarray and is_dask(X):
             from logitkit.estimators.lazy_rows import apply_lazily
 
             return apply_lazily(self, method, X)
-        loss, link, owner = self._loss(len(self.classes_)), _LINKS[method], type(self).__name__
+        loss, owner = self._loss(len(self.classes_)), type(self).__name__
         design = (self._features or Features(slopes.shape[1])).design(X, owner)
-        if type(self.coef_) is not np.ndarray and is_device_array(self.coef_) and not is_device_array(X):
+        if slopes is not self.coef_ and is_device_array(self.coef_) and design.on_host:
             raise DataError(f"{owner}.{method}() must use the same namespace as fit. Move X to that device.")
-        if loss.intercept_sign < 0:
-            intercepts = -intercepts
-        single = link is _most_probable or (link is _decision and loss.n_classes == 2)
-        ranks = None if single else self._ranks
-
-        def piece(rows: Design, span: slice | None = None) -> Array:
-            scores = _finite_scores(rows, slopes)
-            result = link(loss, scores, intercepts)
-            return result if ranks is None else namespace(result).take(result, beside(ranks, result), axis=0)
-
-        if design.on_host:
-            result = by_rows(design, 1 if single else loss.n_classes, piece)
-        else:
-            with working_on(X):
-                result = namespace(X).concat(
-                    [piece(design.rows(span)).T for span in design.row_spans()], axis=0
-                )
-        if link is _decision and single and self._ranks is not None and self._ranks[0]:
-            result = -result  # the higher class is the first of `classes_`
-        return result[:, 0] if single else result
+        return apply(method, design, loss, loss.intercept_sign * intercepts, slopes, self._ranks)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -209,33 +170,20 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-_BINARY = Binary()
-
-
-@np.errstate(invalid="ignore", over="ignore")
-def _finite_scores(design: Design, slopes: Floats) -> Array:
-    """NaN or infinity anywhere in a row reaches its scores, so X needs no scan of its own."""
-    scores = design.multiply(slopes)
-    if not isfinite(row_sums(scores)[0]):
-        raise DataError("X contains NaN or infinity. Impute those values, or leave their rows out.")
-    return scores
-
-
-def _decision(loss: Loss, scores: Array, intercepts: Floats) -> Array:
-    if loss.n_scores == 1 and loss.n_classes > 2:  # an ordinal model has no linear score for each class
-        return loss.log_probabilities(scores, intercepts)
-    return scores + beside(loss.intercept_sign * intercepts, scores)[:, None]
-
-
-def _most_probable(loss: Loss, scores: Array, intercepts: Floats) -> Array:
-    decision, xp = _decision(loss, scores, intercepts), namespace(scores)
-    return xp.astype(decision > 0, xp.int64) if loss.n_classes == 2 else xp.argmax(decision, axis=0)[None, :]
-
-
-# From a loss, (K, n) scores and the intercepts to a class-major result.
-_LINKS: dict[str, Callable[[Loss, Array, Floats], Array]] = {
-    "decision_function": _decision,
-    "predict": _most_probable,
-    "predict_proba": lambda loss, scores, intercepts: loss.probabilities(scores, intercepts),
-    "predict_log_proba": lambda loss, scores, intercepts: loss.log_probabilities(scores, intercepts),
-}
+def _described(rows: Rows, solution: Solution, method: Method, findings: Sequence[Finding]) -> dict[str, Any]:
+    """The fields of a `Model` that say how it was fitted."""
+    objective, loglik = solution.objective, solution.loglik
+    # The training rows are recognised later by their plain log loss, where that is the fit's own.
+    plain = objective.source.glimpse.weights is None and not isinstance(objective.loss, OneVsRest)
+    return {
+        "method": replace(method, class_weights=rows.class_factors),
+        "roles": Roles(rows.target),
+        "findings": list(findings),
+        "known_losses": [-loglik] if plain else [],
+        "statistics": {
+            "n_rows": rows.source.n_rows,
+            "loglik": loglik,
+            "converged": solution.converged and all(finding.code != "separation" for finding in findings),
+            "iterations": solution.iterations,
+        },
+    }

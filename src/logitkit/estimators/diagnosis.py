@@ -20,7 +20,7 @@ from logitkit.fitting.unpenalized import with_columns
 _REMEDIES = {
     Status.OUT_OF_ITERATIONS: "Raise max_iter, or use solver='auto' without it.",
     Status.UNBOUNDED: "Use a penalty, such as C=1.",
-    Status.STALLED: "Use solver='auto' and a stronger penalty, and check X for wild values.",
+    Status.STALLED: "Check X for wild values, and prefer solver='auto' to 'gd' and 'sgd'.",
 }
 
 

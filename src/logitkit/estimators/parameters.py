@@ -1,7 +1,6 @@
 """scikit-learn's parameters in the engine's terms."""
 
 from math import inf
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from logitkit.engine.solvers.gradient import Settings
 from logitkit.engine.solvers.result import Stop
 from logitkit.errors import DataError
 from logitkit.findings import warn
-from logitkit.fitting.options import check_choice, check_number
+from logitkit.fitting.options import check_choice, check_count, check_number
 
 GRADIENT_SOLVERS = ("gd", "sgd")
 EXACT_SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
@@ -21,14 +20,6 @@ _THEIR_MAX_ITER = 100
 
 class ConvergenceWarning(errors.ConvergenceWarning, TheirConvergenceWarning):
     """Caught by a filter for either library's warning."""
-
-
-def check_count(name: str, value: Any, least: int = 1) -> int | None:
-    if value is not None and (
-        isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least
-    ):
-        raise DataError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return None if value is None else int(value)
 
 
 def penalty_of(penalty: Any, C: Any, l1_ratio: Any) -> tuple[float, float]:
@@ -57,18 +48,20 @@ def limits_of(tol: Any, max_iter: Any) -> tuple[float, int]:
     only a `max_iter` below scikit-learn's default is taken for a wish to stop early.
     """
     gap = Stop.gap if tol is None else min(max(check_number("tol", tol, 0, closed=True), 1e-14), Stop.gap)
-    most = check_count("max_iter", max_iter)
-    return gap, most if most is not None and most < _THEIR_MAX_ITER else Stop.max_iterations
+    most = _THEIR_MAX_ITER if max_iter is None else check_count("max_iter", max_iter)
+    return gap, most if most < _THEIR_MAX_ITER else Stop.max_iterations
 
 
 def gradient_settings(estimator: Any) -> Settings:
-    rate, tol, size = estimator.learning_rate, estimator.tol, estimator.batch_size
+    rate, tol, size, epochs = estimator.learning_rate, estimator.tol, estimator.batch_size, estimator.max_iter
     if estimator.solver == "gd" and size is not None:
         raise DataError("solver='gd' takes all rows in each step. Use solver='sgd', or leave batch_size out.")
     return Settings(
-        batch_size=None if estimator.solver == "gd" else check_count("batch_size", size) or 1,
+        batch_size=None
+        if estimator.solver == "gd"
+        else check_count("batch_size", 1 if size is None else size),
         learning_rate=None if rate is None else check_number("learning_rate", rate, 0),
-        epochs=check_count("max_iter", estimator.max_iter),
+        epochs=None if epochs is None else check_count("max_iter", epochs),
         tol=None if tol is None else check_number("tol", tol, 0, closed=True),
         shuffle=check_choice("shuffle", estimator.shuffle, (True, False)),
         seed=_seed(estimator.random_state),
@@ -81,4 +74,4 @@ def _seed(random_state: Any) -> int:
         return random_state.randint(2**31)
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
-    return check_count("random_state", random_state, least=0) or 0
+    return 0 if random_state is None else check_count("random_state", random_state, least=0)

@@ -72,6 +72,16 @@ class Rows(NamedTuple):
             source=self.source.transformed(partial(_recoded, codes)), classes=self.classes[present]
         )
 
+    def validation(self, X: Any, y: Any) -> Source | None:
+        """Any rows that are held out, coded like these."""
+        if (X is None) != (y is None):
+            raise DataError("X_val and y_val go together. Pass both, or neither.")
+        if X is None:
+            return None
+        return (
+            read_rows(X, y, None, False, self.features).recoded(self.classes, "the training classes").source
+        )
+
     def means(self) -> Floats:
         """The weighted mean of each design column; for tall dense rows, that of a sample."""
         source = self.source

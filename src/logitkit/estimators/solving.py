@@ -55,42 +55,32 @@ class FixedPenaltyClassifier(LinearClassifier):
         """
         strength, ratio = self._checked_penalty(X)
         by_gradient = self.solver in GRADIENT_SOLVERS
-        for name, value in (
-            ("learning_rate", self.learning_rate),
-            ("batch_size", self.batch_size),
-            ("X_val", X_val),
-        ):
+        for_gradient = {"learning_rate": self.learning_rate, "batch_size": self.batch_size, "X_val": X_val}
+        for name, value in for_gradient.items():
             if value is not None and not by_gradient:
                 raise DataError(f"{name} has no effect without solver='gd' or 'sgd'. Add that, or drop it.")
         with working_on(X):
             rows = self._arranged(read_rows(X, y, sample_weight, strength > 0)).weighted(self.class_weight)
             rows.require_two_classes()
-            if (
-                self._kind == "ordinal"
-            ):  # such a class would have two thresholds and nothing to keep them apart
+            if self._kind == "ordinal":  # nothing would keep such a class's two thresholds apart
                 rows = rows.without_weightless_classes()
-            weight = rows.total_weight()
-            penalty, start = (
-                _penalty(strength / weight, ratio),
-                self._start(rows) if self.warm_start else None,
-            )
+            loss, weight = self._loss(len(rows.classes)), rows.total_weight()
+            penalty = _penalty(strength / weight, ratio)
+            start = self._start(rows) if self.warm_start else None
             if by_gradient:
                 descent = Descent(gradient_settings(self))
-                solution = self._descend(descent, rows, penalty, start, X_val, y_val)
+                validation = rows.validation(X_val, y_val)
+                solution = descent.run(rows.source, loss, penalty, self.fit_intercept, validation, start)
                 findings = gradient_obstacles(rows, solution)
             else:
                 descent, (solution, findings) = None, self._solve(rows, penalty, start)
             self._descent, self._seen = descent, (rows.source.n_rows, weight)
             self._keep(rows, solution, self._method(solution, strength / weight, ratio), findings)
         for finding in findings:
-            warn(
-                finding.message,
-                FindingWarning if finding.code in ("collinear", "constant") else ConvergenceWarning,
-            )
+            redundant = finding.code in ("collinear", "constant")
+            warn(finding.message, FindingWarning if redundant else ConvergenceWarning)
         if self.verbose:
-            print(
-                f"{solution.method}: objective {solution.value:.10g} after {solution.iterations} iterations"
-            )
+            print(f"{solution.method}: objective {solution.value:.10g}, iterations {solution.iterations}")
         return self
 
     def partial_fit(
@@ -110,9 +100,7 @@ class FixedPenaltyClassifier(LinearClassifier):
         """
         strength, ratio = self._checked_penalty(X)
         if isinstance(self.class_weight, str):
-            raise DataError(
-                "partial_fit cannot balance rows that it has yet to see. Give class_weight as a dict."
-            )
+            raise DataError("partial_fit cannot balance rows it has yet to see. Give class_weight as a dict.")
         with working_on(X):
             rows = self._next_rows(X, y, classes, sample_weight, strength > 0).weighted(self.class_weight)
             rows.total_weight()  # refuses rows that have none
@@ -120,9 +108,13 @@ class FixedPenaltyClassifier(LinearClassifier):
             descent = self._descent or Descent(settings, *self._seen)
             descent.settings = settings  # a learning rate may be changed between calls
             strength /= descent.count(rows.source, len(rows.classes))
-            solution = self._descend(
-                descent, rows, _penalty(strength, ratio), self._start(rows), X_val, y_val, True
+            problem = (
+                rows.source,
+                self._loss(len(rows.classes)),
+                _penalty(strength, ratio),
+                self.fit_intercept,
             )
+            solution = descent.run(*problem, rows.validation(X_val, y_val), self._start(rows), partial=True)
             self._descent = descent
             self._keep(rows, solution, self._method(solution, strength, ratio))
         return self
@@ -169,10 +161,9 @@ class FixedPenaltyClassifier(LinearClassifier):
         if not hasattr(self, "coef_"):
             return None
         loss, (intercepts, slopes) = self._loss(len(rows.classes)), self._coefficients()
-        suits = (
-            slopes.shape == (loss.n_scores, rows.source.n_columns) and len(intercepts) == loss.n_intercepts
-        )
-        return (loss.intercept_sign * intercepts, slopes) if suits else None
+        if slopes.shape != (loss.n_scores, rows.source.n_columns) or len(intercepts) != loss.n_intercepts:
+            return None
+        return loss.intercept_sign * intercepts, slopes
 
     def _solve(self, rows: Rows, penalty: Penalty, start: Any) -> tuple[Solution, list[Finding]]:
         objective = Objective(rows.source, self._loss(len(rows.classes)), penalty, self.fit_intercept)
@@ -182,25 +173,6 @@ class FixedPenaltyClassifier(LinearClassifier):
         if findings := obstacles(rows, solution, solution if unpenalized else None):
             return solution, findings
         return (solution, []) if solution.hessian is None else without_redundant_columns(rows, solution)
-
-    def _descend(
-        self,
-        descent: Descent,
-        rows: Rows,
-        penalty: Penalty,
-        start: Any,
-        X: Any,
-        y: Any,
-        partial: bool = False,
-    ) -> Solution:
-        """`X` and `y` are the validation rows, if any."""
-        if (X is None) != (y is None):
-            raise DataError("X_val and y_val go together. Pass both, or neither.")
-        loss, validation = self._loss(len(rows.classes)), None
-        if X is not None:
-            held_out = read_rows(X, y, None, False, rows.features)
-            validation = held_out.recoded(rows.classes, "the training classes").source
-        return descent.run(rows.source, loss, penalty, self.fit_intercept, validation, start, partial)
 
     def _method(self, solution: Solution, strength: float, ratio: float) -> Method:
         return Method(

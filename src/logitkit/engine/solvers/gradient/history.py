@@ -1,5 +1,6 @@
 """What gradient training measures and records after each epoch."""
 
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from logitkit.errors import DataError
 
 # Larger models keep no coefficients, which would soon outweigh the data.
 _MOST_COEFFICIENTS = 1_000
+# A stream may run for ever, so the oldest epochs are dropped.
+_MOST_EPOCHS = 100_000
 
 
 class State(NamedTuple):
@@ -31,10 +34,11 @@ class History:
     """Columns that grow by a row an epoch."""
 
     def __init__(self) -> None:
-        self._rows: list[dict[str, Any]] = []
+        self._rows: deque[dict[str, Any]] = deque(maxlen=_MOST_EPOCHS)
 
     def record(self, objective: Objective, state: State, validation: Source | None) -> None:
-        row: dict[str, Any] = {"epoch": len(self._rows) + 1, "loss": state.loss, "accuracy": state.accuracy}
+        epoch = self._rows[-1]["epoch"] + 1 if self._rows else 1
+        row = {"epoch": epoch, "loss": state.loss, "accuracy": state.accuracy}
         intercepts, slopes = objective.to_raw(state.theta)
         if validation is not None:
             loss, accuracy = _measure(validation, objective.loss, intercepts, slopes)

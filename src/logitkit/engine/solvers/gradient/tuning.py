@@ -8,8 +8,8 @@ import numpy as np
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.objective import Objective
-from logitkit.engine.solvers.gradient_history import State, state_at
-from logitkit.engine.solvers.gradient_steps import Stochastic, step
+from logitkit.engine.solvers.gradient.history import State, state_at
+from logitkit.engine.solvers.gradient.steps import Stochastic, step
 
 # The most curvature that a row's loss can have.
 _CURVATURE = 0.25

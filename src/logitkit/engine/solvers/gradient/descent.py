@@ -1,4 +1,4 @@
-"""Gradient descent and stochastic gradient descent, for those who want to watch a model learn.
+"""The loop over the epochs, and when it ends.
 
 With a learning rate this is the textbook method on the raw columns, starting from zero. Without one, a
 `Tuner` chooses the steps.
@@ -15,9 +15,9 @@ from logitkit.engine.losses import Loss, Ordinal
 from logitkit.engine.objective import Objective, require_finite
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solve import solve
-from logitkit.engine.solvers.gradient_history import History, State, state_at
-from logitkit.engine.solvers.gradient_steps import Stochastic, step
-from logitkit.engine.solvers.gradient_tuning import Tuner
+from logitkit.engine.solvers.gradient.history import History, State, state_at
+from logitkit.engine.solvers.gradient.steps import Stochastic, step
+from logitkit.engine.solvers.gradient.tuning import Tuner
 from logitkit.engine.solvers.result import Solution, Status
 from logitkit.engine.sources import Source
 from logitkit.engine.threads import threads_for

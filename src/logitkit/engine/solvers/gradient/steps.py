@@ -45,12 +45,8 @@ class Stochastic:
         self, objective: Objective, batch_size: int, mean_weight: float, random: np.random.Generator | None
     ) -> None:
         """`random` shuffles the rows before each epoch. Row weights count relative to `mean_weight`."""
-        source, self.objective, self.batch_size, self._random = (
-            objective.source,
-            objective,
-            batch_size,
-            random,
-        )
+        self.objective, self.batch_size, self._random = objective, batch_size, random
+        source = objective.source
         if not isinstance(source, MemorySource) or not source.layout.on_host:
             raise DataError(
                 "solver='sgd' needs the rows in main memory. Use solver='auto', which fits files, Dask "
@@ -80,12 +76,9 @@ class Stochastic:
 
     def epoch(self, theta: Floats, steps: Floats, anneal: bool = False) -> Floats:
         """Visit every row. With `anneal` the steps shrink on the way, so that little noise is left."""
-        order = (
-            np.arange(self.rows.n_rows)
-            if self._random is None
-            else self._random.permutation(self.rows.n_rows)
-        )
-        batches = -(-len(order) // self.batch_size)
+        n_rows = self.rows.n_rows
+        order = np.arange(n_rows) if self._random is None else self._random.permutation(n_rows)
+        batches = -(-n_rows // self.batch_size)
         stages = min(_STAGES, batches) if anneal else 1
         edges = [stage * batches // stages * self.batch_size for stage in range(stages + 1)]
         visit = self._online if self.batch_size == 1 else self._mini_batches

@@ -1,0 +1,5 @@
+"""Gradient descent and stochastic gradient descent, for those who want to watch a model learn."""
+
+from logitkit.engine.solvers.gradient.descent import Descent, Settings
+
+__all__ = ["Descent", "Settings"]
