@@ -27,9 +27,13 @@ def preload() -> None:
 
 def _scikit(library: str, solver: str, dual: bool = False) -> Contender:
     def prepare(problem: Problem) -> Run:
-        kind = LogisticRegression
+        kind: Any = LogisticRegression
         if library == "intelex":
             kind = import_module("sklearnex.linear_model").LogisticRegression
+        scaling = (
+            100 if solver == "liblinear" and not dual else 1
+        )  # or its penalty on the intercept would show
+        kind = partial(kind, intercept_scaling=scaling)
         make = partial(kind, C=problem.C, l1_ratio=problem.l1_ratio, solver=solver, dual=dual, random_state=0)
         return lambda tol: make(tol=tol, max_iter=FOREVER).fit(problem.matrix, problem.y, problem.weights)
 

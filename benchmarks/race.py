@@ -27,6 +27,7 @@ from logitkit.engine.sources import MemorySource
 
 LONGEST = 150.0  # seconds, for a run that nothing else bounds
 REPEAT_FOR = 0.5  # seconds
+LONG = 2.0  # seconds: a run this long is not repeated
 
 Values = dict[float, float]  # the objective at each penalty
 Report = Callable[[Entry, Values], None]
@@ -119,8 +120,8 @@ def _search(
         if attempt and seconds > cap / 1.2:  # a tighter tolerance can only take longer still
             return
 
-    deadline = time.perf_counter() + REPEAT_FOR - seconds
-    while cap and entry.outcome == "reached" and time.perf_counter() < deadline:
+    deadline = time.perf_counter() + REPEAT_FOR
+    while cap and entry.outcome == "reached" and seconds < LONG and time.perf_counter() < deadline:
         run = contender.prepare(problem) if contender.remembers else run
         seconds, result = _timed(run, tolerance, 0)
         entry.seconds = min(entry.seconds, getattr(result, "seconds", None) or seconds)
