@@ -73,7 +73,8 @@ def prepare_stream(
     tables = pairs.map(itemgetter(0))
     prepared = prepare_batches(plan, tables.reduce, partial(quantiles, tables), penalized)
     # The copy is what travels, whatever a caller attaches to the original.
-    source = BatchSource(tables.stored(copy(prepared).to_block), prepared.n_rows, len(prepared.classes))
+    blocks = tables.stored(copy(prepared).to_block)
+    source = BatchSource(blocks, prepared.n_rows, len(prepared.classes), with_moments=penalized)
     return Stream(prepared, source, tables, None if keep is None else pairs.map(itemgetter(1)))
 
 

@@ -22,31 +22,39 @@ class _Overview(NamedTuple):
     glimpse: Block
     sample: list[Block]
     sample_size: float
+    moments: tuple[Floats, Floats] | None
 
     @classmethod
-    def of(cls, n_rows: int, n_classes: int, block: Block) -> "_Overview":
+    def of(cls, n_rows: int, n_classes: int, with_moments: bool, block: Block) -> "_Overview | None":
         """A batch is sampled by its own class weights, so a rare class is found wherever it lies."""
-        class_weights = block.class_weights(n_classes)
+        class_weights, source = block.class_weights(n_classes), MemorySource(block)
+        if not class_weights.any():
+            return None
         size = min(_SAMPLE_ROWS, _SAMPLE_ENTRIES / (block.design.row_size + 1)) * block.n_rows / n_rows
-        sample = [thin(block, class_weights, max(round(size), 1))] if class_weights.any() else []
-        return cls(class_weights, MemorySource(block).glimpse, sample, size)
+        sample = thin(block, class_weights, max(round(size), 1))
+        return cls(class_weights, source.glimpse, [sample], size, source.moments() if with_moments else None)
 
     def merged(self, other: "_Overview") -> "_Overview":
-        return self._replace(
-            class_weights=self.class_weights + other.class_weights,
-            sample=self.sample + other.sample,
-            sample_size=self.sample_size + other.sample_size,
-        )
+        class_weights, moments = self.class_weights + other.class_weights, None
+        if self.moments and other.moments:
+            (mean, spread), (other_mean, other_spread) = self.moments, other.moments
+            share, shift = other.class_weights.sum() / class_weights.sum(), other_mean - mean
+            variance = (1 - share) * (spread**2 + share * shift**2) + share * other_spread**2
+            moments = mean + share * shift, variance**0.5
+        size = self.sample_size + other.sample_size
+        return _Overview(class_weights, self.glimpse, self.sample + other.sample, size, moments)
 
 
 class BatchSource(Source):
     """Every pass is dear, so the first gathers all that a solver asks before it starts."""
 
-    def __init__(self, blocks: Batches, n_rows: int, n_classes: int) -> None:
+    def __init__(self, blocks: Batches, n_rows: int, n_classes: int, with_moments: bool = False) -> None:
         self._blocks = blocks
-        self._overview = self.reduce(partial(_Overview.of, n_rows, n_classes), _Overview.merged, n_rows)
-        super().__init__(n_rows, self._overview.glimpse.design.shape[1])
-        self._class_weights, self.glimpse = self._overview.class_weights, self._overview.glimpse
+        survey = partial(_Overview.of, n_rows, n_classes, with_moments)
+        if (overview := self.reduce(survey, _Overview.merged, n_rows)) is None:
+            raise DataError("All weights are zero, so no row counts. Give some rows a positive weight.")
+        super().__init__(n_rows, overview.glimpse.design.shape[1])
+        self._class_weights, self.glimpse, self._sample, self._sample_size, self._moments = overview
 
     def reduce(
         self, function: Callable[[Block], Result], combine: Combine[Result], min_rows: int = 1
@@ -54,9 +62,9 @@ class BatchSource(Source):
         return self._blocks.reduce(partial(_in_pieces, function, combine, min_rows), _past_empty(combine))
 
     def sample(self, size: int, n_classes: int) -> Block:
-        if size > self._overview.sample_size + 1:
+        if size > 3 * self._sample_size:  # a third as many rows are still worth more than a pass
             return super().sample(size, n_classes)
-        return thin(join(self._overview.sample), self.class_weights(n_classes), size)
+        return thin(join(self._sample), self.class_weights(n_classes), size)
 
 
 class NewRows(Source):

@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from itertools import count, islice
-from operator import call
 from os import SEEK_END
 from typing import Any
 
@@ -40,7 +39,7 @@ class Spill(Batches):
                 pickle.dump(kept, self._file, protocol=5)  # which writes and reads arrays without a copy
                 self._file.flush()
             except OSError as error:
-                self._file.raw.close()  # type: ignore[attr-defined]  # free the disk, and do not flush again
+                self._file.raw.close()  # which frees the disk, and spares a second failing flush
                 raise DataError(
                     f"The parsed rows cannot be kept in {tempfile.gettempdir()}: {error.strerror}. Point the "
                     "environment variable TMPDIR at a disk with 8 bytes free for each cell of the data."
@@ -75,7 +74,8 @@ def spill_tables(
         wave = read()
         while wave:
             n_rows += sum(len(table) for _, table in wave)
-            wave, *notes = parallel_map(call, [read, *(partial(spill.put, digest, *each) for each in wave)])
+            jobs: list[Callable[[], Any]] = [read, *(partial(spill.put, digest, *each) for each in wave)]
+            wave, *notes = parallel_map(lambda job: job(), jobs)
             total = [reduce(combine, total + notes)]
             advance("Reading rows", n_rows)
     return spill, total[0]

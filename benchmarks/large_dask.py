@@ -1,0 +1,125 @@
+"""logitkit against dask-ml on a local cluster of worker processes, with the rounds and bytes of a fit."""
+
+import os
+import time
+import warnings
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import psutil
+
+import logitkit as lk
+from benchmarks import environments, large_data, page, results
+from benchmarks.problem import Problem
+
+PARTITIONS, PARTITION_ROWS = 16, 500_000
+PATIENCE = 45.0  # seconds that each of the peer's solvers gets, over all its tolerances
+# Loosest first. The peer's penalty is on scaled columns and the intercept, so both fit without one.
+PEER_SETTINGS = {
+    "newton": [{"tol": 10.0**power} for power in range(0, -7, -1)],
+    "lbfgs": [{"tol": 10.0**power, "max_iter": 200} for power in range(4, -3, -1)],
+    "admm": [{"max_iter": count} for count in (1, 2, 4, 8, 16)],
+}
+
+
+def collections(partition_rows: int) -> tuple[Any, Any]:
+    """X and y, made on the workers and held there."""
+    import dask
+    import dask.array as da
+    from distributed import wait
+
+    pieces = [dask.delayed(large_data.rows, nout=2)(seed, partition_rows) for seed in range(PARTITIONS)]
+    X = da.concatenate([da.from_delayed(X, (partition_rows, large_data.COLUMNS), float) for X, _ in pieces])
+    y = da.concatenate([da.from_delayed(y, (partition_rows,), np.int64) for _, y in pieces])
+    held = dask.persist(X, y)
+    wait(held)
+    return held
+
+
+def timed(fit: Callable[[], Any], problem: Problem) -> tuple[float, float]:
+    """The seconds that a fit takes, and its objective."""
+    start = time.perf_counter()
+    model = fit()
+    return time.perf_counter() - start, problem.objective(np.ravel(model.intercept_), model.coef_, 0.0)
+
+
+def traffic(fit: Callable[[], Any]) -> list[int]:
+    """The bytes on the loopback interface in each round of a fit, Dask's own messages included."""
+    from logitkit.streams.cluster import Partitions
+
+    def sent() -> int:
+        return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+
+    def counted(*arguments: Any) -> Any:
+        result = gather(*arguments)
+        marks.append(sent())
+        return result
+
+    marks, gather = [sent()], Partitions.gather
+    with mock.patch.object(Partitions, "gather", counted):
+        fit()
+    return np.diff(marks).tolist()
+
+
+def peer(solver: str, X: Any, y: Any, problem: Problem, best: float) -> tuple[float, float]:
+    """The time and gap at the loosest setting that reaches the gap, or at the last one tried."""
+    from dask_ml.linear_model import LogisticRegression
+
+    deadline = time.perf_counter() + PATIENCE
+    for settings in PEER_SETTINGS[solver]:
+        model = LogisticRegression(solver=solver, C=np.inf, **settings)
+        seconds, value = timed(lambda model=model: model.fit(X, y), problem)
+        if value / best - 1 <= results.PEER_GAP or time.perf_counter() + seconds > deadline:
+            break
+    return seconds, value / best - 1
+
+
+def main() -> None:
+    scale = large_data.start("large_dask", __doc__, str(environments.python("dask")))
+    from distributed import Client, LocalCluster
+
+    warnings.simplefilter("ignore")
+    workers = len(os.sched_getaffinity(0))
+    cluster = LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, Client(cluster):
+        X, y = collections(round(PARTITION_ROWS * scale))
+        problem = Problem(X.compute(), y.compute())
+        in_memory = lk.LogisticRegression(C=np.inf, tol=1e-12).fit(problem.X, problem.y)
+        best = problem.objective(in_memory.intercept_, in_memory.coef_, 0.0)
+
+        def fit() -> Any:
+            return lk.LogisticRegression(C=np.inf).fit(X, y)
+
+        ours, value = min(timed(fit, problem) for _ in range(3))
+        rounds = traffic(fit)
+        rows = [["logitkit", page.duration(ours), f"{max(value / best - 1, 0):.0e}", ""]]
+        for solver in PEER_SETTINGS:
+            seconds, gap = peer(solver, X, y, problem, best)
+            ratio = f"{seconds / ours:.1f}x" if gap <= results.PEER_GAP else "missed the gap"
+            rows.append([f"dask-ml, {solver}", page.duration(seconds), f"{max(gap, 0):.0e}", ratio])
+
+    n_rows = X.shape[0]
+    partitions = round(1e9 / n_rows * PARTITIONS)
+    estimate = max(rounds) + len(rounds) * rounds[-1] * partitions / PARTITIONS
+    text = (
+        f"{page.table(['Solver', 'Time', 'Gap', 'Ratio'], rows)}\n\n"
+        f"Binary and unpenalised, {n_rows / 1e6:g}M x {large_data.COLUMNS} ({X.nbytes / 1e9:.1f} GB) in "
+        f"{PARTITIONS} partitions on {workers} worker processes; the goal is 5x. Measured on "
+        f"{results.machine()}, with dask-ml {version('dask-ml')}.\n\n"
+        f"logitkit took {len(rounds)} rounds and sent {sum(rounds) / 1e6:.1f} MB, Dask's own messages "
+        f"included: {max(rounds) / 1e6:.1f} MB in the round that draws the sample, and "
+        f"{rounds[-1] / PARTITIONS / 1e3:.1f} kB a partition in a Newton round.\n\n"
+        f"**Estimate, not measured:** a billion such rows in {partitions:,} partitions would take about as "
+        f"many rounds, send {estimate / 1e6:.0f} MB and need {ours * workers * 1e9 / n_rows:.0f} "
+        f"core-seconds, on a cluster with {X.nbytes / n_rows:.0f} GB of memory for them."
+    )
+    print(text)
+    if scale == 1:
+        page.publish("dask", text)
+
+
+if __name__ == "__main__":
+    main()
