@@ -5,7 +5,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 
 from logitkit.data.encoding import Encoding
 from logitkit.data.messages import listing
-from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.arrays import Floats, Indices, row_sums
 from logitkit.engine.designs import Design
 from logitkit.engine.objective import Objective
 from logitkit.engine.solvers.result import Solution
@@ -29,7 +29,7 @@ def looks_singular(solution: Solution) -> bool:
 
 def redundant_columns(objective: Objective, encoding: Encoding) -> tuple[Indices, list[Finding]]:
     """The columns that are constant or a linear function of earlier ones, in one pass."""
-    gram = objective.sum(lambda block: (bordered_gram(block.design, np.ones(block.n_rows)),), objective.size)[
+    gram = objective.sum(lambda block: (bordered_gram(block.design, block._replace(weights=None).row_weights()),), objective.size)[
         0
     ]
     gram /= gram[0, 0]
@@ -59,8 +59,8 @@ def redundant_columns(objective: Objective, encoding: Encoding) -> tuple[Indices
 
 def bordered_gram(design: Design, weights: Floats) -> Floats:
     """The weighted products of the columns, with the intercept as column 0."""
-    sums = design.multiply_transposed(weights[None])
-    return np.block([[weights.sum(), sums], [sums.T, design.gram(weights)]])
+    sums = design.multiply_transposed(weights[None, :])
+    return np.block([[row_sums(weights[None, :]), sums], [sums.T, design.gram(weights)]])
 
 
 def variables_of(encoding: Encoding, terms: Indices) -> list[str]:

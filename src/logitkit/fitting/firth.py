@@ -2,17 +2,20 @@
 
 from dataclasses import replace
 from functools import cached_property
+from math import ceil
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.blocks import Block, join
 from logitkit.engine.hessians import block_hessian
+from logitkit.engine.losses import log_sigmoid
 from logitkit.engine.memory import require_memory
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.newton import newton
 from logitkit.engine.solvers.result import Solution, Status, Stop
-from logitkit.engine.threads import parallel_map
+from logitkit.engine.threads import own_threads, parallel_map
 from logitkit.fitting.separation_by_column import class_shares
 
 _MOST_PAIR_ENTRIES = 2**25
@@ -32,67 +35,86 @@ class FirthObjective(Objective):
         vars(self).update(vars(plain), total_weight=plain.total_weight / unit)
         rows = join(plain.sum(lambda block: ([block],))[0])
         self.rows = rows = rows._replace(weights=rows.row_weights() / unit)
-        self._counts = rows.weights * class_shares(rows, loss.n_classes)
         self._columns = np.vstack([np.ones(rows.n_rows), rows.design.to_dense().T])
+        counts = rows.weights * class_shares(rows, loss.n_classes)[1:]
+        self._totals = counts @ self._columns.T
+        self._offset_total = 0.0 if rows.offset is None else counts.sum(axis=0) @ rows.offset
         self._products = _Products(self._columns, rows.weights)
         # Where each class's intercept and slopes lie in `theta`.
         self._places = np.column_stack(self.split(np.arange(self.size)))
 
     def surface(self, thetas: Floats) -> tuple[Floats, Floats]:
         """The summed penalised loss and its gradient at each of several points."""
-        count = -(-len(thetas) * self.rows.n_rows * self.loss.n_scores**2 // _BATCH_ENTRIES)
-        parts = parallel_map(self._evaluate, np.array_split(thetas, min(count, len(thetas))))
-        values, gradients, _ = zip(*parts, strict=True)
+        shares = len(thetas) * self.rows.n_rows * self.loss.n_scores**2 / _BATCH_ENTRIES
+        count = 1 if shares < 0.1 else 2 * ceil(shares / 2)  # two threads finish together
+        batches = np.array_split(thetas, min(count, len(thetas)))
+        values, gradients = zip(*parallel_map(lambda batch: self._evaluate(batch)[:2], batches), strict=True)
         return np.concatenate(values), np.concatenate(gradients)
 
     def second_order(self, theta: Floats) -> Local:
         """The Hessian is the plain loss's with the pseudo-observations added, which bounds the true one."""
-        (value,), (gradient,), (leverage,) = self._evaluate(theta[None])
-        rows = self.rows._replace(weights=self.rows.weights + self._per_class(leverage) * self.loss.n_classes)
+        (value,), (gradient,), *factors = self._evaluate(theta[None])
+        rows = self.rows._replace(weights=self.rows.weights + self._added(*factors) * self.loss.n_classes)
         hessian = block_hessian(rows.design, self.point_function(theta)(rows), self.n_intercepts)
         total = self.total_weight
         return Local(theta, value / total, gradient / total, hessian / total)
 
     def pseudo_observations(self, theta: Floats) -> list[Block]:
         """For each class, the fractions of an observation that the penalty amounts to adding to each row."""
-        weights = self._per_class(self._evaluate(theta[None])[2][0])
+        weights = self._added(*self._evaluate(theta[None])[2:])
         return [
             Block(self.rows.design, np.full(len(weights), code), weights, self.rows.offset)
             for code in range(self.loss.n_classes)
         ]
 
-    def _per_class(self, leverage: Floats) -> Floats:
-        return leverage / (2 * self.loss.n_scores)
+    def _added(self, variances: Floats, spreads: Floats) -> Floats:
+        """With two classes, half of each row's leverage."""
+        return np.einsum("klmn,klmn->n", variances, spreads) / (2 * self.loss.n_scores)
 
-    def _evaluate(self, thetas: Floats) -> tuple[Floats, Floats, Floats]:
-        """Values (m,), gradients (m, d) and leverages (m, n). Axes are class, class, point, row."""
-        (k, width), m, n = self._places.shape, len(thetas), self.rows.n_rows
-        scores = thetas[:, self._places].swapaxes(0, 1).reshape(k * m, width) @ self._columns
+    def _evaluate(self, thetas: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """Values (m,), gradients (m, d), and the two factors of the leverages, each (K, K, m, n)."""
+        (k, width), m, n, rank = self._places.shape, len(thetas), self.rows.n_rows, self._products.rank
+        coefficients = thetas[:, self._places].swapaxes(0, 1)
+        scores = (coefficients.reshape(k * m, width) @ self._columns).reshape(k, m, n)
         if self.rows.offset is not None:
             scores += self.rows.offset
-        logs = self.loss.log_probabilities(scores.reshape(k, m * n), np.zeros(k)).reshape(k + 1, m, n)
-        chances = np.exp(logs[1:])
-        variances = (np.eye(k)[:, :, None, None] - chances) * chances[:, None]
+        log_reference = self._log_reference(scores)
+        values = -log_reference @ self.rows.weights - np.matvec(coefficients, self._totals).sum(axis=0)
+        chances = np.exp(np.add(scores, log_reference, out=scores), out=scores)
+        variances = np.eye(k)[:, :, None, None] - chances
+        variances *= chances[:, None]
 
-        rank = self._products.rank
         blocks = self._products.grams(variances.reshape(-1, n)).reshape(k, k, m, rank, rank)
         information = blocks.transpose(2, 0, 3, 1, 4).reshape(m, k * rank, k * rank)
-        sign, log_determinant = np.linalg.slogdet(information)
-        information[sign <= 0] = np.eye(k * rank)
-        inverse = np.linalg.inv(information).reshape(m, k, rank, k, rank).transpose(1, 3, 0, 2, 4)
-        spreads = self._products.forms(inverse.reshape(-1, rank, rank)).reshape(k, k, m, n)
+        inverses, half_log_determinants = zip(*map(_inverse, information), strict=True)
+        by_class = np.array(inverses).reshape(m, k, rank, k, rank).transpose(1, 3, 0, 2, 4)
+        spreads = self._products.forms(by_class.reshape(-1, rank, rank)).reshape(k, k, m, n)
 
-        # The derivative of log det(I) by each score.
-        tilt = np.einsum("kkmn->kmn", spreads) - 2 * np.einsum("klmn,lmn->kmn", spreads, chances)
-        residuals = chances * self.rows.weights - self._counts[1:, None]
-        residuals -= np.einsum("klmn,lmn->kmn", variances, tilt) / 2
+        # `variances` times this is the derivative of log det(I) / 2 by the scores, negated.
+        tilt = np.einsum("klmn,lmn->kmn", spreads, chances)
+        tilt -= 0.5 * np.einsum("kkmn->kmn", spreads)
+        expected = np.einsum("klmn,lmn->kmn", variances, tilt)
+        expected += chances * self.rows.weights
+        sums = (expected.reshape(-1, n) @ self._columns.T).reshape(k, m, width) - self._totals[:, None]
         gradients = np.empty_like(thetas)
-        gradients[:, self._places] = (
-            (residuals.reshape(-1, n) @ self._columns.T).reshape(k, m, -1).swapaxes(0, 1)
-        )
-        values = -np.matvec(logs, self._counts).sum(axis=0) - log_determinant / 2
-        values[sign <= 0] = np.inf
-        return values, gradients, np.einsum("klmn,klmn->mn", variances, spreads)
+        gradients[:, self._places] = sums.swapaxes(0, 1)
+        return values - self._offset_total - half_log_determinants, gradients, variances, spreads
+
+    def _log_reference(self, scores: Floats) -> Floats:
+        """The first class's log-probability. Another's is this plus its score."""
+        if len(scores) == 1:
+            return log_sigmoid(-scores[0])
+        flat = scores.reshape(len(scores), -1)
+        return self.loss.log_probabilities(flat, np.zeros(len(scores)))[0].reshape(scores.shape[1:])
+
+
+def _inverse(information: Floats) -> tuple[Floats, float]:
+    """The inverse and half the log of the determinant, which is -inf at a wild trial point."""
+    factor, failed = dpotrf(information, lower=True)
+    if failed:
+        return factor, -np.inf
+    root = dtrtri(factor, lower=True)[0]
+    return root.T @ root, np.log(factor.diagonal()).sum()
 
 
 class _Products:
@@ -134,9 +156,16 @@ class _Products:
         return np.concatenate([self._basis[i] * self._basis[i:] for i in range(self.rank)])
 
 
+def fit_firth(objective: Objective, unit: float, start: Floats | None = None) -> Solution:
+    """Firth's estimate, with the plain likelihood's value and Hessian there, which errors and AIC need."""
+    solution = solve_firth(FirthObjective(objective, unit), objective.null_point() if start is None else start)
+    plain = objective.second_order(solution.theta)
+    return replace(solution, objective=objective, value=plain.value, hessian=plain.hessian)
+
+
 def solve_firth(objective: FirthObjective, start: Floats, free: np.ndarray | None = None) -> Solution:
     """Minimise over the `free` entries of `theta`, with the whole model's penalty."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), own_threads():
         solution = newton(objective, start, Stop(exact=True), free)
     # A bound for a Hessian closes the gap by a steady factor, which Newton takes for a sign of separation.
     return replace(solution, status=Status.CONVERGED) if solution.status is Status.UNBOUNDED else solution

@@ -10,7 +10,7 @@ from logitkit.engine.solve import solve
 from logitkit.errors import DataError
 from logitkit.fitting.firth import FirthObjective, solve_firth
 from logitkit.fitting.training import Training
-from logitkit.fitting.unpenalized import unit_weight, with_columns
+from logitkit.fitting.unpenalized import unit_weight, without_columns
 from logitkit.inference.covariance import inverse_information
 from logitkit.inference.profile import Surface, profile
 
@@ -40,7 +40,6 @@ def ratio_statistics(training: Training) -> Callable[[Indices], float]:
     best = (firth.second_order(theta) if firth else training.solution).value
 
     def statistic(columns: Indices) -> float:
-        kept = np.delete(np.arange(objective.source.n_columns), columns)
         if firth:
             free = np.ones(objective.size, dtype=bool)
             objective.split(free)[1][:, columns] = False
@@ -48,7 +47,7 @@ def ratio_statistics(training: Training) -> Callable[[Indices], float]:
         else:
             # The statistic is a difference of sums, so the mean loss must be right to more digits as they grow.
             gap = 1e-8 / objective.total_weight
-            solution = solve(Objective(with_columns(objective.source, kept), objective.loss), gap=gap)
+            solution = solve(without_columns(objective, columns), gap=gap)
         return (
             max(2 * objective.total_weight * (solution.value - best), 0.0) if solution.converged else np.nan
         )

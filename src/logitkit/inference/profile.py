@@ -1,8 +1,8 @@
 """Profile likelihood: confidence limits, and the likelihood ratio for each coefficient being zero.
 
-Each is the lowest point of the loss on a plane where one coefficient is fixed, and for a limit the plane
-must be found too (Venzon and Moolgavkar, 1988). Solving for both at once takes a few evaluations where
-nested fits take dozens, and all the points move together, so that their evaluations share matrix products.
+Each is the lowest point of the loss on a plane where one coefficient is fixed, and for a limit the plane must
+be found too. Solving for both at once, after Venzon and Moolgavkar, takes a few evaluations where nested fits
+take dozens. All the points move together, so that their evaluations share matrix products.
 """
 
 from collections.abc import Callable
@@ -17,9 +17,9 @@ from logitkit.progress import advance
 # From (m, d) points to their m summed losses and (m, d) gradients.
 Surface = Callable[[Floats], tuple[Floats, Floats]]
 
-# A squared step, in standard errors. The error that it leaves in a limit is of the same order.
-_SETTLED = 1e-7
-_MOST_STEPS = 1000
+# A squared step, in standard errors. The error that it leaves in a limit is smaller still.
+_SETTLED = 2e-7
+_MOST_STEPS = 2000
 _MOST_MATRIX_ENTRIES = 2**22
 
 
@@ -28,7 +28,7 @@ def profile(
 ) -> Floats:
     """Rows of lower limits, upper limits and, with `tests`, p-values, for the raw flat vector.
 
-    `theta` is the optimum of `surface` and `covariance` about its inverse Hessian there. What cannot be
+    `theta` is the optimum of `surface`, and `covariance` near its inverse Hessian there. What cannot be
     found is NaN.
     """
     size = len(theta)
@@ -37,84 +37,82 @@ def profile(
     contrasts = np.tile(to_raw, (len(sides) // size, 1))
     lowest, rise = surface(theta[None])[0][0], chdtri(1, 1 - level) / 2
 
-    found = np.empty(len(sides))
+    found = np.full(len(sides), np.nan)
     count = max(_MOST_MATRIX_ENTRIES // size**2, 1)
-    for start in range(0, len(sides), count):
-        group = slice(start, start + count)
-        with np.errstate(all="ignore"):  # a trial point may overflow; it is then rejected
-            found[group] = _walk(surface, theta, covariance, contrasts[group], sides[group], lowest, rise)
-        advance("Profiling", min(start + count, len(sides)), len(sides))
+    for group in np.split(np.arange(len(sides)), range(count, len(sides), count)):
+        walkers = _Walkers(group, contrasts[group], sides[group], theta, covariance)
+        for _ in range(_MOST_STEPS):
+            advance("Profiling", np.isfinite(found).sum(), len(found))
+            with np.errstate(all="ignore"):  # a trial point may overflow, and is then rejected
+                answers, done = walkers.aim(rise)
+                found[walkers.places[done]] = answers[done]
+                if done.all():
+                    break
+                walkers.keep(~done)
+                walkers.move(surface, lowest, covariance)
     found[2 * size :] = chdtrc(1, np.maximum(2 * found[2 * size :], 0.0))
     return found.reshape(-1, size)
 
 
-def _walk(
-    surface: Surface,
-    theta: Floats,
-    covariance: Floats,
-    contrasts: Floats,
-    sides: Floats,
-    lowest: float,
-    rise: float,
-) -> Floats:
-    """For a side of -1 or 1, the contrast's extreme value within `rise` of the `lowest` loss.
+class _Walkers:
+    """Points that set out from the optimum. Every attribute has an entry for each.
 
-    For a side of 0, the least rise of the loss where the contrast is zero. At either point the gradient
-    is a multiple of the contrast, so each step picks the multiple that a quadratic model says is right.
+    One with a side of -1 or 1 seeks its contrast's extreme value within some rise of the loss. One with a
+    side of 0 seeks the least rise where the contrast is zero. At either goal the gradient is a multiple of
+    the contrast, so each step aims for the multiple that a quadratic model says is right.
     """
-    count = len(sides)
-    found, active = np.full(count, np.nan), np.arange(count)
-    points, inverses = np.tile(theta, (count, 1)), np.tile(covariance, (count, 1, 1))
-    heights, gradients, trust = np.zeros(count), np.zeros_like(points), np.ones(count)
-    for _ in range(_MOST_STEPS):
-        down, along = np.matvec(inverses, gradients), np.matvec(inverses, contrasts)
-        floor, variance = heights - np.vecdot(gradients, down) / 2, np.vecdot(contrasts, along)
-        center = np.vecdot(contrasts, points - down)
-        pull = np.where(
-            sides == 0, -center / variance, sides * np.sqrt(2 * np.maximum(rise - floor, 0) / variance)
-        )
-        steps = pull[:, None] * along - down
-        descent = np.vecdot(pull[:, None] * contrasts - gradients, steps)
 
-        done = descent < _SETTLED
-        answers = np.where(sides == 0, floor + pull**2 * variance / 2, center + pull * variance)
-        found[active[done]] = answers[done]
-        if done.all():
-            break
-        if done.any():
-            state = (
-                active,
-                contrasts,
-                sides,
-                points,
-                inverses,
-                heights,
-                gradients,
-                trust,
-                pull,
-                steps,
-                descent,
-            )
-            active, contrasts, sides, points, inverses, heights, gradients, trust, pull, steps, descent = (
-                values[~done] for values in state
-            )
+    def __init__(
+        self, places: np.ndarray, contrasts: Floats, sides: Floats, theta: Floats, covariance: Floats
+    ) -> None:
+        self.places, self.contrasts, self.sides = places, contrasts, sides
+        self.points, self.inverses = np.tile(theta, (len(sides), 1)), np.tile(covariance, (len(sides), 1, 1))
+        self.heights, self.gradients = np.zeros(len(sides)), np.zeros_like(self.points)
+        self.trust = np.ones(len(sides))  # the share of its step that each takes
 
-        steps *= trust[:, None]
-        values, new_gradients = surface(points + steps)
-        _learn_curvature(inverses, steps, new_gradients - gradients)
-        change = values - lowest - heights - pull * np.vecdot(contrasts, steps)
-        better = change <= 1e-13 * abs(lowest) - 1e-4 * trust * descent
-        points[better] += steps[better]
-        heights[better], gradients[better] = values[better] - lowest, new_gradients[better]
-        trust = np.where(better, np.minimum(2 * trust, 1.0), trust / 2)
-    return found
+    def aim(self, rise: float) -> tuple[Floats, np.ndarray]:
+        """Choose the next steps. Return the answers that they lead to, and which of those are final."""
+        down, along = np.matvec(self.inverses, self.gradients), np.matvec(self.inverses, self.contrasts)
+        # The model's lowest point, the contrast there, and its variance.
+        floor = self.heights - np.vecdot(self.gradients, down) / 2
+        center, variance = np.vecdot(self.contrasts, self.points - down), np.vecdot(self.contrasts, along)
+        tests = self.sides == 0
+        reach = np.where(tests, -center, self.sides * np.sqrt(2 * np.maximum(rise - floor, 0) * variance))
+        self.goals = (reach / variance)[:, None] * self.contrasts
+        self.steps = (reach / variance)[:, None] * along - down
+        self.descents = np.vecdot(self.goals - self.gradients, self.steps)
+        # A p-value of 1e-50 needs fewer digits than one of 0.01.
+        settled = np.minimum(_SETTLED * (1 + (self.heights / 8) ** 6), 1e-2)
+        return np.where(tests, floor + reach**2 / variance / 2, center + reach), self.descents < settled
 
+    def keep(self, mask: np.ndarray) -> None:
+        if not mask.all():
+            vars(self).update({name: values[mask] for name, values in vars(self).items()})
 
-def _learn_curvature(inverses: Floats, steps: Floats, changes: Floats) -> None:
-    """The BFGS update, in place, of each inverse Hessian whose step showed a positive curvature."""
-    curvature = np.vecdot(steps, changes)
-    usable = (curvature > 0) & np.isfinite(curvature)
-    changes, curvature = np.where(usable[:, None], changes, 0.0), np.where(usable, curvature, np.inf)
-    images = np.matvec(inverses, changes) / curvature[:, None]
-    half = steps * ((1 + np.vecdot(changes, images)) / curvature / 2)[:, None] - images
-    inverses += np.stack([half, steps], axis=2) @ np.stack([steps, half], axis=1)
+    def move(self, surface: Surface, lowest: float, covariance: Floats) -> None:
+        """Take each step that lowers the loss as tilted by its goal, and learn from them all."""
+        steps = self.steps * self.trust[:, None]
+        values, gradients = surface(self.points + steps)
+        change = values - lowest - self.heights - np.vecdot(self.goals, steps)
+        # Far above the model, the gradient says little about the curvature here.
+        self._learn(steps, gradients - self.gradients, change < 1 + 3 * self.trust * self.descents)
+        better = change <= 1e-13 * abs(lowest) - 1e-4 * self.trust * self.descents
+        self.points[better] += steps[better]
+        self.heights[better], self.gradients[better] = values[better] - lowest, gradients[better]
+        self.trust = np.where(better, np.minimum(2 * self.trust, 1.0), self.trust / 2)
+        stuck = self.trust < 1e-6
+        self.inverses[stuck], self.trust[stuck] = covariance, 0.01
+
+    def _learn(self, steps: Floats, changes: Floats, credible: np.ndarray) -> None:
+        """The BFGS update of each inverse Hessian whose step showed a positive curvature."""
+        curvature = np.vecdot(steps, changes)
+        usable = credible & (curvature > 0)
+        changes, curvature = np.where(usable[:, None], changes, 0.0), np.where(usable, curvature, np.inf)
+        images = np.matvec(self.inverses, changes) / curvature[:, None]
+        # Setting a large coefficient to zero changes the curvature in every direction, not only the step's.
+        excess = np.vecdot(changes, images)
+        if (rescaled := (self.heights == 0) & (self.sides == 0) & (excess > 1.5)).any():
+            self.inverses[rescaled] /= excess[rescaled, None, None]
+            images[rescaled] /= excess[rescaled, None]
+        half = steps * ((1 + np.vecdot(changes, images)) / curvature / 2)[:, None] - images
+        self.inverses += np.stack([half, steps], axis=2) @ np.stack([steps, half], axis=1)

@@ -11,7 +11,7 @@ from logitkit.engine.blocks import Block
 from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
 from logitkit.fitting.training import Training
-from logitkit.fitting.unpenalized import with_columns
+from logitkit.fitting.unpenalized import without_columns
 from logitkit.inference.covariance import covariance
 from logitkit.inference.hypotheses import tester
 from logitkit.inference.likelihood import profile_table
@@ -109,4 +109,4 @@ def _null_loglik(objective: Objective) -> float:
     """Without an offset, the best model with no columns predicts each class's share."""
     if objective.source.glimpse.offset is None:
         return float(xlogy(objective.class_weights, objective.class_weights / objective.total_weight).sum())
-    return solve(Objective(with_columns(objective.source, np.arange(0)), objective.loss), gap=1e-10).loglik
+    return solve(without_columns(objective, np.arange(objective.source.n_columns)), gap=1e-10).loglik

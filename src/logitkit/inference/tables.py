@@ -27,15 +27,19 @@ class Result(dict[str, np.ndarray]):
         super().__init__({name: np.asarray(values) for name, values in columns.items()})
         self.note = "; ".join(filter(None, notes))
 
+    @property
+    def label(self) -> str:
+        """The note's first words, for where there is little room."""
+        return self.note.partition(";")[0]
+
 
 def method_note(method: Method) -> str:
     """How the figures were made, unless it is by maximum likelihood with the usual errors."""
     if method.estimator == "penalized":
-        return f"{'cross-validated ' * method.cross_validated}penalty {method.penalty:.3g}, so no p-values"
-    errors = {"model": "", "cluster": "cluster-robust errors"}.get(
-        method.covariance, f"{method.covariance.upper()} sandwich errors"
-    )
-    return ", ".join(filter(None, ["Firth's penalised likelihood" * (method.estimator == "firth"), errors]))
+        return f"penalised; {'cross-validated ' * method.cross_validated}lambda {method.penalty:.3g}, no p-values"
+    errors = "cluster-robust" if method.covariance == "cluster" else method.covariance.upper()
+    notes = ["Firth's method"] * (method.estimator == "firth") + [f"{errors} errors"] * (errors != "MODEL")
+    return "; ".join(notes)
 
 
 def require_covariance(predictor: Predictor, wanted: str) -> Floats:
@@ -152,7 +156,7 @@ def _flat(
         )
     if stored is None:
         return columns, [*notes, "profile intervals"]
-    return columns | {"p": stored[2]}, [*notes, "profile intervals and likelihood-ratio p-values"]
+    return columns | {"p": stored[2]}, [*notes, "profile intervals and penalised likelihood-ratio p-values"]
 
 
 def _units(predictor: Predictor, per: Mapping[str, float]) -> dict[str, float]:
