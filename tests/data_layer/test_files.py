@@ -169,6 +169,7 @@ def test_small_layouts(text, columns):
         (b"PAR1 and no more", "cannot be read"),
         (b"PK\x03\x04 and no more", "not a readable workbook"),
         ("Title\n\nx,y\n1,2\n\nabout 3,4\n5,6\n", "'x' has 'about 3' in row 6 .*--na"),
+        ("x;y\n950;2\n45.000;4\n", "'45.000' in row 3 .* reads two ways.*--decimal"),
         ('x,y\n12,2\n"1,234",4\n', "'1,234' in row 3 .* reads two ways.*--decimal"),
     ],
     ids=lambda value: repr(value[:24]),

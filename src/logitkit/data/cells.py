@@ -14,6 +14,7 @@ MARKERS = frozenset(
     {"na", "n/a", "nan", "null", "?", ".", "<na>", "nat", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
 )
+EITHER = "either"  # in place of a decimal mark: 1.234 is as doubtful as 1,234
 TRUTH = {"false": 0.0, "true": 1.0}
 ANSWERS = {**TRUTH, "no": 0.0, "yes": 1.0}
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from logitkit.data.cells import clean, is_marker, to_number
+from logitkit.data.cells import EITHER, clean, is_marker, to_number
 
 _SEPARATORS = "\t;,|"  # in a tie the first wins: a comma may be a decimal mark, a tab never is
 _PREAMBLE = 50  # the most rows that are looked through for the header
@@ -43,7 +43,7 @@ def find_layout(head: str) -> Layout | None:
         (width,) = widths
         if not any(header[width:]) and not any(any(row[len(header) :]) for row in body):
             header = (header + [""] * width)[:width]  # only the header, or only the data, ends in a separator
-    decimal = _decimal_mark(cell for row in body for cell in row[:_SAMPLE])
+    decimal = _decimal_mark((cell for row in body for cell in row[:_SAMPLE]), separator)
     return Layout(separator, header, samples[separator][position][0], decimal, f'{separator} "' in head)
 
 
@@ -105,10 +105,13 @@ def _any_value(row: list[str]) -> bool:
     return any(map(_is_value, row))
 
 
-def _decimal_mark(cells: Iterable[str]) -> str | None:
+def _decimal_mark(cells: Iterable[str], separator: str) -> str | None:
     """A comma, if some numbers can only be read with one and none only with a point."""
     marked = {cell for cell in cells if "," in cell or "." in cell}
-    if not any("," in cell for cell in marked):
+    if any(to_number(cell, ",") is None and to_number(cell) is not None for cell in marked):
         return None
-    readings = {(to_number(cell) is not None, to_number(cell, ",") is not None) for cell in marked}
-    return "," if (False, True) in readings and (True, False) not in readings else None
+    numbers = [cell for cell in marked if to_number(cell, ",") is not None]
+    if any(to_number(cell) is None for cell in numbers):
+        return ","
+    # Semicolons are the habit of places where a point separates thousands.
+    return EITHER if numbers and separator == ";" else None

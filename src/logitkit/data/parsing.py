@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.cells import TRUTH, is_marker, to_days, to_number
+from logitkit.data.cells import EITHER, TRUTH, is_marker, to_days, to_number
 from logitkit.data.columns import Column, Labels, Text, to_labels, to_numpy
 
 _LEADING_ZERO = re.compile(r"0\d")
@@ -33,19 +33,17 @@ class Parsed:
 
 def parse_numbers(column: Column, decimal: str | None) -> Parsed:
     """Read numbers with the decimal mark that fits the column. Where both do, `decimal` is the file's."""
-    bulk = _bulk_numbers(column.cells, decimal) if isinstance(column, Text) else None
-    if bulk is None or not isinstance(column, Text):
+    mark = decimal or "."
+    if not isinstance(column, Text) or mark == EITHER or not (bulk := _bulk_numbers(column.cells, mark)):
         return _each_number(to_labels(column), decimal)
-    values, leading_zeros = bulk
-    left = ~np.isfinite(values)
-    if np.count_nonzero(left) == column.cells.null_count:
-        return Parsed(values, {}, leading_zeros=leading_zeros)
-    rows = np.flatnonzero(left)
-    rest = _each_level(to_labels(column[rows]), lambda cell: to_number(cell, decimal or "."))
-    values = values.copy()
+    rows = np.flatnonzero(~np.isfinite(bulk.values))
+    if len(rows) == column.cells.null_count:
+        return bulk
+    rest = _each_level(to_labels(column[rows]), lambda cell: to_number(cell, mark))
+    values = np.require(bulk.values, requirements="W")
     values[rows] = rest.values
     first_unread = None if rest.first_unread is None else int(rows[rest.first_unread])
-    return Parsed(values, rest.unread, first_unread, leading_zeros=leading_zeros)
+    return replace(bulk, values=values, unread=rest.unread, first_unread=first_unread)
 
 
 def parse_dates(column: Column) -> Parsed:
@@ -72,9 +70,9 @@ def _each_number(labels: Labels, decimal: str | None) -> Parsed:
         if not parsed.unread:
             return replace(parsed, truth_values=True)
     parsed = _each_level(labels, to_number)
-    if decimal == "," or any("," in cell for cell in cells):
+    if decimal in (",", EITHER) or any("," in cell for cell in cells):
         comma = _each_level(labels, lambda cell: to_number(cell, ","))
-        if decimal is not None and len(comma.unread) == len(parsed.unread):
+        if decimal in (".", ",") and len(comma.unread) == len(parsed.unread):
             parsed = comma if decimal == "," else parsed
         else:
             parsed = _better(parsed, comma)
@@ -103,35 +101,45 @@ def _better(one: Parsed, other: Parsed) -> Parsed:
     return Parsed(one.values, one.unread, one.first_unread, int(differ[0]) if len(differ) else None)
 
 
-def _bulk_numbers(cells: Any, decimal: str | None) -> tuple[np.ndarray, bool] | None:
-    """Arrow's reading of the plainly written numbers, and whether any has a leading zero.
-
-    Other cells are left as NaN. The result is None where the column must be read level by level.
-    """
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    probe = [cell for cell in cells[:_PROBE].to_pylist() if cell]
-    plain = [to_number(cell.strip(), decimal or ".") is not None for cell in probe]
-    if probe and not any(plain) and not all(map(is_marker, probe)):
+def _bulk_numbers(cells: Any, decimal: str) -> Parsed | None:
+    """Arrow's reading of the cells that end in a digit. None if they need more care, or there are none."""
+    probe = [cell for cell in cells[:_PROBE].to_pylist() if cell and not is_marker(cell.strip())]
+    if probe and all(to_number(cell.strip(), decimal) is None for cell in probe):
         return None
-    if decimal == ",":
-        if pc.any(pc.match_substring(cells, ".")).as_py():
-            return None
-        cells = pc.replace_substring(cells, ",", ".")
-    numbers = None
-    if all(plain) and all(cell == cell.strip() for cell in probe):
-        with suppress(pa.ArrowInvalid):
-            numbers = cells.cast(pa.float64())
-    if numbers is None:
+    if any(cell != cell.strip() for cell in probe):
+        import pyarrow.compute as pc
+
         cells = pc.ascii_trim_whitespace(cells)
-        ends_in_digit = pc.ascii_is_decimal(pc.utf8_slice_codeunits(cells, -1))
-        try:
-            numbers = pc.if_else(ends_in_digit, cells, pa.nulls(1, cells.type)[0]).cast(pa.float64())
-        except pa.ArrowInvalid:
-            return None
-    if numbers.null_count == len(numbers):
+    try:
+        chunks = [_cast_chunk(chunk, decimal) for chunk in cells.chunks if len(chunk)]
+    except ValueError:
         return None
-    values = to_numpy(numbers.chunks, np.float64, np.nan)
-    starts_with_zero = to_numpy(pc.starts_with(cells, "0").chunks, bool, False)
-    return values, bool((starts_with_zero & (values >= 1)).any())
+    if all(numbers.null_count == len(numbers) for numbers, _ in chunks):
+        return None
+    values = to_numpy([numbers for numbers, _ in chunks], np.float64, np.nan)
+    return Parsed(values, {}, leading_zeros=any(leading_zeros for _, leading_zeros in chunks))
+
+
+def _cast_chunk(chunk: Any, decimal: str) -> tuple[Any, bool]:
+    """Works on the bytes, since each of Arrow's string functions takes about as long as the cast itself."""
+    import pyarrow as pa
+
+    _, offsets, data = chunk.buffers()
+    edges = np.frombuffer(offsets, np.int32 if chunk.type == pa.string() else np.int64)
+    edges = edges[chunk.offset : chunk.offset + len(chunk) + 1]
+    text = np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]]
+    if not len(text):
+        return pa.nulls(len(chunk), pa.float64()), False
+    if decimal == ",":
+        if (text == ord(".")).any():
+            raise ValueError("thousands points")
+        text = text + (text == ord(",")) * np.uint8(ord(".") - ord(","))
+    edges = edges - edges[0]
+    first, last = text.take(edges[:-1], mode="clip"), text.take(edges[1:] - 1)
+    plain = (edges[1:] > edges[:-1]) & (last - ord("0") <= 9) & (ord(" ") < first) & (first < 128)
+    if chunk.null_count:
+        plain &= to_numpy([chunk.is_valid()], bool, False)
+    buffers = [pa.py_buffer(part) for part in (np.packbits(plain, bitorder="little"), edges, text)]
+    numbers = pa.Array.from_buffers(chunk.type, len(chunk), buffers).cast(pa.float64())
+    values = np.frombuffer(numbers.buffers()[1], np.float64, len(chunk))
+    return numbers, bool((plain & (first == ord("0")) & (values >= 1)).any())

@@ -132,8 +132,8 @@ class Table:
             )
         if (row := parsed.first_ambiguous) is not None:
             raise DataError(
-                f"{self.cell(name, row)}, which reads two ways. Pass {option('decimal', ',')} if the comma "
-                f"marks decimals, or {option('decimal', '.')} if it separates thousands."
+                f"{self.cell(name, row)}, which reads two ways: the mark may set off decimals or thousands. "
+                f"Name the decimal mark with {option('decimal', ',')} or {option('decimal', '.')}."
             )
         return parsed.values
 
