@@ -21,7 +21,7 @@ def _contender(prepare: Callable[[Problem], Run], read: Callable[[Any], Answer] 
     return Contender(NAME, prepare, read or (lambda result: Answer()), compiles=True)
 
 
-def _tight(tol: float | None) -> dict[str, float]:
+def _tight(tol: float | None) -> dict[str, Any]:
     """Only the untimed reference run is given a tolerance."""
     return {} if tol is None else {"tol": tol}
 

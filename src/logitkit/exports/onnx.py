@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from logitkit import __version__
 from logitkit.data.cells import MARKERS
 from logitkit.data.variables import Numeric
 from logitkit.errors import DataError
@@ -39,7 +38,6 @@ def to_onnx(predictor: Predictor, path: PathLike) -> None:
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="logitkit",
-        producer_version=__version__,
     )
     helper.set_model_props(model, {"kind": predictor.kind, "classes": json.dumps(predictor.classes)})
     with atomic_write(path, binary=True) as file:

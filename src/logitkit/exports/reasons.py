@@ -12,7 +12,7 @@ from logitkit.data.table import Table
 from logitkit.data.variables import Categorical
 from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError
-from logitkit.exports.effects import Effect, NumericFactor, effects, numeric_bases, numeric_inputs
+from logitkit.exports.effects import NumericFactor, effects, numeric_bases, numeric_inputs
 from logitkit.model.predictor import Predictor
 
 _ROUNDING = 1e-9  # a rise in the log odds below this is none
@@ -60,44 +60,32 @@ class _Explainer:
         self.encoding = encoding = predictor.encoding
         self.effects = effects(predictor)
         self.term_means = np.bincount(encoding.term_of, predictor.slopes[0] * encoding.means)
-        self.average_bases = _average_bases(encoding)
+        self.mean_bases = _mean_bases(encoding)
         # The effect of the code for an unseen level is the average one.
-        self.average_codes = {v.name: len(v.levels) for v in encoding.variables if isinstance(v, Categorical)}
+        self.unseen = {v.name: len(v.levels) for v in encoding.variables if isinstance(v, Categorical)}
 
     @np.errstate(all="ignore")  # of rows that have no prediction
     def rises(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         """(n, variables): the score, less the score with that variable alone at its training average."""
-        columns = {
-            name: column[:, None].astype(np.float64)
-            for name, column in values.items()
-            if name not in self.average_codes
-        }
-        bases = numeric_bases(self.encoding, columns, np)
-        codes = {
-            name: np.where(values[name] < 0, last, values[name]) for name, last in self.average_codes.items()
-        }
+        codes = {name: np.where(values[name] < 0, last, values[name]) for name, last in self.unseen.items()}
+        numbers = {name: x[:, None].astype(np.float64) for name, x in values.items() if name not in codes}
+        bases = numeric_bases(self.encoding, numbers, np)
         rises: dict[str, Any] = dict.fromkeys(self.encoding.variable, 0.0)
-        for effect, mean in zip(self.effects, self.term_means, strict=True):
+        for effect, average in zip(self.effects, self.term_means, strict=True):
             actual, names = sum(effect.addends(bases, codes, np)), effect.term.variables
             for name in names:
-                rises[name] += actual - (
-                    mean if len(names) == 1 else self._averaged(effect, name, bases, codes)
-                )
+                if len(names) > 1:
+                    held = {f: (self.mean_bases if f.variable == name else bases)[f] for f in effect.factors}
+                    average = sum(effect.addends(held, codes | {name: self.unseen.get(name)}, np))
+                rises[name] += actual - average
         return np.hstack(list(rises.values()))
 
-    def _averaged(
-        self, effect: Effect, name: str, bases: Mapping[NumericFactor, Any], codes: dict[str, Any]
-    ) -> Any:
-        bases = {f: (self.average_bases if f.variable == name else bases)[f] for f in effect.factors}
-        return sum(effect.addends(bases, codes | {name: self.average_codes.get(name)}, np))
 
-
-def _average_bases(encoding: Encoding) -> dict[NumericFactor, list[Any]]:
+@np.errstate(all="ignore")
+def _mean_bases(encoding: Encoding) -> dict[NumericFactor, list[Any]]:
     """Each factor's mean columns. One that is only in interactions is taken at its variable's mean."""
-    with np.errstate(all="ignore"):
-        bases = numeric_bases(
-            encoding, {name: np.float64(v.mean) for name, v in numeric_inputs(encoding).items()}, np
-        )
+    means = {name: np.float64(variable.mean) for name, variable in numeric_inputs(encoding).items()}
+    bases = numeric_bases(encoding, means, np)
     for (term, picks), mean in zip(encoding.columns, encoding.means, strict=True):
         if len(picks) == 1 and not isinstance(factor := term.factors[0], Levels):
             bases[factor][picks[0]] = mean

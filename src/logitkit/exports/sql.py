@@ -123,6 +123,19 @@ _OPERATORS: dict[str, Callable[..., Node]] = {
 }
 
 
+def _by_case(book: Codebook, exact: Mapping[str, float]) -> dict[str, float]:
+    """The words that Python also finds in another letter case: not AA, where Aa is a level too."""
+    words = [word for word in exact if word.swapcase() != word and book.code(word.swapcase()) == exact[word]]
+    return {str(word): code for word, code in book.known([*words, False, True, *sorted(MARKERS)]).items()}
+
+
+def _by_number(book: Codebook, exact: Mapping[str, float]) -> dict[float, float]:
+    """The numbers that Python also finds in another spelling. A double must hold them exactly."""
+    numbers = [to_number(word) for word in ("0", "1", *exact)]
+    respelt = [f"{number:.17e}" for number in numbers if number is not None and abs(number) < 2**53]
+    return {float(number): code for number, code in book.known([*respelt, *book.markers.numbers]).items()}
+
+
 @cache
 def _parsed(template: str, dialect: str) -> Node:
     return sqlglot.parse_one(template, dialect)
@@ -143,9 +156,8 @@ class _Query(Language):
 
     def _step(self, name: str, columns: Mapping[str, Node], star: bool = True) -> list[Node]:
         aliases = [exp.Alias(this=node, alias=exp.to_identifier(alias)) for alias, node in columns.items()]
-        self._from = (
-            f"({self.select([exp.Star(), *aliases] if star else aliases)}{self._fence}) AS {name}_step"
-        )
+        select = self.select([exp.Star(), *aliases] if star else aliases)
+        self._from = f"({select}{self._fence}) AS {name}_step"
         return [exp.column(alias) for alias in columns]
 
     def inputs(self, numerics: list[Numeric], categoricals: list[Codebook]) -> dict[str, Symbol]:
@@ -176,8 +188,8 @@ class _Query(Language):
         rules = self._rules
         if variable.date:
             return self._filled(rules.days, column)
-        may_be_truth = rules.number_or_truth if 0 <= variable.mean <= 1 else None
-        number = self._filled(may_be_truth or rules.number, column)
+        may_be_truth = 0 <= variable.mean <= 1
+        number = self._filled((may_be_truth and rules.number_or_truth) or rules.number, column)
         finite = exp.LT(this=exp.Abs(this=number), expression=_node(1e308))  # false of NaN too
         return _case(None, [(finite, number)])
 
@@ -193,26 +205,11 @@ class _Query(Language):
     def _code(self, book: Codebook, text: Node) -> Node:
         """Match as Python does: the text as it is, else the same number, else apart from letter case."""
         exact = book.known(book.spellings)
-        # A loose rule is kept for a level only if Python, shown such a spelling, finds that level.
-        by_case = {
-            word: code
-            for word, code in exact.items()
-            if word.swapcase() != word and book.code(word.swapcase()) == code
-        }
-        by_case |= {str(word): code for word, code in book.known([False, True, *sorted(MARKERS)]).items()}
-        numbers = [
-            number
-            for number in map(to_number, ["0", "1", *exact])
-            if number is not None and abs(number) < 2**53
+        lowered = [
+            (exp.Lower(this=self._literal(word)), code) for word, code in _by_case(book, exact).items()
         ]
-        by_number = {
-            float(n): code
-            for n, code in book.known([*(f"{n:.17e}" for n in numbers), *book.markers.numbers]).items()
-        }
-
-        lowered = [(exp.Lower(this=self._literal(word)), code) for word, code in by_case.items()]
         code = _case(exp.Lower(this=text), lowered, book.unseen)
-        code = _case(self._filled(self._rules.spelt_number, text), by_number.items(), code)
+        code = _case(self._filled(self._rules.spelt_number, text), _by_number(book, exact).items(), code)
         return _case(text, [(self._literal(word), code) for word, code in exact.items()], code)
 
     def _literal(self, label: Any) -> Node:
@@ -221,9 +218,7 @@ class _Query(Language):
         return _node(label) if isinstance(label, float) else exp.convert(label)
 
     def _by_class(self, function: Callable[..., Node], operands: Sequence[Any]) -> Symbol:
-        lists = [
-            v.node if isinstance(v, Symbol) else [_node(x) for x in np.ravel(v).tolist()] for v in operands
-        ]
+        lists = [v.node if isinstance(v, Symbol) else [*map(_node, np.ravel(v).tolist())] for v in operands]
         width = max(map(len, lists))
         return Symbol(self, [function(*(nodes[k % len(nodes)] for nodes in lists)) for k in range(width)])
 
