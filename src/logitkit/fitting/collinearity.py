@@ -1,5 +1,7 @@
 """Finding columns that earlier columns already determine."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
@@ -29,19 +31,22 @@ def looks_singular(solution: Solution) -> bool:
 
 def redundant_columns(objective: Objective, encoding: Encoding) -> tuple[Indices, list[Finding]]:
     """The columns that are constant or a linear function of earlier ones, in one pass."""
-    gram = objective.sum(lambda block: (bordered_gram(block.design, block._replace(weights=None).row_weights()),), objective.size)[
-        0
-    ]
+    gram = objective.sum(
+        lambda block: (bordered_gram(block.design, block._replace(weights=None).row_weights()),),
+        objective.size,
+    )[0]
     gram /= gram[0, 0]
     center = np.concatenate([[0.0], objective.center])
     redundant = _redundant(gram, center, _SUM_ROUNDING)
     found = np.flatnonzero(redundant)
     constant = np.array([_redundant(gram[np.ix_([0, j], [0, j])], center[[0, j]])[1] for j in found], bool)
 
+    def names(columns: Iterable[int]) -> str:
+        return listing([encoding.names[j - 1] for j in columns])
+
     def finding(code: str, columns: Indices, why: str) -> Finding:
-        names = listing([encoding.names[j] for j in columns - 1])
         return Finding(
-            code, variables_of(encoding, encoding.term_of[columns - 1]), f"Left out {names}: {why}."
+            code, variables_of(encoding, encoding.term_of[columns - 1]), f"Left out {names(columns)}: {why}."
         )
 
     findings = []
@@ -49,7 +54,7 @@ def redundant_columns(objective: Objective, encoding: Encoding) -> tuple[Indices
         findings.append(finding("constant", found[constant], "the value is the same in every row"))
     if len(collinear := found[~constant]):
         reasons = [
-            f"{encoding.names[j - 1]} is a linear function of {listing([encoding.names[i - 1] for i in others if i])}"
+            f"{names([j])} is a linear function of {names(others[others > 0])}"
             for j, others in _partners(gram, np.flatnonzero(~redundant), collinear[:_MOST_EXPLAINED])
         ]
         more = ["and so on"] * (len(collinear) > _MOST_EXPLAINED)

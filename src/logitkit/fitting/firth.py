@@ -1,5 +1,6 @@
 """Firth's penalised likelihood, for binary and multinomial models: the log-likelihood plus log det(I) / 2."""
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from math import ceil
@@ -16,14 +17,18 @@ from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.newton import newton
 from logitkit.engine.solvers.result import Solution, Status, Stop
 from logitkit.engine.threads import own_threads, parallel_map
-from logitkit.fitting.separation_by_column import class_shares
+from logitkit.fitting.separation.columns import class_shares
 
+_CHEAP_STEPS = 15
+_NUDGE = 1e-6  # in standard errors
 _MOST_PAIR_ENTRIES = 2**25
 _BATCH_ENTRIES = 2**19
 
 
 class FirthObjective(Objective):
     """The penalised form of `plain`, on a dense copy of its rows. `unit` is the weight of one observation."""
+
+    exact_hessian = False
 
     def __init__(self, plain: Objective, unit: float = 1.0) -> None:
         source, loss = plain.source, plain.loss
@@ -52,12 +57,22 @@ class FirthObjective(Objective):
         return np.concatenate(values), np.concatenate(gradients)
 
     def second_order(self, theta: Floats) -> Local:
-        """The Hessian is the plain loss's with the pseudo-observations added, which bounds the true one."""
+        """The plain loss's Hessian with the pseudo-observations added bounds the true one, and is cheap."""
         (value,), (gradient,), *factors = self._evaluate(theta[None])
         rows = self.rows._replace(weights=self.rows.weights + self._added(*factors) * self.loss.n_classes)
         hessian = block_hessian(rows.design, self.point_function(theta)(rows), self.n_intercepts)
+        if self.exact_hessian and np.isfinite(value):
+            hessian = self._by_differences(theta, gradient, hessian)
         total = self.total_weight
         return Local(theta, value / total, gradient / total, hessian / total)
+
+    def _by_differences(self, theta: Floats, gradient: Floats, bound: Floats) -> Floats:
+        """The true Hessian, with any negative curvature reversed so that a step leads downhill."""
+        axes = _whitening(bound)
+        relative = (self.surface(theta + _NUDGE * axes)[1] - gradient) @ axes.T / _NUDGE
+        curvatures, directions = np.linalg.eigh(np.nan_to_num(relative + relative.T) / 2)
+        root = bound @ axes.T @ directions * np.sqrt(np.maximum(np.abs(curvatures), _NUDGE))
+        return root @ root.T
 
     def pseudo_observations(self, theta: Floats) -> list[Block]:
         """For each class, the fractions of an observation that the penalty amounts to adding to each row."""
@@ -117,6 +132,14 @@ def _inverse(information: Floats) -> tuple[Floats, float]:
     return root.T @ root, np.log(factor.diagonal()).sum()
 
 
+def _whitening(matrix: Floats) -> Floats:
+    """Rows `W` with `W @ matrix @ W.T` the identity. They are fewer where a resample lacks a level."""
+    scale = np.where(matrix.diagonal() > 0, matrix.diagonal(), np.inf) ** -0.5
+    lengths, axes = np.linalg.eigh(matrix * scale * scale[:, None])
+    kept = lengths > 1e-14 * lengths[-1]
+    return (axes[:, kept] / np.sqrt(lengths[kept])).T * scale
+
+
 class _Products:
     """X'DX for many diagonals D, and each row's x'Ax for many matrices A.
 
@@ -126,11 +149,7 @@ class _Products:
 
     def __init__(self, columns: Floats, weights: Floats) -> None:
         weighted = columns * np.sqrt(weights)
-        gram = weighted @ weighted.T
-        scale = np.where(gram.diagonal() > 0, gram.diagonal(), np.inf) ** -0.5
-        lengths, axes = np.linalg.eigh(gram * scale * scale[:, None])
-        kept = lengths > 1e-14 * lengths[-1]  # a resample may lack a level
-        self._basis = (axes[:, kept] / np.sqrt(lengths[kept])).T * scale @ weighted
+        self._basis = _whitening(weighted @ weighted.T) @ weighted
         self.rank = len(self._basis)
         self._upper = np.triu_indices(self.rank)
 
@@ -158,7 +177,9 @@ class _Products:
 
 def fit_firth(objective: Objective, unit: float, start: Floats | None = None) -> Solution:
     """Firth's estimate, with the plain likelihood's value and Hessian there, which errors and AIC need."""
-    solution = solve_firth(FirthObjective(objective, unit), objective.null_point() if start is None else start)
+    solution = solve_firth(
+        FirthObjective(objective, unit), objective.null_point() if start is None else start
+    )
     plain = objective.second_order(solution.theta)
     return replace(solution, objective=objective, value=plain.value, hessian=plain.hessian)
 
@@ -166,6 +187,12 @@ def fit_firth(objective: Objective, unit: float, start: Floats | None = None) ->
 def solve_firth(objective: FirthObjective, start: Floats, free: np.ndarray | None = None) -> Solution:
     """Minimise over the `free` entries of `theta`, with the whole model's penalty."""
     with np.errstate(all="ignore"), own_threads():
-        solution = newton(objective, start, Stop(exact=True), free)
-    # A bound for a Hessian closes the gap by a steady factor, which Newton takes for a sign of separation.
-    return replace(solution, status=Status.CONVERGED) if solution.status is Status.UNBOUNDED else solution
+        first = newton(objective, start, Stop(exact=True, max_iterations=_CHEAP_STEPS), free)
+        if first.status in (Status.CONVERGED, Status.UNBOUNDED):
+            # A bound closes the gap by a steady factor, which Newton takes for a sign of separation.
+            return replace(first, status=Status.CONVERGED)
+        # Under complete separation the bound is far too high in some directions.
+        objective = copy(objective)
+        objective.exact_hessian = True
+        final = newton(objective, first.theta, Stop(exact=True), free)
+    return replace(final, iterations=first.iterations + final.iterations)

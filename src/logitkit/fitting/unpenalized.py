@@ -5,11 +5,11 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
-from msgspec import structs
 
 from logitkit.data.messages import count, option
 from logitkit.data.prepare import Prepared
 from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.linear import solve_semidefinite
 from logitkit.engine.losses import Ordinal
 from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
@@ -20,15 +20,13 @@ from logitkit.findings import Finding
 from logitkit.fitting.collinearity import looks_singular, redundant_columns
 from logitkit.fitting.firth import fit_firth
 from logitkit.fitting.options import Options
-from logitkit.fitting.separation import find_separation
-from logitkit.fitting.separation_by_column import separating_columns
+from logitkit.fitting.separation import find_separation, separating_columns
 from logitkit.fitting.training import Training
 from logitkit.model.predictor import Method, loss_of
 
 _EVENTS_PER_SLOPE = 10
-# Firth's method holds the rows in memory, and its profiles cost rows times coefficients cubed.
-_FIRTH_MOST_ENTRIES = 2e7
-_FIRTH_MOST_WORK = 5e10
+# Firth's profiles take some seconds at this much work. Complete separation takes ten times the steps.
+_FIRTH_MOST_WORK = 2e10
 # Past this many rows times coefficients squared, a look at the columns costs far less than a fit.
 _COSTLY_HESSIAN = 1e7
 
@@ -50,7 +48,7 @@ def fit_unpenalized(
     separation, costly = None, source.n_rows * objective.size**2 > _COSTLY_HESSIAN
     if options.firth is True or (costly and isinstance(source, MemorySource)):
         separation = separating_columns(objective, encoding, prepared.target, prepared.classes)
-    if separation and (obstacle := _obstacle_to_firth(objective, options)):
+    if separation and (obstacle := _obstacle_to_firth(objective, options, separation.complete)):
         return _by_ridge(separation, obstacle, options, ridge)
 
     solution = None if separation else solve(objective, exact=True)
@@ -58,11 +56,12 @@ def fit_unpenalized(
     if solution is None or looks_singular(solution):
         redundant, findings = redundant_columns(objective, encoding)
         if len(redundant):
+            start = None if solution is None else nearest_without(solution, redundant)
             encoding, objective = encoding.without(redundant), without_columns(objective, redundant)
-            solution = solution and solve(objective, exact=True)
+            solution = None if solution is None else solve(objective, start, exact=True)
     if solution is not None:
         separation = find_separation(solution, encoding, prepared.target, prepared.classes)
-    if separation and (obstacle := _obstacle_to_firth(objective, options)):
+    if separation and (obstacle := _obstacle_to_firth(objective, options, separation.complete)):
         return _by_ridge(separation, obstacle, options, ridge)
 
     unit, firth = objective.total_weight / observed.sum(), bool(separation or options.firth is True)
@@ -86,6 +85,18 @@ def without_columns(objective: Objective, columns: Indices) -> Objective:
     """The unpenalised objective of the other columns."""
     kept = np.delete(np.arange(objective.source.n_columns), columns)
     return Objective(with_columns(objective.source, kept), objective.loss, center=objective.center[kept])
+
+
+def nearest_without(solution: Solution, columns: Indices) -> Floats | None:
+    """A start for `without_columns`: the `theta` of the other columns that comes nearest the same scores."""
+    objective, hessian = solution.objective, solution.hessian
+    if hessian is None or not solution.converged:
+        return None
+    kept = np.ones(objective.size, dtype=bool)
+    objective.split(kept)[1][:, columns] = False
+    theta = solve_semidefinite(hessian[np.ix_(kept, kept)], hessian[kept] @ solution.theta)
+    disordered = isinstance(objective.loss, Ordinal) and (np.diff(theta[: objective.n_intercepts]) <= 0).any()
+    return None if disordered else theta
 
 
 def with_columns(source: Source, columns: Indices) -> Source:
@@ -130,14 +141,14 @@ def _refit(objective: Objective, options: Options, unit: float, firth: bool, row
     return fit_firth(objective, unit)
 
 
-def _obstacle_to_firth(objective: Objective, options: Options) -> str:
+def _obstacle_to_firth(objective: Objective, options: Options, complete: bool = True) -> str:
     if options.firth is False:
         return "firth=False"
     if isinstance(objective.loss, Ordinal):
         return "an ordinal model"
-    entries = objective.source.n_rows * objective.size
-    too_large = entries > _FIRTH_MOST_ENTRIES or entries * objective.size**2 > _FIRTH_MOST_WORK
-    return "so large a model" if too_large and options.firth is not True else ""
+    # There are three points a coefficient, and each costs a Hessian and a link function.
+    work = objective.source.n_rows * objective.size * (objective.size**2 + 500) * (10 if complete else 1)
+    return "so large a model" if work > _FIRTH_MOST_WORK and options.firth is not True else ""
 
 
 def _by_ridge(
@@ -158,7 +169,7 @@ def _by_ridge(
 
 
 def _with_remedy(finding: Finding, remedy: str) -> Finding:
-    return structs.replace(finding, message=f"{finding.message} {remedy}")
+    return Finding(finding.code, finding.columns, f"{finding.message} {remedy}")
 
 
 def _few_events(prepared: Prepared, observed: Floats, n_slopes: int) -> list[Finding]:

@@ -55,8 +55,8 @@ def _fit_above(predictor: Predictor, training: Training, code: int) -> Solution:
     sides = [f"{cut} or lower", f"higher than {cut}"]
     if separation := find_separation(fit, predictor.encoding, predictor.roles.target, sides):
         raise DataError(
-            f"Brant's test needs a binary fit at each threshold, and there is none above {cut}. {separation.message} "
-            "Merge that level of the target with its neighbour to run the test."
+            f"Brant's test needs a binary fit at each threshold, and there is none above {cut}. "
+            f"{separation.message} Merge that level of the target with its neighbour to run the test."
         )
     return fit
 

@@ -7,7 +7,7 @@ from logitkit.engine.blocks import Block
 from logitkit.errors import DataError
 from logitkit.evaluation.ranking import Ranking
 from logitkit.fitting.options import check_number
-from logitkit.fitting.separation_by_column import class_shares
+from logitkit.fitting.separation.columns import class_shares
 from logitkit.fitting.training import Training
 from logitkit.fitting.unpenalized import unit_weight
 from logitkit.inference.covariance import inverse, inverse_information
@@ -20,12 +20,12 @@ _MOST_DISTINCT = 2**20
 
 
 def goodness_of_fit(predictor: Predictor, training: Training, groups: int = 10) -> Result:
-    """The Hosmer-Lemeshow test, and Pearson's statistic and the deviance, which are tests only with trials."""
+    """The Hosmer-Lemeshow test; Pearson's statistic and the deviance, which are tests only with trials."""
     require_covariance(predictor, "tests")
     if training.options.reweighted or training.options.cluster:
         raise DataError(
-            "Goodness-of-fit tests count each row as an independent draw, which sampling weights, class weights "
-            "and clusters rule out. Look at the calibration curve of evaluate() instead."
+            "Goodness-of-fit tests count each row as an independent draw, which sampling weights, class "
+            "weights and clusters rule out. Look at the calibration curve of evaluate() instead."
         )
     loss, intercepts, slopes = predictor.loss, predictor.intercepts, predictor.slopes
     cuts = _risk_cuts(predictor, training, int(check_number("groups", groups, 3, closed=True)))
@@ -78,7 +78,7 @@ def _pearson(observed: Floats, expected: Floats) -> Floats:
 
 
 def variance_inflation(predictor: Predictor, training: Training) -> Result:
-    """Fox and Monette's generalised factor for each term, and its root, which is on the scale of one column."""
+    """Fox and Monette's generalised factor for each term, and its root on the scale of one column."""
     require_covariance(predictor, "variances to inflate")
     m, encoding = len(predictor.intercepts), predictor.encoding
     covariance = inverse_information(training.solution)[m:, m:]
@@ -100,7 +100,7 @@ def influence(predictor: Predictor, training: Training) -> Result:
     """Each row's leverage and Cook's distance; with frequency weights, those of one of its copies."""
     require_covariance(predictor, "leverages")
     objective, table = training.objective, training.prepared.table
-    rows_in_memory(training, "A figure for each row")
+    rows_in_memory(training.source, "A figure for each row")
     assert table is not None
     loss, (intercepts, slopes) = objective.loss, objective.split(training.solution.theta)
     bread = inverse_information(training.solution)

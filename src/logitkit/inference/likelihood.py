@@ -1,6 +1,7 @@
 """Inference by refitting: profile intervals and likelihood ratios, plain or with Firth's penalty."""
 
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,12 +11,15 @@ from logitkit.engine.solve import solve
 from logitkit.errors import DataError
 from logitkit.fitting.firth import FirthObjective, solve_firth
 from logitkit.fitting.training import Training
-from logitkit.fitting.unpenalized import unit_weight, without_columns
+from logitkit.fitting.unpenalized import nearest_without, unit_weight, without_columns
 from logitkit.inference.covariance import inverse_information
 from logitkit.inference.profile import Surface, profile
 
+# Coefficients, odds ratios and thresholds share one profile.
+_PROFILES: WeakKeyDictionary[Training, dict[tuple[float, bool], Floats]] = WeakKeyDictionary()
 
-def firth_objective(training: Training) -> FirthObjective:
+
+def _firth(training: Training) -> FirthObjective:
     return FirthObjective(training.objective, unit_weight(training.objective, training.options))
 
 
@@ -23,20 +27,22 @@ def profile_table(training: Training, level: float, tests: bool = False) -> Floa
     """Rows of lower limits, upper limits and, with `tests`, p-values, for the raw flat vector."""
     if training.method.covariance != "model":
         raise DataError(
-            "Profile intervals take the likelihood at face value, which sandwich errors (for sampling weights, "
-            "class weights, clusters or covariance=) say not to do. Pass interval='wald'."
+            "Profile intervals take the likelihood at face value, which sandwich errors (for sampling "
+            "weights, class weights, clusters or covariance=) say not to do. Pass interval='wald'."
         )
-    objective, solution = training.objective, training.solution
-    surface = (
-        firth_objective(training).surface if training.method.estimator == "firth" else _surface(objective)
-    )
-    return profile(objective, surface, solution.theta, inverse_information(solution), level, tests)
+    objective, solution, known = training.objective, training.solution, _PROFILES.setdefault(training, {})
+    if (level, tests) not in known:
+        firth = training.method.estimator == "firth"
+        surface = _firth(training).surface if firth else _surface(objective)
+        covariance = inverse_information(solution)
+        known[level, tests] = profile(objective, surface, solution.theta, covariance, level, tests)
+    return known[level, tests]
 
 
 def ratio_statistics(training: Training) -> Callable[[Indices], float]:
     """A function of some design columns: twice the log-likelihood that is lost without them."""
     objective, theta = training.objective, training.solution.theta
-    firth = firth_objective(training) if training.method.estimator == "firth" else None
+    firth = _firth(training) if training.method.estimator == "firth" else None
     best = (firth.second_order(theta) if firth else training.solution).value
 
     def statistic(columns: Indices) -> float:
@@ -45,9 +51,11 @@ def ratio_statistics(training: Training) -> Callable[[Indices], float]:
             objective.split(free)[1][:, columns] = False
             solution = solve_firth(firth, objective.null_point(), free)
         else:
-            # The statistic is a difference of sums, so the mean loss must be right to more digits as they grow.
+            # The statistic is a difference of sums, so the larger they are, the more digits it needs.
             gap = 1e-8 / objective.total_weight
-            solution = solve(without_columns(objective, columns), gap=gap)
+            solution = solve(
+                without_columns(objective, columns), nearest_without(training.solution, columns), gap=gap
+            )
         return (
             max(2 * objective.total_weight * (solution.value - best), 0.0) if solution.converged else np.nan
         )

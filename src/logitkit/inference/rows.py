@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from logitkit.engine.sources import MemorySource
+from logitkit.engine.sources import MemorySource, Source
 from logitkit.errors import DataError
 
 if TYPE_CHECKING:
@@ -14,18 +14,17 @@ if TYPE_CHECKING:
     from logitkit.engine.blocks import Block
     from logitkit.engine.designs import Design
     from logitkit.engine.losses import Loss
-    from logitkit.fitting.training import Training
 
 _DENSE_ENTRIES = 2**20
 
 
-def rows_in_memory(training: Training, wanted: str) -> Block:
-    if not isinstance(training.source, MemorySource):
+def rows_in_memory(source: Source, wanted: str) -> Block:
+    if not isinstance(source, MemorySource):
         raise DataError(
             f"{wanted} needs all rows in memory, and this fit read them in parts. "
             "Raise memory_limit, or fit a sample of the data."
         )
-    return training.source.block
+    return source.block
 
 
 def spans(n_rows: int, width: int) -> list[slice]:
@@ -72,7 +71,7 @@ class Deletion(NamedTuple):
 
 
 def deletion(loss: Loss, block: Block, intercepts: Floats, slopes: Floats, inverse: Floats) -> Deletion:
-    """`inverse` is that of the information. With two classes, this divides each residual by one less leverage."""
+    """`inverse` is that of the information. With two classes, a residual is divided by 1 - leverage."""
     scores, weights = block.scores(slopes), block.row_weights() / copies(block)
     gradients = class_gradients(loss, scores, intercepts)
     information = np.einsum(

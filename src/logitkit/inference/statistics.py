@@ -41,8 +41,8 @@ def infer(training: Training) -> dict[str, Any]:
 def _why_no_covariance(training: Training) -> str:
     if training.method.estimator == "penalized":
         return (
-            "A penalty or a sign constraint biases the estimates, so ordinary errors and p-values would mislead. "
-            "Fit without one, or judge the model with validate()."
+            "A penalty or a sign constraint biases the estimates, so ordinary errors and p-values would "
+            "mislead. Fit without one, or judge the model with validate()."
         )
     if training.solution.hessian is None:
         return (

@@ -36,7 +36,8 @@ class Result(dict[str, np.ndarray]):
 def method_note(method: Method) -> str:
     """How the figures were made, unless it is by maximum likelihood with the usual errors."""
     if method.estimator == "penalized":
-        return f"penalised; {'cross-validated ' * method.cross_validated}lambda {method.penalty:.3g}, no p-values"
+        chosen = "cross-validated " * method.cross_validated
+        return f"penalised; {chosen}lambda {method.penalty:.3g}, no p-values"
     errors = "cluster-robust" if method.covariance == "cluster" else method.covariance.upper()
     notes = ["Firth's method"] * (method.estimator == "firth") + [f"{errors} errors"] * (errors != "MODEL")
     return "; ".join(notes)
@@ -116,7 +117,7 @@ def odds_ratios(
     interval: str | None = None,
     training: Training | None = None,
 ) -> Result:
-    """The exponential of `coefficients`, for a change of `per` units. The intercept's row is the base odds."""
+    """The exponential of `coefficients`, for a change of `per` units. The intercept's is the base odds."""
     table = coefficients(predictor, level, interval, training)
     by_term = _units(predictor, {} if per is None else per)
     units = np.array([by_term.get(term, 1.0) for term in table["term"]])
@@ -151,8 +152,8 @@ def _flat(
         columns["lower"], columns["upper"] = profile_table(training, level)
     else:
         raise DataError(
-            f"Profile intervals at level {level:g} refit the model, and only a fit has the training rows for that. "
-            "Fit again, or pass interval='wald'."
+            f"Profile intervals at level {level:g} refit the model, and only a fit has the training rows "
+            "for that. Fit again, or pass interval='wald'."
         )
     if stored is None:
         return columns, [*notes, "profile intervals"]
@@ -160,7 +161,7 @@ def _flat(
 
 
 def _units(predictor: Predictor, per: Mapping[str, float]) -> dict[str, float]:
-    """The unit of each design column that `per` changes. A key is a numeric variable, or a transform of one."""
+    """The unit of each design column that `per` changes. A key is a numeric variable or a transform."""
     if not isinstance(per, Mapping):
         raise DataError(f"per must map columns to units, as in {{'age': 10}}, not {per!r}.")
     encoding = predictor.encoding

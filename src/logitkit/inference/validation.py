@@ -11,7 +11,7 @@ from logitkit.evaluation.calibration import calibration_line
 from logitkit.evaluation.tally import Tally
 from logitkit.fitting.options import check_number
 from logitkit.fitting.training import Training
-from logitkit.inference.rows import copies, rows_in_memory
+from logitkit.inference.rows import rows_in_memory
 from logitkit.inference.tables import Result, method_note
 from logitkit.model.predictor import Predictor
 from logitkit.progress import advance
@@ -20,21 +20,27 @@ _METRICS = ["auc", "brier", "calibration_slope"]
 
 
 def validate(predictor: Predictor, training: Training, resamples: int = 200, seed: int = 0) -> Result:
-    """Refit on resamples, and take from each metric how much better they score on their own rows than on all."""
-    block = rows_in_memory(training, "The bootstrap")
+    """Refit on resamples, and correct each metric by how much better they score on their own rows."""
+    block = rows_in_memory(training.source, "The bootstrap")
+    observed = rows_in_memory(
+        training.observed, "The bootstrap"
+    )  # class weights shape the fit, not its scores
     resamples = int(check_number("resamples", resamples, 1, closed=True))
     generator = np.random.default_rng(int(check_number("seed", seed, 0, closed=True)))
     gains = np.full((resamples, len(_METRICS)), np.nan)
     for done in range(resamples):
         advance("Resampling", done, resamples)
-        resample = block.reweighted(_draw(block, generator))
+        drawn = _draw(block, generator)
+        resample = block.reweighted(drawn)
         if resample.class_weights(len(predictor.classes)).all():
             solution = training.refit(MemorySource(resample))
-            gains[done] = np.subtract(*_scores(solution, block, [resample.weights, block.weights]))
+            gains[done] = np.subtract(
+                *_scores(solution, observed, [observed.reweighted(drawn).weights, observed.weights])
+            )
     usable = np.isfinite(gains).sum(axis=0)
     if not usable.any():
         raise DataError("Every resample lacked a class, so none could be fitted. Merge the rarest classes.")
-    apparent = _scores(training.solution, block, [block.weights])[0]
+    apparent = _scores(training.solution, observed, [observed.weights])[0]
     optimism = np.nansum(gains, axis=0) / np.where(usable, usable, np.nan)
     columns = {
         "apparent": apparent,
@@ -49,7 +55,7 @@ def validate(predictor: Predictor, training: Training, resamples: int = 200, see
 def _draw(block: Block, generator: np.random.Generator) -> Floats:
     """The factor on each row's weight in one resample of the clusters, or else of the copies of rows."""
     if block.cluster is None and block.copies is not None:
-        counts = copies(block)
+        counts = block.copies
         return generator.multinomial(max(round(counts.sum()), 1), counts / counts.sum()) / counts
     count = block.n_rows if block.cluster is None else block.cluster.max() + 1
     drawn = np.bincount(generator.integers(count, size=count), minlength=count).astype(np.float64)
@@ -57,7 +63,7 @@ def _draw(block: Block, generator: np.random.Generator) -> Floats:
 
 
 def _scores(solution: Solution, block: Block, weightings: list[Floats | None]) -> list[list[float]]:
-    """The metrics under each weighting of the rows. Past two classes, AUC and slope are means over classes."""
+    """The metrics under each weighting of the rows. Past two classes, AUC and slope are class means."""
     probabilities = solution.objective.loss.probabilities(block.scores(solution.slopes), solution.intercepts)
     tallies = [Tally.of(block.target, probabilities, np.zeros(block.n_rows, np.intp), w) for w in weightings]
     return [

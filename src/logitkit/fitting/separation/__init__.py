@@ -1,0 +1,65 @@
+"""Separation: a direction in which the likelihood rises for ever, so that no finite estimate exists."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from logitkit.data.cells import Label
+from logitkit.data.encoding import Encoding
+from logitkit.data.messages import listing
+from logitkit.engine.arrays import to_host
+from logitkit.engine.solvers.result import Solution, Status
+from logitkit.engine.sources import Block
+from logitkit.fitting.collinearity import looks_singular, variables_of
+from logitkit.fitting.separation.columns import Separation, separating_columns
+from logitkit.fitting.separation.program import separating_direction
+
+__all__ = ["Separation", "find_separation", "separating_columns"]
+
+# Past this many coefficients the linear program is slower than the fit, and the solver's word is taken.
+_LARGEST_PROGRAM = 200
+
+
+def find_separation(
+    solution: Solution, encoding: Encoding, target: str, classes: Sequence[Label]
+) -> Separation | None:
+    """What separates the classes in an unpenalised fit. For an exact, well-posed one this reads no rows."""
+    objective, exact = solution.objective, solution.hessian is not None
+    if exact and not (_looks_unbounded(solution) and _has_certain_rows(solution)):
+        return None
+    complete = bool(-solution.loglik < 1e-6 * objective.class_weights.min())
+    finding = separating_columns(objective, encoding, target, classes, complete)
+    if finding or (solution.converged and not exact):
+        return finding
+
+    direction, spread = None, objective.source.moments()[1]
+    if objective.size <= _LARGEST_PROGRAM and objective.source.layout.on_host:
+        direction = separating_direction(objective, solution.theta, spread)
+    if direction is None and solution.status is Status.UNBOUNDED:  # any overlap is lost in rounding
+        direction = solution.last_step
+    if direction is None:
+        return None
+    sizes = np.abs(objective.split(direction)[1]).max(axis=0) * spread
+    columns = np.argsort(-sizes)[: np.count_nonzero(sizes > 1e-6 * sizes.max())]
+    names, rows = listing([encoding.names[j] for j in columns]), "every row" if complete else "some rows"
+    cause = f"a combination of {names} predicts {target} perfectly in {rows}"
+    return Separation.of(variables_of(encoding, encoding.term_of[columns]), cause, complete)
+
+
+def _looks_unbounded(solution: Solution) -> bool:
+    """A diverging coefficient either still moves by a few percent a step, or has lost all curvature."""
+    if not solution.converged or solution.hessian is None or solution.last_step is None:
+        return True
+    size = np.abs(solution.theta)
+    flat = size**2 * solution.hessian.diagonal() < 1e-12
+    return bool((flat | (np.abs(solution.last_step) > 0.005 * size)).any()) or looks_singular(solution)
+
+
+def _has_certain_rows(solution: Solution) -> bool:
+    """Whether some fitted probability has all but vanished, as it must have under separation."""
+    loss, (intercepts, slopes) = solution.objective.loss, solution.objective.split(solution.theta)
+
+    def count(block: Block) -> tuple[float]:
+        return ((to_host(loss.probabilities(block.scores(slopes), intercepts)) < 1e-5).sum(),)
+
+    return solution.objective.sum(count)[0] > 0

@@ -1,0 +1,164 @@
+"""Separation by a single column or level, which the range of its values in each class reveals."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from logitkit.data.cells import Label
+from logitkit.data.encoding import Encoding
+from logitkit.data.factors import Levels
+from logitkit.data.messages import listing
+from logitkit.data.variables import Categorical
+from logitkit.engine.arrays import Floats, Indices, namespace, to_host
+from logitkit.engine.designs import Dense, Design
+from logitkit.engine.designs.coded import dense_if_small
+from logitkit.engine.losses import Ordinal
+from logitkit.engine.objective import Objective
+from logitkit.engine.sources import Block
+from logitkit.findings import Finding
+from logitkit.fitting.collinearity import variables_of
+
+_SAMPLE_ROWS = 500
+_MOST_TOLD = 5
+
+
+class Separation(Finding, frozen=True):
+    complete: bool  # every row is predicted perfectly
+
+    @classmethod
+    def of(cls, columns: list[str], cause: str, complete: bool, more: str = "") -> "Separation":
+        kind = "Complete" if complete else "Quasi-complete"
+        message = f"{kind} separation: {cause}. Maximum likelihood has no finite estimate.{more}"
+        return cls("separation", columns, message, complete)
+
+
+def class_shares(block: Block, n_classes: int) -> Floats:
+    """(n_classes, n): the share of each row that is of each class. Only a row of trials can be split."""
+    target = to_host(block.target)
+    if n_classes == 2:
+        return np.stack([1.0 - target, target])
+    return (np.arange(n_classes)[:, None] == target).astype(np.float64)
+
+
+def class_members(block: Block, n_classes: int) -> np.ndarray:
+    """(n_classes, n): whether each row counts for each class."""
+    members = class_shares(block, n_classes) > 0
+    return members if block.weights is None else members & (to_host(block.weights) > 0)
+
+
+def separating_columns(
+    objective: Objective, encoding: Encoding, target: str, classes: Sequence[Label], complete: bool = False
+) -> Separation | None:
+    """The columns and levels that each separate the classes. `complete` is what a fit has shown."""
+    source, n_classes = objective.source, len(classes)
+    categorical, references = _categorical_terms(encoding, objective.intercept)
+    # A reference level has no column, so it gets one here, after the others.
+    term_of = np.array([*encoding.term_of, *references], np.intp)
+    siblings = (encoding.term_of == term_of[source.n_columns :, None]).astype(np.float64)
+
+    suspects = np.arange(len(term_of))
+    if source.n_rows > 4 * _SAMPLE_ROWS:  # classes that overlap in a sample overlap in all rows
+        sample = source.sample(_SAMPLE_ROWS, n_classes)
+        apart = _Layout(objective, _ranges(suspects, siblings, n_classes, sample)).apart
+        suspects = suspects[np.isin(term_of, term_of[apart.any(axis=0)])]
+    if not len(suspects):
+        return None
+    ranges = source.reduce(partial(_ranges, suspects, siblings, n_classes), np.maximum, 2**15)
+    layout, terms = _Layout(objective, ranges), term_of[suspects]
+    is_level = np.isin(terms, categorical)
+    found = layout.above.any(axis=0) | (layout.below.any(axis=0) & ~is_level)
+    if not found.any():
+        return None
+
+    def outcome(codes: Indices) -> str:
+        return f"{target} = {' or '.join(str(classes[code]) for code in sorted(codes))}"
+
+    def fact(j: int) -> str:
+        name = [*encoding.names, *references.values()][suspects[j]]
+        if is_level[j]:
+            return f"every row with {name} has {outcome(np.flatnonzero(layout.high[:, j] > 0))}"
+        sides = [f"{bound} has {outcome(codes)}" for bound, codes in layout.sides(j)]
+        return f"every row with {name} {', and '.join(sides)}"
+
+    # A number gives the class away if no two classes touch, and a category if no level has two classes.
+    mixed = terms[is_level & (np.count_nonzero(layout.high > 0, axis=0) > 1)]
+    leaks = found & np.where(is_level, ~np.isin(terms, mixed), layout.strictly_apart.all(axis=0))
+    order = np.concatenate([np.flatnonzero(leaks), np.flatnonzero(found & ~leaks)])
+    cause = "; ".join(map(fact, order[:_MOST_TOLD]))
+    cause += f"; and so on for {len(order) - _MOST_TOLD:,} more" * (len(order) > _MOST_TOLD)
+    leaked = variables_of(encoding, terms[leaks])
+    warning = f" A likely leak: {listing(leaked)} alone predicts {target} perfectly. Is it known beforehand?"
+    variables = variables_of(encoding, terms[order])
+    return Separation.of(variables, cause, complete or bool(leaked), warning * bool(leaked))
+
+
+def _categorical_terms(encoding: Encoding, intercept: bool) -> tuple[list[int], dict[int, str]]:
+    """The terms that are a whole categorical variable, and the name of each one's reference level."""
+    terms, references = [], {}
+    for position, term in enumerate(encoding.terms):
+        factor, variable = term.factors[0], encoding.variable[term.factors[0].variable]
+        if len(term.factors) == 1 and isinstance(variable, Categorical) and not term.omitted:
+            terms.append(position)
+            if intercept and factor == Levels(variable.name):
+                references[position] = f"{variable.name}[{variable.level_names[0]}]"
+    return terms, references
+
+
+def _ranges(columns: Indices, siblings: Floats, n_classes: int, block: Block) -> Floats:
+    """(2, n_classes, columns): each column's lowest value, negated, and its highest, in each class.
+
+    A column past the design's last is a reference level, which is 1 where its `siblings` are all 0.
+    """
+    width = block.design.shape[1]
+    own, references = columns[columns < width], columns[columns >= width] - width
+    parts: list[Design] = [dense_if_small(block.design.columns(own))] if len(own) else []
+    if len(references):
+        parts.append(Dense(1.0 - block.design.multiply(siblings[references]).T))
+    ranges = np.full((2, n_classes, len(columns)), -np.inf)
+    for code, members in enumerate(class_members(block, n_classes)):
+        if members.any() and parts:
+            ranges[:, code] = np.hstack([_extremes(part.rows(np.flatnonzero(members))) for part in parts])
+    return ranges
+
+
+def _extremes(design: Design) -> Floats:
+    if isinstance(design, Dense):
+        xp, values = namespace(design.values), design.to_dense()
+        return np.array([-to_host(xp.min(values, axis=0)), to_host(xp.max(values, axis=0))])
+    values = design.to_csc().astype(np.float64)
+    return np.vstack([-values.min(axis=0).toarray(), values.max(axis=0).toarray()])
+
+
+class _Layout:
+    """The classes in `order` along each column, and what is true at each gap between two of them."""
+
+    def __init__(self, objective: Objective, ranges: Floats) -> None:
+        low, self.high = -ranges[0], ranges[1]
+        with np.errstate(invalid="ignore"):  # a class with no rows has no middle
+            middles = low + self.high
+        # Ordered classes keep their order or reverse it, and must be apart at every gap.
+        ordinal, ranks = isinstance(objective.loss, Ordinal), np.arange(len(low))[:, None]
+        self.order = (
+            np.where(middles[0] <= middles[-1], ranks, ranks[::-1]) if ordinal else middles.argsort(0)
+        )
+        self.tops = np.maximum.accumulate(np.take_along_axis(self.high, self.order, axis=0))[:-1]
+        self.bottoms = np.minimum.accumulate(np.take_along_axis(low, self.order[::-1], axis=0))[-2::-1]
+        self.apart = self.tops <= self.bottoms
+        if not objective.intercept:
+            self.apart &= (self.tops <= 0) & (self.bottoms >= 0)
+        if ordinal:
+            self.apart &= self.apart.all(axis=0)
+        self.strictly_apart = self.apart & (self.tops < self.bottoms)
+        # Whether any row lies strictly beyond the gap, so that its side is certain.
+        self.above = self.apart & (self.tops < self.high.max(axis=0))
+        self.below = self.apart & (self.bottoms > low.min(axis=0))
+
+    def sides(self, column: int) -> list[tuple[str, Indices]]:
+        """The outermost such stretches of a column, with the classes found there."""
+        order, tops, bottoms = self.order[:, column], self.tops[:, column], self.bottoms[:, column]
+        above, below = np.flatnonzero(self.above[:, column]), np.flatnonzero(self.below[:, column])
+        return [
+            *((f"above {tops[gap]:.10g}", order[gap + 1 :]) for gap in above[-1:]),
+            *((f"below {bottoms[gap]:.10g}", order[: gap + 1]) for gap in below[:1]),
+        ]
