@@ -39,7 +39,8 @@ def redundant_columns(objective: Objective, encoding: Encoding) -> tuple[Indices
     center = np.concatenate([[0.0], objective.center])
     redundant = _redundant(gram, center, _SUM_ROUNDING)
     found = np.flatnonzero(redundant)
-    constant = np.array([_redundant(gram[np.ix_([0, j], [0, j])], center[[0, j]])[1] for j in found], bool)
+    beside_intercept = np.column_stack([np.zeros_like(found), found])
+    constant = np.array([_redundant(gram[at][:, at], center[at])[1] for at in beside_intercept], np.bool_)
 
     def names(columns: Iterable[int]) -> str:
         return listing([encoding.names[j - 1] for j in columns])

@@ -17,6 +17,7 @@ from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.newton import newton
 from logitkit.engine.solvers.result import Solution, Status, Stop
 from logitkit.engine.threads import own_threads, parallel_map
+from logitkit.fitting.reduced import slope_places
 from logitkit.fitting.separation.columns import class_shares
 
 _CHEAP_STEPS = 15
@@ -39,18 +40,18 @@ class FirthObjective(Objective):
         )
         vars(self).update(vars(plain), total_weight=plain.total_weight / unit)
         rows = join(plain.sum(lambda block: ([block],))[0])
-        self.rows = rows = rows._replace(weights=rows.row_weights() / unit)
+        self.block, self._weights = rows, rows.row_weights() / unit
         self._columns = np.vstack([np.ones(rows.n_rows), rows.design.to_dense().T])
-        counts = rows.weights * class_shares(rows, loss.n_classes)[1:]
+        counts = self._weights * class_shares(rows, loss.n_classes)[1:]
         self._totals = counts @ self._columns.T
         self._offset_total = 0.0 if rows.offset is None else counts.sum(axis=0) @ rows.offset
-        self._products = _Products(self._columns, rows.weights)
+        self._products = _Products(self._columns, self._weights)
         # Where each class's intercept and slopes lie in `theta`.
-        self._places = np.column_stack(self.split(np.arange(self.size)))
+        self._places = np.column_stack([np.arange(loss.n_scores), slope_places(plain)])
 
     def surface(self, thetas: Floats) -> tuple[Floats, Floats]:
         """The summed penalised loss and its gradient at each of several points."""
-        shares = len(thetas) * self.rows.n_rows * self.loss.n_scores**2 / _BATCH_ENTRIES
+        shares = len(thetas) * self.block.n_rows * self.loss.n_scores**2 / _BATCH_ENTRIES
         count = 1 if shares < 0.1 else 2 * ceil(shares / 2)  # two threads finish together
         batches = np.array_split(thetas, min(count, len(thetas)))
         values, gradients = zip(*parallel_map(lambda batch: self._evaluate(batch)[:2], batches), strict=True)
@@ -59,7 +60,7 @@ class FirthObjective(Objective):
     def second_order(self, theta: Floats) -> Local:
         """The plain loss's Hessian with the pseudo-observations added bounds the true one, and is cheap."""
         (value,), (gradient,), *factors = self._evaluate(theta[None])
-        rows = self.rows._replace(weights=self.rows.weights + self._added(*factors) * self.loss.n_classes)
+        rows = self.block._replace(weights=self._weights + self._added(*factors) * self.loss.n_classes)
         hessian = block_hessian(rows.design, self.point_function(theta)(rows), self.n_intercepts)
         if self.exact_hessian and np.isfinite(value):
             hessian = self._by_differences(theta, gradient, hessian)
@@ -78,7 +79,7 @@ class FirthObjective(Objective):
         """For each class, the fractions of an observation that the penalty amounts to adding to each row."""
         weights = self._added(*self._evaluate(theta[None])[2:])
         return [
-            Block(self.rows.design, np.full(len(weights), code), weights, self.rows.offset)
+            Block(self.block.design, np.full(len(weights), code), weights, self.block.offset)
             for code in range(self.loss.n_classes)
         ]
 
@@ -88,13 +89,13 @@ class FirthObjective(Objective):
 
     def _evaluate(self, thetas: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Values (m,), gradients (m, d), and the two factors of the leverages, each (K, K, m, n)."""
-        (k, width), m, n, rank = self._places.shape, len(thetas), self.rows.n_rows, self._products.rank
+        (k, width), m, n, rank = self._places.shape, len(thetas), self.block.n_rows, self._products.rank
         coefficients = thetas[:, self._places].swapaxes(0, 1)
         scores = (coefficients.reshape(k * m, width) @ self._columns).reshape(k, m, n)
-        if self.rows.offset is not None:
-            scores += self.rows.offset
+        if self.block.offset is not None:
+            scores += self.block.offset
         log_reference = self._log_reference(scores)
-        values = -log_reference @ self.rows.weights - np.matvec(coefficients, self._totals).sum(axis=0)
+        values = -log_reference @ self._weights - np.matvec(coefficients, self._totals).sum(axis=0)
         chances = np.exp(np.add(scores, log_reference, out=scores), out=scores)
         variances = np.eye(k)[:, :, None, None] - chances
         variances *= chances[:, None]
@@ -109,7 +110,7 @@ class FirthObjective(Objective):
         tilt = np.einsum("klmn,lmn->kmn", spreads, chances)
         tilt -= 0.5 * np.einsum("kkmn->kmn", spreads)
         expected = np.einsum("klmn,lmn->kmn", variances, tilt)
-        expected += chances * self.rows.weights
+        expected += chances * self._weights
         sums = (expected.reshape(-1, n) @ self._columns.T).reshape(k, m, width) - self._totals[:, None]
         gradients = np.empty_like(thetas)
         gradients[:, self._places] = sums.swapaxes(0, 1)

@@ -9,7 +9,6 @@ import numpy as np
 from logitkit.data.messages import count, option
 from logitkit.data.prepare import Prepared
 from logitkit.engine.arrays import Floats, Indices
-from logitkit.engine.linear import solve_semidefinite
 from logitkit.engine.losses import Ordinal
 from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
@@ -20,6 +19,7 @@ from logitkit.findings import Finding
 from logitkit.fitting.collinearity import looks_singular, redundant_columns
 from logitkit.fitting.firth import fit_firth
 from logitkit.fitting.options import Options
+from logitkit.fitting.reduced import start_without, without_columns
 from logitkit.fitting.separation import find_separation, separating_columns
 from logitkit.fitting.training import Training
 from logitkit.model.predictor import Method, loss_of
@@ -45,8 +45,8 @@ def fit_unpenalized(
         return _by_ridge(Finding("separation", [], message), "so wide a model", options, ridge)
 
     # Where one column plainly separates the classes, a fit that diverges would be a waste.
-    separation, costly = None, source.n_rows * objective.size**2 > _COSTLY_HESSIAN
-    if options.firth is True or (costly and isinstance(source, MemorySource)):
+    separation = None
+    if options.firth is True or source.n_rows * objective.size**2 > _COSTLY_HESSIAN:
         separation = separating_columns(objective, encoding, prepared.target, prepared.classes)
     if separation and (obstacle := _obstacle_to_firth(objective, options, separation.complete)):
         return _by_ridge(separation, obstacle, options, ridge)
@@ -56,7 +56,7 @@ def fit_unpenalized(
     if solution is None or looks_singular(solution):
         redundant, findings = redundant_columns(objective, encoding)
         if len(redundant):
-            start = None if solution is None else nearest_without(solution, redundant)
+            start = None if solution is None else start_without(solution, redundant)
             encoding, objective = encoding.without(redundant), without_columns(objective, redundant)
             solution = None if solution is None else solve(objective, start, exact=True)
     if solution is not None:
@@ -81,24 +81,6 @@ def fit_unpenalized(
     )
 
 
-def without_columns(objective: Objective, columns: Indices) -> Objective:
-    """The unpenalised objective of the other columns."""
-    kept = np.delete(np.arange(objective.source.n_columns), columns)
-    return Objective(with_columns(objective.source, kept), objective.loss, center=objective.center[kept])
-
-
-def nearest_without(solution: Solution, columns: Indices) -> Floats | None:
-    """A start for `without_columns`: the `theta` of the other columns that comes nearest the same scores."""
-    objective, hessian = solution.objective, solution.hessian
-    if hessian is None or not solution.converged:
-        return None
-    kept = np.ones(objective.size, dtype=bool)
-    objective.split(kept)[1][:, columns] = False
-    theta = solve_semidefinite(hessian[np.ix_(kept, kept)], hessian[kept] @ solution.theta)
-    disordered = isinstance(objective.loss, Ordinal) and (np.diff(theta[: objective.n_intercepts]) <= 0).any()
-    return None if disordered else theta
-
-
 def with_columns(source: Source, columns: Indices) -> Source:
     return source.transformed(partial(_columns, columns), len(columns))
 
@@ -116,7 +98,9 @@ def _observations(objective: Objective, options: Options) -> Floats:
     """How often each class was observed. Frequency weights and trials count; other weights do not."""
     if not options.reweighted:
         return objective.class_weights
-    n_classes = objective.loss.n_classes
+    source, n_classes = objective.source, objective.loss.n_classes
+    if not (isinstance(source, MemorySource) or options.weights or options.trials):
+        return objective.class_weights * source.n_rows / objective.total_weight  # near enough to save a pass
 
     def tally(block: Block) -> tuple[Floats]:
         counted = block._replace(weights=block.copies)
@@ -124,7 +108,7 @@ def _observations(objective: Objective, options: Options) -> Floats:
             counted = counted.reweighted(block.trials)
         return (counted.class_weights(n_classes),)
 
-    return objective.source.sum(tally, 2**16)[0]
+    return source.sum(tally, 2**16)[0]
 
 
 def _covariance(options: Options) -> Literal["model", "hc0", "hc1", "hc3", "cluster"]:

@@ -8,6 +8,7 @@ from scipy.special import chdtrc
 from logitkit.data.encoding import Encoding
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.linear import solve_semidefinite
+from logitkit.fitting.reduced import slope_places
 from logitkit.fitting.training import Training
 from logitkit.inference.likelihood import ratio_statistics
 from logitkit.inference.tables import Result, labels, method_note, require_covariance
@@ -34,7 +35,7 @@ def tester(training: Training, covariance: Floats) -> tuple[str, Callable[[Indic
         return "penalised " * (training.method.estimator == "firth") + "likelihood ratio", ratio_statistics(
             training
         )
-    places = training.objective.split(np.arange(training.objective.size))[1]
+    places = slope_places(training.objective)
 
     def test(columns: Indices) -> float:
         at = places[:, columns].ravel()

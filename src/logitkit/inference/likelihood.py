@@ -10,8 +10,9 @@ from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
 from logitkit.errors import DataError
 from logitkit.fitting.firth import FirthObjective, solve_firth
+from logitkit.fitting.reduced import free_without, start_without, without_columns
 from logitkit.fitting.training import Training
-from logitkit.fitting.unpenalized import nearest_without, unit_weight, without_columns
+from logitkit.fitting.unpenalized import unit_weight
 from logitkit.inference.covariance import inverse_information
 from logitkit.inference.profile import Surface, profile
 
@@ -47,18 +48,13 @@ def ratio_statistics(training: Training) -> Callable[[Indices], float]:
 
     def statistic(columns: Indices) -> float:
         if firth:
-            free = np.ones(objective.size, dtype=bool)
-            objective.split(free)[1][:, columns] = False
-            solution = solve_firth(firth, objective.null_point(), free)
+            solution = solve_firth(firth, objective.null_point(), free_without(objective, columns))
         else:
             # The statistic is a difference of sums, so the larger they are, the more digits it needs.
-            gap = 1e-8 / objective.total_weight
-            solution = solve(
-                without_columns(objective, columns), nearest_without(training.solution, columns), gap=gap
-            )
-        return (
-            max(2 * objective.total_weight * (solution.value - best), 0.0) if solution.converged else np.nan
-        )
+            start, gap = start_without(training.solution, columns), 1e-8 / objective.total_weight
+            solution = solve(without_columns(objective, columns), start, gap=gap)
+        lost = max(solution.value - best, 0.0) * objective.total_weight
+        return 2 * lost if solution.converged else np.nan
 
     return statistic
 

@@ -1,5 +1,6 @@
 """Average marginal effects of the source variables, with errors by the delta method."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial
@@ -34,7 +35,11 @@ def margins(predictor: Predictor, training: Training, level: float = 0.95) -> Re
     # A fit holds its rows, and must not travel to a cluster.
     model = Predictor(**{field.name: getattr(predictor, field.name) for field in fields(Predictor)})
     add_up = partial(_sums, model, prepared.plan, effects)
-    sums = training.tables.reduce(add_up, np.add) if prepared.table is None else add_up(prepared.table)
+    if prepared.table is None:
+        assert training.tables is not None
+        sums = training.tables.reduce(add_up, operator.add)
+    else:
+        sums = add_up(prepared.table)
 
     by_class = sums.swapaxes(0, 1)
     sums = np.concatenate(by_class[1:] if predictor.kind == "binary" else by_class)
@@ -154,9 +159,8 @@ class _Slope(_Effect):
             # Every row's scores move alike, so sums that all such variables share will do.
             direct, gradient = rows.slope.sum(axis=2), np.tensordot(slopes[:, 0], rows.bend_gradient, 1)
         else:
-            step = _STEP * (np.nansum(np.abs(x - self.mean)) / max(len(x), 1) or 1.0)
-            if self.domains != {"any"}:
-                step = np.minimum(step, _STEP * np.abs(x))
+            spread = np.nansum(np.abs(x - self.mean)) / max(len(x), 1) or 1.0
+            step = _STEP * np.minimum(spread, np.inf if self.domains == {"any"} else np.abs(x))
             high, low = self.design(rows, x + step), self.design(rows, x - step)
             with np.errstate(divide="ignore", invalid="ignore"):  # a square root has no slope at zero
                 per_unit = np.where(np.isnan(x), 0.0, 1 / ((x + step) - (x - step)))

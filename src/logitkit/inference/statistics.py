@@ -10,8 +10,8 @@ from logitkit.engine.arrays import Floats
 from logitkit.engine.blocks import Block
 from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
+from logitkit.fitting.reduced import without_columns
 from logitkit.fitting.training import Training
-from logitkit.fitting.unpenalized import without_columns
 from logitkit.inference.covariance import covariance
 from logitkit.inference.hypotheses import tester
 from logitkit.inference.likelihood import profile_table
@@ -53,9 +53,9 @@ def _why_no_covariance(training: Training) -> str:
 
 def _statistics(training: Training) -> dict[str, Any]:
     objective, solution, options = training.objective, training.solution, training.options
-    n = trials = objective.total_weight
+    n = trials = training.prepared.n_rows if options.reweighted else objective.total_weight
     ways = saturated = 0.0
-    if options.trials or options.reweighted:
+    if options.trials or (options.reweighted and options.weights):
         n, trials, ways, saturated = map(float, objective.source.sum(_counts, 2**16))
     # Weights that are not counts are scaled to a mean of one, so that their own scale shows nowhere.
     scale = trials / objective.total_weight
@@ -63,7 +63,7 @@ def _statistics(training: Training) -> dict[str, Any]:
     saturated *= scale
     ways *= not options.reweighted
 
-    n = int(n) if n.is_integer() else n
+    n = int(n) if n % 1 == 0 else n
     penalized = training.method.estimator == "penalized"
     k = objective.n_intercepts + int(np.count_nonzero(solution.slopes)) if penalized else objective.size
     true_likelihood = not penalized and not options.reweighted

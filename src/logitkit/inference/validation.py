@@ -34,13 +34,12 @@ def validate(predictor: Predictor, training: Training, resamples: int = 200, see
         resample = block.reweighted(drawn)
         if resample.class_weights(len(predictor.classes)).all():
             solution = training.refit(MemorySource(resample))
-            gains[done] = np.subtract(
-                *_scores(solution, observed, [observed.reweighted(drawn).weights, observed.weights])
-            )
+            own, everywhere = _scores(solution, observed, [drawn, 1.0])
+            gains[done] = own - everywhere
     usable = np.isfinite(gains).sum(axis=0)
     if not usable.any():
         raise DataError("Every resample lacked a class, so none could be fitted. Merge the rarest classes.")
-    apparent = _scores(training.solution, observed, [observed.weights])[0]
+    apparent = _scores(training.solution, observed, [1.0])[0]
     optimism = np.nansum(gains, axis=0) / np.where(usable, usable, np.nan)
     columns = {
         "apparent": apparent,
@@ -62,15 +61,12 @@ def _draw(block: Block, generator: np.random.Generator) -> Floats:
     return drawn if block.cluster is None else drawn[block.cluster]
 
 
-def _scores(solution: Solution, block: Block, weightings: list[Floats | None]) -> list[list[float]]:
-    """The metrics under each weighting of the rows. Past two classes, AUC and slope are class means."""
+def _scores(solution: Solution, block: Block, factors: list[Floats | float]) -> Floats:
+    """The metrics under each factor on the weights. Past two classes, AUC and slope are class means."""
     probabilities = solution.objective.loss.probabilities(block.scores(solution.slopes), solution.intercepts)
-    tallies = [Tally.of(block.target, probabilities, np.zeros(block.n_rows, np.intp), w) for w in weightings]
-    return [
-        [
-            float(np.mean([ranking.auc for ranking in tally.rankings])),
-            tally.squared_error / tally.confusion.sum(),
-            float(np.mean([calibration_line(ranking)[1] for ranking in tally.rankings])),
-        ]
-        for tally in tallies
-    ]
+    scores, predicted = [], np.zeros(block.n_rows, np.intp)  # no metric here uses the predicted class
+    for factor in factors:
+        tally = Tally.of(block.target, probabilities, predicted, block.row_weights() * factor)
+        auc, slope = np.mean([(each.auc, calibration_line(each)[1]) for each in tally.rankings], axis=0)
+        scores.append([auc, tally.squared_error / tally.confusion.sum(), slope])
+    return np.array(scores)

@@ -19,7 +19,6 @@ from logitkit.engine.sources import Block
 from logitkit.findings import Finding
 from logitkit.fitting.collinearity import variables_of
 
-_SAMPLE_ROWS = 500
 _MOST_TOLD = 5
 
 
@@ -58,13 +57,14 @@ def separating_columns(
     siblings = (encoding.term_of == term_of[source.n_columns :, None]).astype(np.float64)
 
     suspects = np.arange(len(term_of))
-    if source.n_rows > 4 * _SAMPLE_ROWS:  # classes that overlap in a sample overlap in all rows
-        sample = source.sample(_SAMPLE_ROWS, n_classes)
+    size = int(max(min(source.n_rows / 100, 2**20 / (source.layout.row_size + 20)), 500))
+    if source.n_rows > 4 * size:  # classes that overlap in a sample overlap in all rows
+        sample = source.sample(size, n_classes)
         apart = _Layout(objective, _ranges(suspects, siblings, n_classes, sample)).apart
         suspects = suspects[np.isin(term_of, term_of[apart.any(axis=0)])]
     if not len(suspects):
         return None
-    ranges = source.reduce(partial(_ranges, suspects, siblings, n_classes), np.maximum, 2**15)
+    ranges: Floats = source.reduce(partial(_ranges, suspects, siblings, n_classes), np.maximum, 2**15)
     layout, terms = _Layout(objective, ranges), term_of[suspects]
     is_level = np.isin(terms, categorical)
     found = layout.above.any(axis=0) | (layout.below.any(axis=0) & ~is_level)
