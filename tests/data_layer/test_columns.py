@@ -66,6 +66,7 @@ def test_types_come_from_the_whole_column(cells, names, n_dropped):
         ([f"${value + 9:.2f}" for value in X], r"'\$9.13' in row 2"),
         ([f"({-value})" if value < 0 else value for value in X], r"'\(0.13\)' in row 3"),
         ([*X[:25], *["not asked"] * 35], "'not asked' in row 27"),
+        (with_cell(cycle("AA", "BB"), "ＡＡ"), "row 42 .* only in form"),
         (with_cell(cycle("AA", "BB"), "Aa"), "'Aa' in row 42 .* 'AA' only in case.* same.*--categorical v"),
     ],
 )
@@ -193,7 +194,7 @@ def test_bad_targets_and_roles(columns, options, message):
     [
         ({"y": [0, 1], "x": [1, 2, 3]}, "same length"),
         ({"y": pd.Series([0, 1]), "x": pd.Series([1, 2], index=[1, 0])}, "indexes disagree"),
-        ({"y": cycle(0, 1), "x": with_cell(X, np.inf)}, "row 40 .* infinite"),
+        ({"y": cycle(0, 1), "x": np.array(with_cell(X, np.inf))}, "row 40 .* infinite"),
         (pd.DataFrame({"y": [], "x": []}), "no rows"),
         (7, "not a table"),
     ],
@@ -285,6 +286,36 @@ def test_batches_give_what_the_whole_table_gives(seed):
     np.testing.assert_allclose(batched.encoding.means, whole.encoding.means)
     design = np.vstack([batched.to_block(part).design.to_dense() for part in parts])
     np.testing.assert_allclose(design, whole.block.design.to_dense())
+
+
+def test_batches_that_repeat_each_other_or_declare_other_levels_change_nothing():
+    frames = [
+        pd.DataFrame({"y": cycle(0, 1), "day": range(N), "g": pd.Categorical(cycle(*levels))})
+        for levels in ("mz", "amz")
+    ]
+    parts = list(map(read_table, frames))
+    request = Request.of("y", parts[0], ColumnOptions())
+    plan = request.plan(reduce(merge_profiles, map(request.profile, parts)))
+    result = prepare_batches(plan, lambda f, combine: reduce(combine, map(f, parts)), pytest.fail, False)
+    assert result.encoding.names == ["day", "g[m]", "g[z]"]
+
+
+def test_batches_must_agree_on_the_decimal_mark():
+    parts = [read_table({"y": [0, 1], "x": ["3", cell]}) for cell in ("1.250", "1.250,5")]
+    request = Request.of("y", parts[0], ColumnOptions())
+    with pytest.raises(DataError, match="--decimal"):
+        request.plan(reduce(merge_profiles, map(request.profile, parts)))
+
+
+def test_long_columns_of_identifiers_and_dates_are_told_from_those_of_many_levels():
+    rows = np.arange(30_000)
+    columns = {"y": rows % 2, "key": "k" + rows.astype(str), "shop": "s" + (rows % 15_000).astype(str)}
+    columns |= {"when": (rows * 7).astype("datetime64[m]"), "patient_id": rows // 3}
+    table = read_table(io.StringIO(pd.DataFrame(columns).to_csv(index=False)))
+    result = prepared(table)
+    assert [f.columns for f in result.findings] == [["key"], ["when"], ["patient_id"]]
+    assert result.encoding.n_columns == 14_999
+    np.testing.assert_allclose(table.days("when"), rows * 7 / 1440)
 
 
 def test_an_estimators_columns_are_all_used_by_their_own_types():

@@ -210,6 +210,7 @@ def test_sheets(tmp_path):
 def test_paths_and_globs(tmp_path):
     (tmp_path / "a1.csv").write_text("x,y\n1,2\n")
     (tmp_path / "a2.csv").write_text("y,x\n1,2\n1,two\n")
+    (tmp_path / "a0.csv").write_text("x,y\n")
     (tmp_path / "b.csv").write_text("x,z\n1,2\n")
     for name, message in (
         ("a*.csv", "'two' in row 3 of .*a2.csv"),

@@ -33,7 +33,8 @@ _MONTH_NUMBERS = {name: str(n) for n, month in enumerate(_MONTHS.split(), 1) for
 def clean(text: str) -> str:
     """Text without the differences that nobody sees: outer spaces, no-break spaces, decomposed accents."""
     if not text.isascii():
-        text = normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ").replace("\ufeff", "")
+        text = normalize("NFC", text.encode(errors="backslashreplace").decode())  # JSON holds no surrogates
+        text = text.replace("\xa0", " ").replace("\u202f", " ").replace("\ufeff", "")
     return text.strip("\0").strip()
 
 
@@ -60,7 +61,7 @@ def unit_of(text: str) -> tuple[str, str] | None:
 
 def tidy(value: Any) -> Any:
     """A value as a label: 1.0 is 1."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
 
 
 def number_label(text: str) -> int | float | None:

@@ -83,7 +83,7 @@ def to_label(value: object) -> Label | None:
     if isinstance(value, np.number | np.bool_):
         value = value.item()
     if isinstance(value, int | float):
-        return tidy(value) if value == value else None
+        return None if value != value else str(value) if abs(value) == np.inf else tidy(value)
     return None if value is None or str(value) in ("<NA>", "NaT") else clean(str(value)) or None
 
 

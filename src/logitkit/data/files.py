@@ -51,11 +51,9 @@ class File:
         return cls(name, pa.py_buffer(content))
 
     def raw(self) -> Any:
-        return (
-            pa.OSFile(os.fsencode(self.content))
-            if isinstance(self.content, Path)
-            else pa.BufferReader(self.content)
-        )
+        if isinstance(self.content, Path):
+            return pa.OSFile(os.fsencode(self.content))
+        return pa.BufferReader(self.content)
 
     def start(self) -> bytes:
         with self.raw() as stream:
@@ -80,18 +78,11 @@ def read_file(file: File, options: ReadOptions, batch_bytes: int | None) -> Iter
         if options.sheet is not None and not is_workbook:
             raise DataError(f"{file.name} is not a workbook, so it has no sheets. Leave out sheet (--sheet).")
         if start == b"PAR1":
-            batches = _parquet(file, batch_bytes)
+            yield from _parquet(file, batch_bytes)
         elif is_workbook:
-            batches = _delimited(_worksheet(file, options.sheet), batch_bytes)
+            yield from _delimited(_worksheet(file, options.sheet), batch_bytes)
         else:
-            batches = _delimited(_as_utf8(file, options.encoding) if options.encoding else file, batch_bytes)
-        empty = True
-        for batch in batches:
-            if len(batch.rows):
-                empty = False
-                yield batch
-        if empty:
-            raise DataError(f"{file.name} has a header but no rows. Check that it was exported whole.")
+            yield from _delimited(_as_utf8(file, options.encoding) if options.encoding else file, batch_bytes)
 
 
 @contextmanager
@@ -113,18 +104,14 @@ def _parquet(file: File, batch_bytes: int | None) -> Iterator[Batch]:
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(file.raw(), pre_buffer=False, buffer_size=1 << 16 if batch_bytes else 0) as parquet:
-        if batch_bytes is None:
-            tables = [parquet.read()]
-        else:
-            batch_rows = max(1, batch_bytes // (8 * max(1, parquet.metadata.num_columns)))
-            tables = (pa.Table.from_batches([batch]) for batch in parquet.iter_batches(batch_rows))  # type: ignore[assignment]
+        batch_rows = (batch_bytes or 0) // (8 * parquet.metadata.num_columns or 1) + 1
+        tables = map(pa.table, parquet.iter_batches(batch_rows)) if batch_bytes else [parquet.read()]
         done = 0
         for cells in tables:
             # pandas stores a filtered frame's nameless index as a column.
             cells = cells.select([i for i, n in enumerate(cells.column_names) if "__index_level_" not in n])
-            yield Batch(
-                cells.rename_columns(column_names(cells.column_names)), range(done, done + len(cells))
-            )
+            cells = cells.rename_columns(column_names(cells.column_names))
+            yield Batch(cells, range(done, done + len(cells)))
             done += len(cells)
 
 

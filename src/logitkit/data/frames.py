@@ -43,11 +43,16 @@ def _split(data: Any) -> tuple[Sequence[object], list[Column], int]:
         return data.columns.tolist(), _pandas_columns(data), len(data)
     if _is_pandas(data, "Series"):  # a row of a frame
         return _split(data.to_dict())
-    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, Mapping):
+    if hasattr(data, "__arrow_c_stream__"):
         import pyarrow as pa
 
-        if pa.types.is_struct((stream := pa.chunked_array(data)).type):
-            return stream.type.names, [from_arrow(column) for column in stream.flatten()], len(stream)
+        try:
+            frame = pa.table(data)
+        except pa.ArrowInvalid as error:
+            raise DataError(
+                f"Arrow cannot take this data ({error}). Pass a frame of numbers and text."
+            ) from None
+        return frame.column_names, [from_arrow(column) for column in frame.columns], len(frame)
     if isinstance(data, Mapping):
         return _split_mapping(data)
     if isinstance(data, list | tuple) and data and all(isinstance(record, Mapping) for record in data):

@@ -63,7 +63,7 @@ def as_numbers(levels: list[Any]) -> list[Any]:
         if level is not None and (number is None or str(number) != str(level)):
             return levels
         numbers.append(number)
-    return numbers
+    return numbers if len(set(numbers)) == len(numbers) else levels
 
 
 def _one_spelling(name: str, weights: dict[Any, float]) -> dict[Any, float]:

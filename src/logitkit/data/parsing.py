@@ -28,6 +28,7 @@ class Parsed:
     first_unread: int | None = None  # a row
     first_ambiguous: int | None = None  # a row that reads two ways, where the column does not say which
     leading_zeros: bool = False
+    comma: bool = False  # the decimal mark was taken to be a comma
     truth_values: bool = False  # the cells say true and false
 
 
@@ -71,7 +72,7 @@ def _each_number(labels: Labels, decimal: str | None) -> Parsed:
             return replace(parsed, truth_values=True)
     parsed = _each_level(labels, to_number)
     if decimal in (",", EITHER) or any("," in cell for cell in cells):
-        comma = _each_level(labels, lambda cell: to_number(cell, ","))
+        comma = replace(_each_level(labels, lambda cell: to_number(cell, ",")), comma=True)
         if decimal in (".", ",") and len(comma.unread) == len(parsed.unread):
             parsed = comma if decimal == "," else parsed
         else:
@@ -117,7 +118,7 @@ def _bulk_numbers(cells: Any, decimal: str) -> Parsed | None:
     if all(numbers.null_count == len(numbers) for numbers, _ in chunks):
         return None
     values = to_numpy([numbers for numbers, _ in chunks], np.float64, np.nan)
-    return Parsed(values, {}, leading_zeros=any(leading_zeros for _, leading_zeros in chunks))
+    return Parsed(values, {}, leading_zeros=any(zeros for _, zeros in chunks), comma=decimal == ",")
 
 
 def _cast_chunk(chunk: Any, decimal: str) -> tuple[Any, bool]:

@@ -86,6 +86,12 @@ class Request(_Columns):
             )
         return cls(target, products, options, used - {*named, *as_levels, *options.unpenalized})
 
+    @cached_property
+    def as_levels(self) -> set[str]:
+        """The columns whose values are levels, even if they are numbers."""
+        wrapped = (f.variable for product in self.products for f in product if isinstance(f, Levels))
+        return {*wrapped, *(self.options.reference or ()), *self.labelled}
+
     def profile(self, table: Table) -> Profiles:
         names = list(dict.fromkeys([*self.variables, *self.labelled]))
         return dict(zip(names, table.each(partial(Profile.of, table), names), strict=True))
@@ -93,7 +99,7 @@ class Request(_Columns):
     def compact(self, table: Table) -> Table:
         """The columns that the fit needs, as numbers or codes, which take less room than their text."""
         columns = {name: table[name] for name in [*self.variables, *self.labelled, *self.amounts]}
-        as_typed = {*self.options.categorical, self.options.cluster}
+        as_typed = {*self.options.categorical, *self.as_levels}
         for name, column in columns.items():
             if isinstance(column, Text):
                 profile = Profile(stated="text") if name in as_typed else Profile.of(table, name)
@@ -107,12 +113,8 @@ class Request(_Columns):
         """Decide the type of every column from the profiles of all rows."""
         unusable = self._unusable(profiles)
         products = [p for p in self.products if not unusable or all(f.variable not in unusable for f in p)]
-        as_levels = {f.variable for product in products for f in product if isinstance(f, Levels)}
-        as_levels |= {*(self.options.reference or ()), *self.labelled}
         readings: dict[str, Reading] = {
-            name: self._reading(name, profile, name in as_levels)
-            for name, profile in profiles.items()
-            if name not in unusable
+            name: self._reading(name, profile) for name, profile in profiles.items() if name not in unusable
         }
         for name in self.amounts:
             if readings.setdefault(name, "numbers") != "numbers":
@@ -134,7 +136,7 @@ class Request(_Columns):
         reasons = listing([f"{name!r} {why}" for name, why in unusable.items()])
         raise DataError(f"No column can serve as a predictor: {reasons}. Name the ones to use in a formula.")
 
-    def _reading(self, name: str, profile: Profile, as_levels: bool) -> Reading:
+    def _reading(self, name: str, profile: Profile) -> Reading:
         kind, options = profile.type, self.options
         if name == self.target and options.trials is not None:
             return "numbers"
@@ -144,7 +146,12 @@ class Request(_Columns):
             return "text"
         if kind == "empty":
             raise DataError(f"Column {name!r} has no values. Leave it out, or check the file.")
-        if not as_levels:
+        if kind == "number" and len(profile.commas) > 1:
+            raise DataError(
+                f"Only some parts of column {name!r} show decimal commas. Pass {option('decimal', ',')} if "
+                "all have them, or write all numbers one way."
+            )
+        if name not in self.as_levels:
             return _AS_VALUES.get(kind, "text")
         # A word among numeric classes is a slip, unless the user listed them; among levels it is one more.
         words_belong = name != self.target or options.order is not None

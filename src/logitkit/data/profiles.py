@@ -36,6 +36,7 @@ class Profile:
     n_distinct_numbers: int = 0  # at least; counted only among words and under the name of an identifier
     stated: Type | None = None  # by the source's own types, or by leading zeros
     serial: tuple[float, float] | None = None  # the least and greatest of whole numbers that never repeat
+    commas: frozenset[bool] = frozenset()  # for the batches with numbers, whether they had decimal commas
 
     @classmethod
     def of(cls, table: Table, name: str) -> Profile:
@@ -59,6 +60,7 @@ class Profile:
             numbers = parsed.values[~np.isnan(parsed.values)] if profile.n_numbers else np.empty(0)
             n_words, n_distinct = sum(parsed.unread.values()), len(np.unique(numbers[:_MANY_ROWS]))
             profile = cls(len(numbers), n_words, Counter(parsed.unread), n_distinct_numbers=n_distinct)
+        profile.commas = frozenset([parsed.comma or table.decimal == ","] if profile.n_numbers else [])
         # Whole numbers that a typed source stores as text, none of them marked missing, are codes too.
         codes = (
             table.typed and profile.n_numbers and all(str(v).isdecimal() for v in table.labels(name).levels)
@@ -115,6 +117,7 @@ class Profile:
             max(self.n_distinct_numbers, other.n_distinct_numbers),
             self.stated or other.stated,
             (min(spans)[0], max(high for _, high in spans)) if spans and len(spans) == len(serials) else None,
+            self.commas | other.commas,
         )
 
     @property
@@ -143,9 +146,11 @@ class Profile:
             return {"empty": EMPTY, "date": "holds dates"}[kind]
         if kind == "number" and not self.n_words:
             low, high = self.serial or (0, np.inf)
-            if not grouped and self.n_numbers >= (15 if low <= 3 else 50) and high - low < 2 * self.n_numbers:
+            unique = self.n_numbers <= high - low + 1 < np.inf  # batches may repeat each other
+            dense = high - low < 2 * self.n_numbers and self.n_numbers >= (15 if low <= 3 else 50)
+            if unique and dense and not grouped:
                 return ROW_COUNTER
-            named = self.serial and (_ID_NAME.fullmatch(name) or _KEY_NAME.fullmatch(name))
+            named = unique and (_ID_NAME.fullmatch(name) or _KEY_NAME.fullmatch(name))
             return _IDENTIFIER if named or self.n_distinct_numbers > _FEW else None
         if kind != "text":
             return None

@@ -1,5 +1,7 @@
 """The one reader: frames, mappings, records, files, globs and standard input, whole or in batches."""
 
+# pathlib raises on an unknown user or an overlong name, and has no glob for a whole pattern.
+# ruff: noqa: PTH110, PTH111, PTH112, PTH118, PTH120, PTH207
 from __future__ import annotations
 
 import glob
@@ -60,16 +62,15 @@ def find_paths(data: Any) -> list[Path]:
         return [path for each in data for path in find_paths(each)]
     if not isinstance(data, str | os.PathLike) or data == "-":
         return []
-    path = Path(data).expanduser()
-    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises on a name that is too long)
-        raise DataError(f"{path} is a folder. Name a file, or several with a pattern such as '{path}/*.csv'.")
-    if os.path.exists(path):  # noqa: PTH110
-        return [path]
-    if matches := [Path(name) for name in sorted(glob.glob(str(path), recursive=True))]:  # noqa: PTH207
-        return [match for match in matches if not match.is_dir()]
-    neighbours = [str(each) for each in path.parent.glob("*")] if os.path.isdir(path.parent) else []  # noqa: PTH112
+    name = os.path.expanduser(data)
+    if os.path.isdir(name):
+        raise DataError(f"{name} is a folder. Name a file, or several with a pattern such as '{name}/*.csv'.")
+    matches = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
+    if paths := [Path(match) for match in matches if not os.path.isdir(match)]:
+        return paths
+    neighbours = glob.glob(os.path.join(glob.escape(os.path.dirname(name)), "*"))
     raise DataError(
-        f"There is no file {quoted(str(path), 200)}.{suggestion(path, neighbours) or ' Check the path.'}"
+        f"There is no file {quoted(name, 200)}.{suggestion(name, neighbours) or ' Check the path.'}"
     )
 
 
@@ -99,6 +100,8 @@ def _batches(data: Any, options: ReadOptions, batch_bytes: int | None) -> Iterat
     first, names = "", []
     for file in _files(data):
         for batch in read_file(file, options, batch_bytes):
+            if not len(batch.rows):
+                continue
             if not first:
                 first, names = file.name, batch.cells.column_names
             if odd := set(names) ^ set(batch.cells.column_names):
@@ -108,7 +111,7 @@ def _batches(data: Any, options: ReadOptions, batch_bytes: int | None) -> Iterat
                 )
             yield file.name, replace(batch, cells=batch.cells.select(names))
     if not first:
-        raise DataError(f"{data} matches no files. Check the pattern.")
+        raise DataError(f"{file.name} has a header but no rows. Check that it was exported whole.")
 
 
 def _joined(batches: list[tuple[str, Batch]], options: ReadOptions) -> Table:

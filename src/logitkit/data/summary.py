@@ -11,6 +11,7 @@ import numpy as np
 
 from logitkit.data.columns import Labels
 from logitkit.data.encoder import column_sums
+from logitkit.data.levels import in_order
 from logitkit.data.limits import MAX_CLASSES, MAX_LEVELS
 from logitkit.data.plan import Plan, Rows
 from logitkit.engine.designs import stack
@@ -64,7 +65,11 @@ class Summary:
         for name in ("missing", "sums", "unknown", "class_rows"):
             _add(getattr(self, name), getattr(other, name))
         for name, weights in self.levels.items():
+            new = other.levels[name].keys() - weights.keys() - {None}
             _add(weights, other.levels[name])
+            if new and plan.readings[name] == "declared" and not (self.ordered and name == plan.target):
+                # Batches that declare different levels declare no one order.
+                self.levels[name] = {level: weights[level] for level in in_order(list(weights))}
         return self._within_limits(plan)
 
     def _within_limits(self, plan: Plan) -> Summary:
