@@ -30,12 +30,13 @@ def main() -> None:
         run(flags)
         return
 
-    # Start again among the peers, with OpenBLAS left to pick its own kernel.
+    # Start again among the peers, with OpenBLAS left to pick its own kernel and bytecode cached as usual.
     interpreter = sys.executable
     if not (flags.ours_only or flags.list):
         environments.python("adelie")
         interpreter = str(environments.python("peers"))
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    unwanted = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+    variables = {name: value for name, value in os.environ.items() if name not in unwanted}
     os.execve(interpreter, [interpreter, "-m", "benchmarks", *sys.argv[1:]], variables | {INSIDE: "1"})
 
 

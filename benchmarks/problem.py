@@ -43,7 +43,9 @@ class Problem:
         scores = X @ slopes.reshape(-1, X.shape[1]).T.astype(float)
         if self.loss == "ordinal":
             cuts = np.r_[-np.inf, intercepts, np.inf]
-            losses = -np.log(expit(cuts[y + 1] - scores[:, 0]) - expit(cuts[y] - scores[:, 0]))
+            upper, lower = cuts[y + 1] - scores[:, 0], cuts[y] - scores[:, 0]
+            side = np.where(lower > 0, -1, 1)  # subtract in the tail where the digits are
+            losses = -np.log(side * (expit(side * upper) - expit(side * lower)))
         elif scores.shape[1] == 1:
             scores = scores[:, 0] + intercepts
             losses = np.logaddexp(0, np.where(y == 1, -scores, scores))
