@@ -111,6 +111,11 @@ def test_more_columns_than_rows_take_a_ridge():
     assert "cross-validated ridge" in separation(lk.fit("y", data)).message
 
 
+def test_a_level_for_nearly_every_row_takes_a_ridge():
+    fit = lk.fit("y ~ a + C(v)", overlapping(200).assign(v=np.arange(200) % 196))
+    assert "so large a model" in separation(fit).message
+
+
 def separable(X, y, kind):
     """The definition, as one linear program over every row."""
     n_classes, ones = y.max() + 1, np.c_[np.ones(len(y)), X]

@@ -29,7 +29,7 @@ _BATCH_ENTRIES = 2**19
 class FirthObjective(Objective):
     """The penalised form of `plain`, on a dense copy of its rows. `unit` is the weight of one observation."""
 
-    exact_hessian = False
+    exact_hessian = False  # it costs a gradient for each coefficient
 
     def __init__(self, plain: Objective, unit: float = 1.0) -> None:
         source, loss = plain.source, plain.loss
@@ -38,6 +38,7 @@ class FirthObjective(Objective):
             f"Firth's method on {source.n_rows:,} rows and {source.n_columns:,} columns",
             "Use penalty='cv' instead.",
         )
+        # `theta` means the same in both, so the layout and the centre are the plain objective's.
         vars(self).update(vars(plain), total_weight=plain.total_weight / unit)
         rows = join(plain.sum(lambda block: ([block],))[0])
         self.block, self._weights = rows, rows.row_weights() / unit
@@ -96,6 +97,7 @@ class FirthObjective(Objective):
             scores += self.block.offset
         log_reference = self._log_reference(scores)
         values = -log_reference @ self._weights - np.matvec(coefficients, self._totals).sum(axis=0)
+        # From here on the reference class is left out.
         chances = np.exp(np.add(scores, log_reference, out=scores), out=scores)
         variances = np.eye(k)[:, :, None, None] - chances
         variances *= chances[:, None]

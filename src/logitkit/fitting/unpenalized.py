@@ -25,7 +25,7 @@ from logitkit.fitting.training import Training
 from logitkit.model.predictor import Method, loss_of
 
 _EVENTS_PER_SLOPE = 10
-# Firth's profiles take some seconds at this much work. Complete separation takes ten times the steps.
+# Firth's profiles take some seconds at this much work. Few rows, or complete separation, take more steps.
 _FIRTH_MOST_WORK = 2e10
 # Past this many rows times coefficients squared, a look at the columns costs far less than a fit.
 _COSTLY_HESSIAN = 1e7
@@ -130,8 +130,9 @@ def _obstacle_to_firth(objective: Objective, options: Options, complete: bool = 
         return "firth=False"
     if isinstance(objective.loss, Ordinal):
         return "an ordinal model"
-    # There are three points a coefficient, and each costs a Hessian and a link function.
-    work = objective.source.n_rows * objective.size * (objective.size**2 + 500) * (10 if complete else 1)
+    # There are three points a coefficient, and each costs a Hessian, its inverse and a link function.
+    n_rows, size = objective.source.n_rows, objective.size
+    work = (n_rows + 4 * size) * size * (size**2 + 500) * (10 if complete or 4 * size > n_rows else 1)
     return "so large a model" if work > _FIRTH_MOST_WORK and options.firth is not True else ""
 
 

@@ -13,7 +13,7 @@ from logitkit.fitting.firth import FirthObjective, solve_firth
 from logitkit.fitting.reduced import free_without, start_without, without_columns
 from logitkit.fitting.training import Training
 from logitkit.fitting.unpenalized import unit_weight
-from logitkit.inference.covariance import inverse_information
+from logitkit.inference.covariance import inverse, inverse_information
 from logitkit.inference.profile import Surface, profile
 
 # Coefficients, odds ratios and thresholds share one profile.
@@ -33,9 +33,12 @@ def profile_table(training: Training, level: float, tests: bool = False) -> Floa
         )
     objective, solution, known = training.objective, training.solution, _PROFILES.setdefault(training, {})
     if (level, tests) not in known:
-        firth = training.method.estimator == "firth"
-        surface = _firth(training).surface if firth else _surface(objective)
-        covariance = inverse_information(solution)
+        if training.method.estimator == "firth":
+            firth = _firth(training)
+            information = firth.second_order(solution.theta).hessian * firth.total_weight
+            surface, covariance = firth.surface, inverse(information)
+        else:
+            surface, covariance = _surface(objective), inverse_information(solution)
         known[level, tests] = profile(objective, surface, solution.theta, covariance, level, tests)
     return known[level, tests]
 

@@ -19,7 +19,7 @@ Surface = Callable[[Floats], tuple[Floats, Floats]]
 
 # A squared step, in standard errors. The error that it leaves in a limit is smaller still.
 _SETTLED = 2e-7
-_MOST_STEPS = 2000
+_MOST_STEPS = 500
 _MOST_MATRIX_ENTRIES = 2**22
 
 

@@ -106,7 +106,7 @@ def thresholds(
     columns, notes = _flat(predictor, level, interval, training)
     names = [f"{low}|{high}" for low, high in zip(predictor.classes, predictor.classes[1:], strict=False)]
     return Result(
-        labels(names, None) | {name: values[: len(names)] for name, values in columns.items()}, *notes
+        labels(names, None) | {name: values[: len(names)].copy() for name, values in columns.items()}, *notes
     )
 
 
