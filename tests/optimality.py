@@ -38,7 +38,9 @@ class Problem:
             chance = np.where(low > 0, expit(-low) - expit(-high), expit(high) - expit(low)).clip(1e-300)
             upper, lower = (expit(z) * expit(-z) / chance * share for z in (high, low))
             losses, residuals = -np.log(chance), (upper - lower)[None]
-            by_intercept = np.bincount(y, lower, len(edges) - 1)[1:] - np.bincount(y, upper, len(edges) - 1)[:-1]
+            by_intercept = (
+                np.bincount(y, lower, len(edges) - 1)[1:] - np.bincount(y, upper, len(edges) - 1)[:-1]
+            )
         value = losses @ share + np.sum(self.l2 * slopes**2) / 2
         return value, by_intercept * self.intercept, residuals @ X + self.l2 * slopes
 
@@ -75,7 +77,9 @@ class Problem:
 
         start = np.r_[intercepts, (np.array([slopes, -slopes]).clip(0) * size).ravel()]
         signs = np.broadcast_to(self.signs, slopes.shape)
-        bounds = [(None, None)] * m + [(0, 0 if closed else None) for closed in np.ravel([signs < 0, signs > 0])]
+        bounds = [(None, None)] * m + [
+            (0, 0 if closed else None) for closed in np.ravel([signs < 0, signs > 0])
+        ]
         options = {"ftol": 0, "gtol": 0, "maxiter": 100}
         best = minimize(function, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).fun
         return function(start)[0] / best - 1

@@ -10,9 +10,17 @@ from scipy.special import softmax
 from support import data_path, reference
 
 import logitkit as lk
-from logitkit.estimators import regularization_path
 
-CASES = ["iris_lasso", "iris_ridge", "diabetes_ridge", "sonar_lasso", "sonar_enet", "sonar_lasso_raw", "vehicle_lasso", "vehicle_enet"]
+CASES = [
+    "iris_lasso",
+    "iris_ridge",
+    "diabetes_ridge",
+    "sonar_lasso",
+    "sonar_enet",
+    "sonar_lasso_raw",
+    "vehicle_lasso",
+    "vehicle_enet",
+]
 
 
 def glmnet_case(name):
@@ -34,18 +42,20 @@ def assert_matches_glmnet(case, X, y, i, intercepts, slopes):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-7 if kind == "binary" else 1e-4)
         assert np.count_nonzero(slopes) == case["n_nonzero"][i]
     elif kind == "multinomial":
-        np.testing.assert_allclose(softmax(X[:5] @ slopes.T + intercepts, axis=1), case["fitted_head"][i], atol=1e-5)
+        np.testing.assert_allclose(
+            softmax(X[:5] @ slopes.T + intercepts, axis=1), case["fitted_head"][i], atol=1e-5
+        )
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csc_matrix])
 @pytest.mark.parametrize("name", CASES)
 def test_paths_match_glmnet(name, storage):
     case, _, X, y = glmnet_case(name)
-    path = regularization_path(storage(X), y, case["alpha"], case["lambda"], case["standardize"])
+    path = lk.regularization_path(storage(X), y, case["alpha"], case["lambda"], case["standardize"])
     for i in range(len(case["lambda"])):
         assert_matches_glmnet(case, X, y, i, path.intercept[i], path.coef[i])
     if case["lambda_max"]:
-        first = regularization_path(storage(X), y, case["alpha"], 1, case["standardize"]).penalties
+        first = lk.regularization_path(storage(X), y, case["alpha"], 1, case["standardize"]).penalties
         assert first == pytest.approx([case["lambda_max"]], rel=1e-12)
 
 
@@ -53,7 +63,11 @@ def test_paths_match_glmnet(name, storage):
 def test_single_fits_match_glmnet(name):
     case, table, X, y = glmnet_case(name)
     for i in 0, len(case["lambda"]) // 2, -1:
-        options = {"penalty": case["lambda"][i], "l1_ratio": case["alpha"], "standardize": case["standardize"]}
+        options = {
+            "penalty": case["lambda"][i],
+            "l1_ratio": case["alpha"],
+            "standardize": case["standardize"],
+        }
         fit = lk.fit(case["target"], table, features=case["features"], **options)
         assert_matches_glmnet(case, X, y, i, fit.intercepts, fit.slopes)
 
@@ -65,7 +79,7 @@ def test_every_point_of_a_long_path_is_optimal(kind, shape, l1_ratio):
     random = np.random.default_rng(1)
     X = random.normal(3, 1, shape) + 0.5 * random.normal(size=(shape[0], 1))
     y, weights = draw(kind, X), random.uniform(0.2, 2, shape[0])
-    path = regularization_path(X, y, l1_ratio, 40, kind=kind, sample_weight=weights)
+    path = lk.regularization_path(X, y, l1_ratio, 40, kind=kind, sample_weight=weights)
     assert path.coef.shape == (40, 4 if kind == "multinomial" else 1, shape[1])
     assert not l1_ratio or (not path.coef[0].any() and path.coef[1].any())
     for i, strength in enumerate(path.penalties):
@@ -81,7 +95,7 @@ def test_a_column_that_screening_cannot_foresee_is_found():
     y = (3 * signal > random.logistic(size=400)).astype(int)
     X[:, 1] -= np.polyval(np.polyfit(y, X[:, 1], 1), y)
     X[:, 0] = signal + X[:, 1]
-    path = regularization_path(X, y, penalties=[0.2, 0.06, 0.05])
+    path = lk.regularization_path(X, y, penalties=[0.2, 0.06, 0.05])
     assert path.coef[-1, 0, 1] < 0
     assert Problem("binary", X, y, 0.05).violation(path.intercept[-1], path.coef[-1]) < 1e-4
 
@@ -89,7 +103,7 @@ def test_a_column_that_screening_cannot_foresee_is_found():
 def test_penalties_keep_their_order_and_may_repeat_or_be_zero():
     X = np.random.default_rng(3).normal(size=(200, 4))
     y = draw("binary", X)
-    path = regularization_path(X, y, penalties=[0.01, 0.1, 0.0, 0.1])
+    path = lk.regularization_path(X, y, penalties=[0.01, 0.1, 0.0, 0.1])
     assert path.penalties.tolist() == [0.01, 0.1, 0.0, 0.1]
     for strength, intercepts, slopes in zip(path.penalties, path.intercept, path.coef, strict=True):
         assert Problem("binary", X, y, strength).violation(intercepts, slopes) < 1e-8
@@ -98,15 +112,20 @@ def test_penalties_keep_their_order_and_may_repeat_or_be_zero():
 def test_one_vs_rest_is_a_binary_path_for_each_class():
     X = np.random.default_rng(4).normal(size=(200, 8))
     y = draw("multinomial", X)
-    path = regularization_path(X, y, penalties=5, kind="ovr")
+    path = lk.regularization_path(X, y, penalties=5, kind="ovr")
     assert not path.coef[0].any()
     for code in range(4):
-        assert Problem("binary", X, y == code, path.penalties[2]).violation(path.intercept[2, [code]], path.coef[2, [code]]) < 1e-8
+        assert (
+            Problem("binary", X, y == code, path.penalties[2]).violation(
+                path.intercept[2, [code]], path.coef[2, [code]]
+            )
+            < 1e-8
+        )
 
 
 def test_frames_keep_their_names_and_only_numbers_are_standardised():
     table = pd.read_csv(data_path("birthwt.csv"))
-    path = regularization_path(table[["lwt", "race"]], table["low"], penalties=[0.01], standardize=True)
+    path = lk.regularization_path(table[["lwt", "race"]], table["low"], penalties=[0.01], standardize=True)
     assert path.names == ["lwt", "race[black]", "race[other]", "race[white]"]
     X = pd.get_dummies(table[["lwt", "race"]]).to_numpy(float)
     problem = Problem("binary", X, table["low"].to_numpy(), 0.01 * np.array([X[:, 0].std(), 1, 1, 1]))
@@ -115,7 +134,7 @@ def test_frames_keep_their_names_and_only_numbers_are_standardised():
 
 def test_the_intercept_is_not_penalised():
     X, y, strength = hard_inputs.penalised_intercept()
-    path = regularization_path(X, y, penalties=[strength])
+    path = lk.regularization_path(X, y, penalties=[strength])
     assert not path.coef.any()
     assert path.intercept[0, 0] == pytest.approx(-2.9444389792, abs=1e-9)
 
@@ -123,7 +142,9 @@ def test_the_intercept_is_not_penalised():
 def test_probabilities_are_those_of_the_coefficients():
     X, y, strength = hard_inputs.probability_matches_fit()
     model = lk.LogisticRegression(C=1 / (strength * len(y)), l1_ratio=1).fit(X, y)
-    np.testing.assert_allclose(np.r_[model.intercept_, model.coef_[0]], [-1.2656663733, 2.2602889485], atol=1e-8)
+    np.testing.assert_allclose(
+        np.r_[model.intercept_, model.coef_[0]], [-1.2656663733, 2.2602889485], atol=1e-8
+    )
     np.testing.assert_allclose(model.predict_proba([[0.0], [1.0]])[:, 1], [0.22, 0.73], atol=1e-9)
 
 
@@ -140,4 +161,4 @@ def test_probabilities_are_those_of_the_coefficients():
 )
 def test_bad_options(options, message):
     with pytest.raises(lk.DataError, match=message):
-        regularization_path(np.arange(9.0)[:, None], np.arange(9) % 3, **options)
+        lk.regularization_path(np.arange(9.0)[:, None], np.arange(9) % 3, **options)

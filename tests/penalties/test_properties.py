@@ -30,7 +30,9 @@ class Stream(Source):
     def reduce(self, function, combine, min_rows=1):
         self.passes += 1
         half = self.n_rows // 2
-        return combine(function(self._block.rows(slice(0, half))), function(self._block.rows(slice(half, None))))
+        return combine(
+            function(self._block.rows(slice(0, half))), function(self._block.rows(slice(half, None)))
+        )
 
 
 def mixed(shape, seed=0):
@@ -78,7 +80,11 @@ def test_every_storage_reaches_the_same_optimum(kind, penalty, shape):
     dense = fitted(problem)
     assert_optimal(problem, dense)
     assert penalty == "ridge" or 0 < np.count_nonzero(dense.slopes) < dense.slopes.size
-    for other in fitted(problem, Sparse(sparse.csr_array(X))), fitted(problem, coded), fitted(problem, coded, Stream):
+    for other in (
+        fitted(problem, Sparse(sparse.csr_array(X))),
+        fitted(problem, coded),
+        fitted(problem, coded, Stream),
+    ):
         assert other.converged
         assert problem.violation(other.intercepts, other.slopes) < 1e-3
         assert problem.value(other.intercepts, other.slopes) == pytest.approx(dense.value, rel=1e-7)
@@ -89,7 +95,9 @@ def test_every_storage_reaches_the_same_optimum(kind, penalty, shape):
 def test_a_weight_of_k_is_k_rows(kind, shape):
     problem = problem_of(kind, mixed(SHAPES[shape], seed=1)[0], "elastic net")
     copies = np.random.default_rng(2).integers(4, size=len(problem.y))
-    repeated = Problem(kind, problem.X.repeat(copies, axis=0), problem.y.repeat(copies), problem.l1, problem.l2)
+    repeated = Problem(
+        kind, problem.X.repeat(copies, axis=0), problem.y.repeat(copies), problem.l1, problem.l2
+    )
     problem.weights = copies.astype(float)
     weighted = fitted(problem)
     assert_optimal(repeated, weighted)
@@ -111,7 +119,9 @@ def test_a_warm_start_changes_only_the_time(kind, shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("kind", "intercept"), [("binary", True), ("binary", False), ("multinomial", False), ("ordinal", True)])
+@pytest.mark.parametrize(
+    ("kind", "intercept"), [("binary", True), ("binary", False), ("multinomial", False), ("ordinal", True)]
+)
 def test_offsets_and_no_intercept(kind, intercept, shape):
     problem = problem_of(kind, np.delete(mixed(SHAPES[shape], seed=4)[0], 1, axis=1), "lasso")
     problem.intercept, problem.offset = intercept, np.random.default_rng(5).normal(size=len(problem.y))
@@ -139,7 +149,9 @@ def test_nearly_collinear_and_repeated_columns(width):
     problem = Problem("binary", X, y, l1=np.r_[[1e-7] * 4, [0.03] * width])
     solution = fitted(problem)
     # In these columns the same fits are well conditioned, and the first four are as good as free.
-    tame = Problem("binary", np.c_[year - 2005, (year - 2005) ** 2, X[:, 4:]], y, l1=np.r_[0, 0, [0.03] * width])
+    tame = Problem(
+        "binary", np.c_[year - 2005, (year - 2005) ** 2, X[:, 4:]], y, l1=np.r_[0, 0, [0.03] * width]
+    )
     best = fitted(tame)
     slopes = np.c_[best.slopes[0, 0] - 4010 * best.slopes[0, 1], best.slopes[0, 1], 0, 0, best.slopes[:, 2:]]
     assert solution.converged

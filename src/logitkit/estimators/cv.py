@@ -1,5 +1,6 @@
 """Logistic regression whose penalty is chosen by cross-validation."""
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,32 +12,26 @@ from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
 from logitkit.engine.solvers.result import Solution, Status, Stop
-from logitkit.engine.sources import MemorySource, Source
+from logitkit.engine.sources import Block, MemorySource
 from logitkit.errors import DataError
 from logitkit.estimators.base import LinearClassifier
-from logitkit.estimators.features import is_frame
-from logitkit.estimators.parameters import (
-    EXACT_SOLVERS,
-    ConvergenceWarning,
-    check_count,
-    limits_of,
-    penalty_of,
-)
+from logitkit.estimators.features import Features, is_frame
+from logitkit.estimators.parameters import EXACT_SOLVERS, ConvergenceWarning, limits_of, penalty_of
 from logitkit.estimators.path import check_numbers, read_path_rows
 from logitkit.estimators.rows import Rows
 from logitkit.findings import warn
 from logitkit.fitting.cross_validation import LOG_LOSS, Curve, each_fold, with_log_loss
-from logitkit.fitting.cross_validation_folds import Fold, require_classes, stratified_folds, too_rare
-from logitkit.fitting.cross_validation_scorers import held_out_score, named_scorer
-from logitkit.fitting.options import check_choice
+from logitkit.fitting.cross_validation.folds import Fold, require_classes, rows_to_split, too_rare
+from logitkit.fitting.cross_validation.scorers import named_scorer
+from logitkit.fitting.options import check_choice, check_count
 from logitkit.fitting.path import Shrinkage, Stage, follow
 from logitkit.model.predictor import Method
 
-_FOLDS = 5
+Split = tuple[Indices, Indices]
 
 
 class LogisticRegressionCV(LinearClassifier):
-    """scikit-learn's `LogisticRegressionCV`, with every fit solved to its optimum and no copy of X for a fold.
+    """scikit-learn's `LogisticRegressionCV`, with every fit solved to its optimum.
 
     Parameters
     ----------
@@ -92,38 +87,24 @@ class LogisticRegressionCV(LinearClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the penalty and fit the model. Rows with the same value in `groups` share a fold."""
-        Cs, ratios = self._grid()
+        self._check_parameters()
         gap, most = limits_of(self.tol, self.max_iter)
-        measure, scorer = (LOG_LOSS, None) if self.scoring == "neg_log_loss" else named_scorer(self.scoring or "accuracy")
         rows = read_path_rows(X, y, sample_weight)
-        loss, falling = self._loss(len(rows.classes)), np.argsort(Cs, kind="stable")
-        objective = Objective(rows.weighted(self.class_weight).source, loss, None, self.fit_intercept)
-        folds, tests = self._folds(rows, objective.source, X, groups)
-        require_classes(folds, objective.class_weights, rows.classes.tolist())
-        n_scores, width = objective.slope_shape
-        scores, iterations = np.empty((len(folds), len(ratios), len(Cs))), np.empty((len(folds), len(ratios), len(Cs)), np.int32)
-        paths = np.empty((*scores.shape, n_scores, width + 1))
+        weighted = rows.weighted(self.class_weight)
+        objective = Objective(weighted.source, self._loss(len(rows.classes)), None, self.fit_intercept)
+        measure, paths, converged = self._try_all(rows, X, groups, Stop(gap, False, most))
 
-        def validate(number: int) -> bool:
-            train, test = objective.variant(folds[number].train), folds[number].test
-            score = scorer and self._scorer(scorer, rows, X, test, tests[number])
-            converged = True
-            for r, ratio in enumerate(ratios):
-                stages = follow(train, Shrinkage(ratio).penalty(train.source), 1 / (Cs[falling] * train.total_weight), Stop(gap, False, most))
-                for c, (stage, log_loss) in zip(falling, with_log_loss(stages, test, loss), strict=True):
-                    paths[number, r, c, :, :-1], paths[number, r, c, :, -1] = stage.slopes, stage.intercepts
-                    scores[number, r, c], iterations[number, r, c] = score(stage) if score else -log_loss, stage.iterations
-                    converged &= stage.converged
-            return converged
-
-        converged = all(each_fold(validate, len(folds), objective))
-        penalties = 1 / (Cs * objective.total_weight)
-        r = int(np.nan_to_num(scores.mean(axis=0), nan=-np.inf).T.argmax()) % len(ratios)
-        self.curve_ = Curve.of(penalties, scores[:, r], measure, self.rule)
-        # Where each fold's part of the answer is.
-        picks = (r, self.curve_.chosen) if self.refit else np.unravel_index(scores.transpose(0, 2, 1).reshape(len(folds), -1).argmax(axis=1), (len(Cs), len(ratios)))[::-1]
-        self.C_, self.l1_ratio_ = float(Cs[picks[1]].mean()), float(ratios[picks[0]].mean())
-        average = paths[np.arange(len(folds)), *picks].mean(axis=0)
+        # Each fold's part in the answer, as positions among the ratios and the Cs. Ties go to the first C.
+        scores = np.nan_to_num(self.scores_.transpose(0, 2, 1), nan=-np.inf)
+        ratio = int(scores.sum(axis=0).argmax()) % len(self.l1_ratios_)
+        penalties = 1 / (self.Cs_ * objective.total_weight)
+        self.curve_ = Curve.of(penalties, self.scores_[:, ratio], measure, self.rule)
+        if self.refit:
+            Cs, ratios = np.array([self.curve_.chosen]), np.array([ratio])
+        else:
+            Cs, ratios = np.divmod(scores.reshape(len(scores), -1).argmax(axis=1), len(self.l1_ratios_))
+        self.C_, self.l1_ratio_ = float(self.Cs_[Cs].mean()), float(self.l1_ratios_[ratios].mean())
+        average = paths[np.arange(len(paths)), ratios, Cs].mean(axis=0)
 
         strength = 1 / (self.C_ * objective.total_weight)
         final = objective.variant(penalty=Shrinkage(self.l1_ratio_).penalty(objective.source, strength))
@@ -133,13 +114,17 @@ class LogisticRegressionCV(LinearClassifier):
         else:
             value = objective.first_order(theta).value + final.penalty.value(average[:, :-1])
             solution = Solution(final, theta, value, Status.CONVERGED, "the mean of the folds' fits", 0)
-        self._keep(rows, solution, Method("penalized", solution.method, "model", strength, self.l1_ratio_, False, True, bool(self.fit_intercept)))
-        self.Cs_, self.l1_ratios_, self.scores_, self.n_iter_ = Cs, ratios, scores, iterations
-        self.coefs_paths_ = paths if self.fit_intercept else paths[..., :-1]
+        settings: dict[str, Any] = {"l1_ratio": self.l1_ratio_, "intercept": bool(self.fit_intercept)}
+        method, iterations = (
+            Method("penalized", solution.method, penalty=strength, cross_validated=True, **settings),
+            self.n_iter_,
+        )
+        self._keep(weighted, solution, method)
+        self.n_iter_, self.coefs_paths_ = iterations, paths if self.fit_intercept else paths[..., :-1]
         if not (converged and solution.converged):
-            warn("Some of the fits have not converged. Leave max_iter out, or try smaller Cs.", ConvergenceWarning)
+            warn("Some fits have not converged. Leave max_iter out, or try smaller Cs.", ConvergenceWarning)
         if self.verbose:
-            print(f"C={self.C_:g}, l1_ratio={self.l1_ratio_:g}: {measure} {self.curve_.mean[self.curve_.chosen]:.6g}")
+            print(f"By {measure}: C={self.C_:g}, l1_ratio={self.l1_ratio_:g}")
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -149,80 +134,108 @@ class LogisticRegressionCV(LinearClassifier):
         weighting = {} if sample_weight is None else {"sample_weight": sample_weight}
         return named_scorer(self.scoring)[1](self, X, y, **weighting)
 
-    def _grid(self) -> tuple[Floats, Floats]:
-        """Check the parameters, and return the values of C and of l1_ratio to try."""
+    def _check_parameters(self) -> None:
+        """Also settle the values to try."""
         for name, choices in (
             ("solver", EXACT_SOLVERS),
             ("penalty", ("auto", "deprecated", "l1", "l2", "elasticnet")),
             ("multi_class", ("auto", "multinomial", "ovr")),
-            ("rule", ("best", "1se") if self.refit else ("best",)),
             ("refit", (True, False)),
+            ("rule", ("best", "1se")),
             ("fit_intercept", (True, False)),
-            ("use_legacy_attributes", (False,)),
         ):
             check_choice(name, getattr(self, name), choices)
-        if isinstance(self.cv, Integral) and int(self.cv) < 2:
-            raise DataError(f"cv must be at least 2 folds, not {self.cv}.")
+        if self.rule == "1se" and not self.refit:
+            raise DataError("rule='1se' has no effect with refit=False. Leave one of them out.")
+        if self.use_legacy_attributes:
+            raise DataError(
+                "The attributes have only scikit-learn's new shapes. Leave use_legacy_attributes out."
+            )
         self._kind = "ovr" if self.multi_class == "ovr" else "multinomial"
         if isinstance(self.Cs, Integral):
-            Cs = np.logspace(-4, 4, check_count("Cs", self.Cs) or 0)
+            self.Cs_ = np.logspace(-4, 4, check_count("Cs", self.Cs))
         else:
-            Cs = np.asarray(self.Cs, np.float64)
-            check_numbers("Cs", np.minimum(Cs, 1.0))  # infinity is allowed: it is no penalty
-        given = [None] if self.l1_ratios is None else check_numbers("l1_ratios", self.l1_ratios, 1, closed=True)
-        return Cs, np.array(list(dict.fromkeys(penalty_of(self.penalty, 1.0, ratio)[1] for ratio in given)))
+            self.Cs_ = check_numbers("Cs", self.Cs, lambda C: penalty_of("auto", C, 0.0))
+        ratios = (
+            [None]
+            if self.l1_ratios is None
+            else check_numbers("l1_ratios", self.l1_ratios, lambda r: penalty_of("auto", 1.0, r))
+        )
+        self.l1_ratios_ = np.array([*dict.fromkeys(penalty_of(self.penalty, 1.0, r)[1] for r in ratios)])
 
-    def _splits(self, rows: Rows, X: Any, groups: Any) -> list[tuple[Indices, Indices]]:
+    def _try_all(self, rows: Rows, X: Any, groups: Any, stop: Stop) -> tuple[str, Floats, bool]:
+        """Set `scores_` and `n_iter_`. Returns the measure, all coefficients, and whether all converged."""
+        loss, source = self._loss(len(rows.classes)), rows_to_split(rows.source, len(rows.classes))
+        if source is not rows.source:
+            if groups is not None:
+                raise DataError(
+                    "A Dask collection is cross-validated on a sample, which groups cannot follow."
+                )
+            X = source.block.design.to_dense()
+            rows = rows._replace(source=source, features=Features(source.n_columns))
+        weighted = rows.weighted(self.class_weight).source  # class weights count in training only
+        assert isinstance(weighted, MemorySource)
+        splits = self._splits(X, rows.classes, source.block.target, groups)
+        folds = [Fold(_only(weighted.block, train), _only(source.block, test)) for train, test in splits]
+        objective = Objective(weighted, loss, None, self.fit_intercept)
+        require_classes(folds, objective.class_weights, rows.classes.tolist())
+
+        by_log_loss = self.scoring == "neg_log_loss"
+        measure, scorer = (LOG_LOSS, None) if by_log_loss else named_scorer(self.scoring or "accuracy")
+        shape, order = (len(folds), len(self.l1_ratios_), len(self.Cs_)), np.argsort(self.Cs_, kind="stable")
+        self.scores_, self.n_iter_ = np.empty(shape), np.empty(shape, np.int32)
+        paths = np.empty((*shape, loss.n_scores, source.n_columns + 1))
+
+        def validate(number: int) -> bool:
+            train, converged = objective.variant(folds[number].train), True
+            strengths = 1 / (self.Cs_[order] * train.total_weight)
+            score = scorer and self._held_out_scorer(scorer, rows, X, source.block, splits[number][1])
+            for r, ratio in enumerate(self.l1_ratios_):
+                stages = follow(train, Shrinkage(ratio).penalty(train.source), strengths, stop)
+                for c, (stage, log_loss) in zip(
+                    order, with_log_loss(stages, folds[number].test, loss), strict=True
+                ):
+                    paths[number, r, c, :, :-1], paths[number, r, c, :, -1] = stage.slopes, stage.intercepts
+                    self.scores_[number, r, c] = score(stage) if score else -log_loss
+                    self.n_iter_[number, r, c] = stage.iterations
+                    converged &= stage.converged
+            return converged
+
+        return measure, paths, all(each_fold(validate, len(folds), objective))
+
+    def _splits(self, X: Any, classes: np.ndarray, codes: Indices, groups: Any) -> list[Split]:
         """The numbers of each fold's training and test rows."""
-        assert isinstance(rows.source, MemorySource)
-        codes, splitter = rows.source.block.target, self.cv
+        splitter, sizes = self.cv, np.bincount(codes)
         if splitter is None or isinstance(splitter, Integral):
-            sizes = np.bincount(codes)
             if sizes.min() < 2:
-                raise too_rare(rows.classes.tolist()[sizes.argmin()])
-            count = min(_FOLDS, int(sizes.max())) if splitter is None else splitter
+                raise too_rare(classes.tolist()[sizes.argmin()])
+            count = min(5, int(sizes.max())) if splitter is None else check_count("cv", splitter, least=2)
             splitter = count if groups is None else StratifiedGroupKFold(count)
-        labels, numbers = rows.classes[codes], np.arange(len(codes))
+        labels, numbers = classes[codes], np.arange(len(codes))
         try:
             splits = check_cv(splitter, labels, classifier=True).split(X, labels, groups)
             return [(numbers[train], numbers[test]) for train, test in splits]
         except (ValueError, IndexError) as error:
             raise DataError(f"cv cannot split these rows: {error}") from None
 
-    def _folds(self, rows: Rows, weighted: Source, X: Any, groups: Any) -> tuple[list[Fold], list[Any]]:
-        """The folds, and their test rows' numbers if rows have any. Class weights count in training only."""
-        if isinstance(rows.source, MemorySource):
-            splits = self._splits(rows, X, groups)
-            folds = [Fold(_only(weighted, train), _only(rows.source, test)) for train, test in splits]
-            return folds, [test for _, test in splits]
-        if groups is not None or not (self.cv is None or isinstance(self.cv, Integral)):
-            raise DataError("A Dask collection's rows have no numbers. Give cv a count, and no groups.")
-        sides = (stratified_folds(source, int(self.cv or _FOLDS), 0) for source in (weighted, rows.source))
-        folds = [Fold(first.train, second.test) for first, second in zip(*sides, strict=True)]
-        return folds, [None] * len(folds)
-
-    def _scorer(self, scorer: Any, rows: Rows, X: Any, test: Any, index: Indices | None) -> Any:
-        """A function that scores a stage. A scorer sees the held-out rows of X itself, if they can be had."""
-        if index is None:
-            return lambda stage: held_out_score(scorer, stage, test, self._loss(len(rows.classes)))
-        assert isinstance(rows.source, MemorySource)
-        block, fitted = rows.source.block, LinearClassifier()
+    def _held_out_scorer(
+        self, scorer: Any, rows: Rows, X: Any, block: Block, test: Indices
+    ) -> Callable[[Stage], float]:
+        """A scorer may read X, so it gets the held-out rows themselves."""
+        fitted = LinearClassifier()
         fitted.classes_, fitted._features, fitted._kind = rows.classes, rows.features, self._kind
-        held_out = _take(X, index), rows.classes[block.target[index]]
-        weighting = {} if block.weights is None else {"sample_weight": block.weights[index]}
+        if is_frame(X):
+            X = X.take(test) if hasattr(X, "take") else X[test]
+        else:
+            X = X.tocsr()[test] if issparse(X) else np.asarray(X)[test]
+        weighting = {} if block.weights is None else {"sample_weight": block.weights[test]}
 
         def score(stage: Stage) -> float:
             fitted.intercept_, fitted.coef_ = stage.intercepts, stage.slopes
-            return scorer(fitted, *held_out, **weighting)
+            return scorer(fitted, X, rows.classes[block.target[test]], **weighting)
 
         return score
 
 
-def _take(X: Any, index: Indices) -> Any:
-    if is_frame(X):
-        return X.take(index) if hasattr(X, "take") else X[index]
-    return X.tocsr()[index] if issparse(X) else np.asarray(X)[index]
-
-
-def _only(source: Source, index: Indices) -> Source:
-    return source.transformed(lambda block: block.reweighted(np.bincount(index, minlength=block.n_rows)))
+def _only(block: Block, index: Indices) -> MemorySource:
+    return MemorySource(block.reweighted(np.bincount(index, minlength=block.n_rows)))

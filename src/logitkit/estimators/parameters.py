@@ -11,8 +11,7 @@ from logitkit.engine.solvers.gradient import Settings
 from logitkit.engine.solvers.result import Stop
 from logitkit.errors import DataError
 from logitkit.findings import warn
-from logitkit.fitting import options
-from logitkit.fitting.options import check_choice, check_number
+from logitkit.fitting.options import check_choice, check_count, check_number
 
 GRADIENT_SOLVERS = ("gd", "sgd")
 EXACT_SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
@@ -21,10 +20,6 @@ _THEIR_MAX_ITER = 100
 
 class ConvergenceWarning(errors.ConvergenceWarning, TheirConvergenceWarning):
     """Caught by a filter for either library's warning."""
-
-
-def check_count(name: str, value: Any, least: int = 1) -> Any:
-    return None if value is None else options.check_count(name, value, least)
 
 
 def penalty_of(penalty: Any, C: Any, l1_ratio: Any) -> tuple[float, float]:

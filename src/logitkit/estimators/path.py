@@ -1,7 +1,8 @@
 """The regularisation path of a matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -12,10 +13,10 @@ from logitkit.engine.objective import Objective
 from logitkit.engine.solvers.result import Stop
 from logitkit.errors import DataError
 from logitkit.estimators.ordinal import OrdinalRegression
-from logitkit.estimators.parameters import ConvergenceWarning, check_count
+from logitkit.estimators.parameters import ConvergenceWarning
 from logitkit.estimators.rows import Rows, read_rows
 from logitkit.findings import warn
-from logitkit.fitting.options import check_choice, check_number
+from logitkit.fitting.options import check_choice, check_count, check_number
 from logitkit.fitting.path import Shrinkage, follow, has_units
 from logitkit.model.predictor import loss_of
 from logitkit.progress import advance
@@ -54,7 +55,7 @@ def regularization_path(
 
     `penalties` are values in any order, or how many to take (100 by default) from the one that empties the
     model downwards. With `standardize`, each numeric column's slope is penalised per standard deviation.
-    `kind` is "multinomial", "ovr" or "ordinal". The last is implied by an ordered `y`, or by its levels in `order`.
+    `kind` is "multinomial", "ovr" or "ordinal", which an ordered `y` or its levels in `order` imply.
     """
     check_choice("kind", kind, ("auto", "binary", "multinomial", "ovr", "ordinal"))
     rows = read_path_rows(X, y, sample_weight)
@@ -64,20 +65,30 @@ def regularization_path(
     if order is not None and kind not in ("auto", "ordinal"):
         raise DataError(f"order has no effect with kind={kind!r}. Leave one of them out.")
     if kind == "ordinal" or (kind == "auto" and (order is not None or (rows.order and n_classes > 2))):
-        rows, loss = OrdinalRegression(order=order)._arranged(rows), loss_of("ordinal", n_classes, False)
+        rows = OrdinalRegression(order=order)._arranged(rows).without_weightless_classes()
+        loss = loss_of("ordinal", len(rows.classes), False)
     else:
-        loss = loss_of("binary" if n_classes == 2 else "ovr" if kind == "ovr" else "multinomial", n_classes, False)
+        loss = loss_of(
+            "binary" if n_classes == 2 else "ovr" if kind == "ovr" else "multinomial", n_classes, False
+        )
 
     encoding, objective = rows.features.encoding, Objective(rows.source, loss)
-    standardized = check_choice("standardize", standardize, (True, False)) & (encoding is None or has_units(encoding))
+    standardized = check_choice("standardize", standardize, (True, False)) & (
+        encoding is None or has_units(encoding)
+    )
     shrinkage = Shrinkage(check_number("l1_ratio", l1_ratio, 0, 1, closed=True), standardized)
     if penalties is None or isinstance(penalties, Integral):
-        count = check_count("penalties", penalties) or 100
+        count = 100 if penalties is None else check_count("penalties", penalties)
         strengths = shrinkage.grid(objective, 1e-2 if n_rows < width else 1e-4, count)
     else:
-        strengths = check_numbers("penalties", penalties, closed=True)
+        strengths = check_numbers(
+            "penalties", penalties, partial(check_number, "Each of penalties", low=0, closed=True)
+        )
 
-    coef, intercept = np.empty((len(strengths), *objective.slope_shape)), np.empty((len(strengths), loss.n_intercepts))
+    coef, intercept = (
+        np.empty((len(strengths), *objective.slope_shape)),
+        np.empty((len(strengths), loss.n_intercepts)),
+    )
     falling = np.argsort(-strengths, kind="stable")
     stages = follow(objective, shrinkage.penalty(rows.source), strengths[falling], Stop())
     for done, (i, stage) in enumerate(zip(falling, stages, strict=True)):
@@ -97,8 +108,10 @@ def read_path_rows(X: Any, y: Any, sample_weight: Any) -> Rows:
     return rows
 
 
-def check_numbers(name: str, values: Any, high: float = np.inf, closed: bool = False) -> Floats:
-    """A list of one or more numbers between 0 and `high`."""
+def check_numbers(name: str, values: Any, check: Callable[[Any], object]) -> Floats:
+    """A list of one or more numbers, each of which passes `check`."""
     if np.ndim(values) != 1 or not len(values):
         raise DataError(f"{name} must be a list of numbers, not {values!r}.")
-    return np.array([check_number(f"Each of {name}", value, 0, high, closed=closed) for value in values])
+    for value in values:
+        check(value)
+    return np.array(values, np.float64)

@@ -1,6 +1,6 @@
 """One kind of penalty at many strengths, each fit starting from the one before."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,8 +15,8 @@ from logitkit.engine.objective import Objective
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solve import solve
 from logitkit.engine.solvers.one_vs_rest import against_the_rest
-from logitkit.engine.solvers.proximal import solve_sequence
-from logitkit.engine.solvers.proximal_pools import Pool
+from logitkit.engine.solvers.proximal import has_cheap_hessian, solve_sequence
+from logitkit.engine.solvers.proximal.screening import Pool
 from logitkit.engine.solvers.result import Status, Stop
 from logitkit.engine.sources import Source
 
@@ -26,7 +26,7 @@ _LEAST_L1_RATIO = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Shrinkage:
-    """All that there is to say about a penalty but its strength. A mask may be one value for all columns."""
+    """All of a penalty but its strength. A mask may be one value for all columns."""
 
     l1_ratio: float
     standardized: bool | NDArray[np.bool_] = False
@@ -39,7 +39,9 @@ class Shrinkage:
         if strength and np.any(self.standardized):
             deviation = source.moments()[1]
             scale = scale * np.where(self.standardized & (deviation > 0), deviation, 1.0)
-        return Penalty(strength * self.l1_ratio * scale, strength * (1 - self.l1_ratio) * scale**2, self.signs)
+        return Penalty(
+            strength * self.l1_ratio * scale, strength * (1 - self.l1_ratio) * scale**2, self.signs
+        )
 
     def grid(self, objective: Objective, depth: float, count: int | None = None) -> Floats:
         """Strengths from the least that empties the model down to `depth` times a lasso's least.
@@ -68,20 +70,34 @@ class Stage(NamedTuple):
     converged: bool
 
 
-def follow(objective: Objective, unit: Penalty, strengths: Sequence[float], stop: Stop) -> Iterator[Stage]:
+def follow(objective: Objective, unit: Penalty, strengths: Floats, stop: Stop) -> Iterator[Stage]:
     """Fit an `objective` that has no penalty, plus each of the falling `strengths` times `unit`."""
     if parts := _binary_parts(objective):
         for stages in zip(*(follow(part, unit, strengths, stop) for part in parts), strict=True):
             intercepts, slopes, iterations, converged = zip(*stages, strict=True)
             yield Stage(np.concatenate(intercepts), np.concatenate(slopes), max(iterations), all(converged))
-        return
-    for found in solve_sequence(objective, unit, strengths, objective.null_point(), stop):
-        yield Stage(*objective.to_raw(found.theta), found.iterations, found.status is Status.CONVERGED)
+    elif unit.smooth and not has_cheap_hessian(objective):
+        yield from _follow_ridge(objective, unit, strengths, stop)
+    else:
+        for found in solve_sequence(objective, unit, strengths, objective.null_point(), stop):
+            yield Stage(*objective.to_raw(found.theta), found.iterations, found.status is Status.CONVERGED)
+
+
+def _follow_ridge(objective: Objective, unit: Penalty, strengths: Floats, stop: Stop) -> Iterator[Stage]:
+    """With no zeros to find and no Hessian to keep, the solvers of single fits are the quickest."""
+    theta = None
+    for strength in strengths:
+        penalized = objective.variant(penalty=Penalty(l2=strength * unit.l2))
+        solution = solve(penalized, theta, False, stop.gap, stop.max_iterations)
+        theta = solution.theta
+        yield Stage(solution.intercepts, solution.slopes, solution.iterations, solution.converged)
 
 
 def _binary_parts(objective: Objective) -> list[Objective]:
     loss = objective.loss
-    return [against_the_rest(objective, k) for k in range(loss.n_classes)] if isinstance(loss, OneVsRest) else []
+    return (
+        [against_the_rest(objective, k) for k in range(loss.n_classes)] if isinstance(loss, OneVsRest) else []
+    )
 
 
 def _emptying_strength(objective: Objective, lasso: Penalty) -> float:

@@ -1,21 +1,23 @@
 """A fit with a penalty or sign constraints, from the options of `lk.fit`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.factors import Levels, Missing, Spline
+from logitkit.data.factors import Missing, Spline
 from logitkit.data.messages import quoted
 from logitkit.data.prepare import Prepared
 from logitkit.engine.arrays import Indices
 from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
 from logitkit.engine.solvers.result import Solution, Stop
-from logitkit.engine.sources import Source
+from logitkit.engine.sources import MemorySource, Source
 from logitkit.errors import DataError, suggestion
+from logitkit.findings import Finding
 from logitkit.fitting.cross_validation import LOG_LOSS, Curve, each_fold, with_log_loss
-from logitkit.fitting.cross_validation_folds import cluster_folds, require_classes, stratified_folds
+from logitkit.fitting.cross_validation.folds import require_classes, rows_to_split, stratified_folds
 from logitkit.fitting.options import Options
 from logitkit.fitting.path import Shrinkage, follow, has_units
 from logitkit.fitting.training import Training
@@ -26,25 +28,40 @@ _SIGNS = {"+": 1, "-": -1}
 
 def fit_penalized(prepared: Prepared, source: Source, options: Options) -> Training:
     """Fit at the given strength, or at the one that cross-validation chooses."""
-    shrinkage, curve = shrinkage_of(prepared.encoding, options), None
-    loss = loss_of(prepared.kind, len(prepared.classes), not options.penalty)
+    shrinkage, curve, findings = shrinkage_of(prepared.encoding, options), None, []
+    loss = loss_of(prepared.kind, len(prepared.classes), reference=not options.penalty)
     if options.penalty == "cv":
-        curve = _cross_validate(Objective(source, loss), shrinkage, prepared, options)
+        rows = rows_to_split(source, loss.n_classes)
+        curve = _cross_validate(Objective(rows, loss), shrinkage, prepared, options)
+        if rows.n_rows < source.n_rows:
+            curve = replace(curve, penalties=curve.penalties * rows.n_rows / source.n_rows)
+            message = (
+                f"The penalty was cross-validated on a sample of {rows.n_rows:,} rows and then scaled to all "
+                f"{source.n_rows:,}, on which the model is fitted."
+            )
+            findings.append(Finding("penalty_from_sample", [], message))
     strength = float(options.penalty if curve is None else curve.penalties[curve.chosen])
 
     def fit(rows: Source) -> Solution:
         return solve(Objective(rows, loss, shrinkage.penalty(rows, strength)))
 
     solution = fit(source)
-    standardized = bool(strength and options.standardize)
     return Training(
         prepared=prepared,
         options=options,
         encoding=prepared.encoding,
         objective=solution.objective,
         solution=solution,
-        method=Method("penalized", solution.method, "model", strength, options.l1_ratio, standardized, curve is not None),
+        method=Method(
+            "penalized",
+            solution.method,
+            penalty=strength,
+            l1_ratio=options.l1_ratio,
+            standardize=bool(strength and options.standardize),
+            cross_validated=curve is not None,
+        ),
         refit=fit,
+        findings=findings,
         cross_validation=curve,
     )
 
@@ -53,21 +70,20 @@ def shrinkage_of(encoding: Encoding, options: Options) -> Shrinkage:
     """Which columns are standardised, penalised and constrained."""
     penalized, signs = np.ones(encoding.n_columns, bool), np.zeros(encoding.n_columns, int)
     for name in options.unpenalized:
-        columns = _columns(encoding, name, "unpenalized")
-        term = encoding.terms[encoding.term_of[columns[0]]]
-        # The intercept can absorb one level of a whole category, and the penalty then holds it at zero.
-        whole = len(columns) > 1 and term.factors == (Levels(term.variables[0], full=True),)
-        penalized[columns[whole:]] = False
+        penalized[_columns(encoding, name, "unpenalized")] = False
     for name, sign in (options.signs or {}).items():
         if not isinstance(sign, str) or sign not in _SIGNS:
             raise DataError(f"The sign of {quoted(name)} must be '+' or '-', not {sign!r}.")
         for column in _columns(encoding, name, "signs"):
             factors = encoding.terms[encoding.term_of[column]].factors
             if any(isinstance(factor, Spline) for factor in factors):
-                raise DataError(f"Signs cannot make the spline of {quoted(name)} monotonic. Use the column as it is.")
+                raise DataError(
+                    f"Signs cannot make the spline of {quoted(name)} monotonic. Use the column as it is."
+                )
             if not isinstance(factors[0], Missing) or name == encoding.names[column]:
                 signs[column] = _SIGNS[sign]
-    return Shrinkage(options.l1_ratio, has_units(encoding) & options.standardize, penalized, signs if signs.any() else None)
+    standardized = has_units(encoding) & options.standardize
+    return Shrinkage(options.l1_ratio, standardized, penalized, signs if signs.any() else None)
 
 
 def _columns(encoding: Encoding, name: Any, option: str) -> Indices:
@@ -82,16 +98,17 @@ def _columns(encoding: Encoding, name: Any, option: str) -> Indices:
     raise DataError(f"{option} names {quoted(name)}, which is not a term of the model.{hint}")
 
 
-def _cross_validate(objective: Objective, shrinkage: Shrinkage, prepared: Prepared, options: Options) -> Curve:
+def _cross_validate(
+    objective: Objective, shrinkage: Shrinkage, prepared: Prepared, options: Options
+) -> Curve:
     source, loss, measure, scorer = objective.source, objective.loss, LOG_LOSS, None
     if options.scoring is not None:
-        from logitkit.fitting.cross_validation_scorers import held_out_score, named_scorer
+        from logitkit.fitting.cross_validation.scorers import held_out_score, named_scorer
 
         measure, scorer = named_scorer(options.scoring)
-    if prepared.clusters:
-        folds = cluster_folds(source, options.folds, options.seed, loss.n_classes, len(prepared.clusters))
-    else:
-        folds = stratified_folds(source, options.folds, options.seed, bool(options.weights and not options.trials))
+    assert isinstance(source, MemorySource)
+    repeated = bool(options.weights and not options.trials)
+    folds = stratified_folds(source.block, options.folds, options.seed, repeated, loss.n_classes)
     require_classes(folds, objective.class_weights, prepared.classes)
     strengths = shrinkage.grid(objective, depth=min(1e-4, 1 / source.n_rows))
 
@@ -102,11 +119,14 @@ def _cross_validate(objective: Objective, shrinkage: Shrinkage, prepared: Prepar
         for stage, log_loss in with_log_loss(stages, test, loss, most=5):
             scores.append(-log_loss if scorer is None else held_out_score(scorer, stage, test, loss))
             least = min(least, log_loss)
-            if log_loss > 1.5 * least + 0.1:  # far into overfitting, where fits are slowest and none will be chosen
+            # Far into overfitting the fits are slowest, and none of them will be chosen.
+            if log_loss > 1.5 * least + 0.1:
                 break
         return scores
 
     scores = each_fold(validate, len(folds), objective)
     length = min(map(len, scores))
     weights = np.array([fold.test.class_weights(loss.n_classes).sum() for fold in folds])
-    return Curve.of(strengths[:length], np.array([row[:length] for row in scores]), measure, options.rule, weights)
+    return Curve.of(
+        strengths[:length], np.array([row[:length] for row in scores]), measure, options.rule, weights
+    )

@@ -13,7 +13,7 @@ import numpy as np
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.kernels.jit import kernel
 
-# Kernels get numbers, not slices, in their inner loops: counting a slice's references costs as much as using it.
+# Inner loops get numbers, not slices: counting a slice's references costs as much as using it.
 Span = tuple[int, int, int]
 
 
@@ -47,7 +47,7 @@ class Curvature(NamedTuple):
 
 @kernel
 def pack(values: Any, starts: Indices, centered_length: int, out: Any) -> Floats:
-    """Write `(column - offset) / scale` to `out`, so that float32 loses no column. Returns both, as (2, p)."""
+    """Write `(column - offset) / scale` to `out`, which float32 can hold. Returns both, as (2, p)."""
     found = np.zeros((2, len(starts) - 1))
     for j in range(len(starts) - 1):
         column, packed = values[starts[j] : starts[j + 1]], out[starts[j] : starts[j + 1]]
@@ -103,7 +103,7 @@ def descend_columns(
     """The minimum without a Hessian, where coordinates `edges[k]:edges[k + 1]` are score k's `columns`.
 
     Returns it, the shift of each score, the step in the thresholds, how far the quadratic fell, and the
-    largest change in any row's score.
+    largest change in any row's score, which is infinite if the sweeps ran out.
     """
     size, (n_scores, n_rows) = len(columns), curvature.weights.shape
     state = np.concatenate((at.start, np.zeros(n_scores * (1 + n_rows))))
@@ -143,7 +143,8 @@ def descend_columns(
                 for i in range(n_rows):
                     shared[i] += curvature.coupling[k, i] * before[i]
         values[sweep] = _linear_part(at, point) + _quadratic_part(curvature, scores, shifts, shared)
-    return point, shifts, _threshold_step(curvature, scores[0]), -values[sweep], np.abs(scores).max()
+    reach = np.abs(scores).max() if sweep < most_sweeps else np.inf
+    return point, shifts, _threshold_step(curvature, scores[0]), -values[sweep], reach
 
 
 @kernel
@@ -187,7 +188,7 @@ def _settled(values: Floats, goal: Floats) -> bool:
     if len(values) <= window:
         return False
     recent = np.ptp(values[-1 - window :])
-    return not recent > max(goal[0], gained * min(0.1, max(1e-6, gained / goal[1])))
+    return not recent > max(goal[0], gained * min(0.1, max(1e-4, gained / goal[1])))
 
 
 @kernel
@@ -291,7 +292,11 @@ def _quadratic_part(curvature: Curvature, scores: Floats, shifts: Floats, shared
             twice += curvature.weights[k, i] * scores[k, i] ** 2
     for k in range(len(curvature.coupling)):
         for i in range(len(shared)):
-            twice += curvature.coupling[k, i] * scores[k, i] * (curvature.coupling[k, i] * scores[k, i] - shared[i])
+            twice += (
+                curvature.coupling[k, i]
+                * scores[k, i]
+                * (curvature.coupling[k, i] * scores[k, i] - shared[i])
+            )
     for step in _threshold_step(curvature, scores[0]):
         twice -= step * step
     for k in range(len(curvature.shift_gradient)):

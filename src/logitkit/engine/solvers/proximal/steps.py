@@ -42,7 +42,7 @@ class Terms(NamedTuple):
 
 
 def pull(gradient: Floats, signs: Floats | None) -> Floats:
-    """How hard the loss pulls each slope off zero, in a direction that it may take. It moves if this exceeds L1."""
+    """How hard the loss pulls each slope off zero, in a direction that it may take."""
     return np.abs(gradient) if signs is None else np.abs(gradient) * (gradient * signs <= 0)
 
 
@@ -64,7 +64,7 @@ class Model(Protocol):
     def evaluate(self, theta: Floats) -> Local: ...
 
     def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> Step:
-        """Find the step to within `tolerance`, or less closely if it is large beside the objective's `value`."""
+        """Find the step to within `tolerance`, or less closely if it gains much of `value`."""
 
     def improve(self, here: Local, far: bool) -> bool:
         """Renew an approximation that has proved poor; False if it is already the best there is."""
@@ -78,19 +78,24 @@ class Found(NamedTuple):
 
 
 def minimize(model: Model, terms: Terms, here: Local, stop: Stop) -> Found:
-    """As in Newton's method, a small gap is not believed while it shrinks by a steady factor."""
+    """As in Newton's method, a small gap is not believed while it shrinks by a steady factor.
+
+    Along a path the start is often so good that one step, which the model vouches for, is enough.
+    """
     value, previous_gap, creeping = here.value + terms.value(here.theta), np.inf, 0
     for iteration in range(1, min(stop.max_iterations, _MOST_ITERATIONS) + 1):
         tolerance = stop.gap * model.margin * value
         step = model.minimum(here, terms, tolerance, value)
-        while step.gap > max(0.2 * previous_gap, _ROUNDING * value) and model.improve(here, step.gap > 1e-3 * value):
+        while step.gap > max(0.2 * previous_gap, _ROUNDING * value) and model.improve(
+            here, step.gap > 1e-3 * value
+        ):
             step = model.minimum(here, terms, tolerance, value)
         gap = abs(step.gap)
         creeping = creeping + 1 if 0.2 * previous_gap < gap < 0.6 * previous_gap else 0
         if creeping > 8 and min(gap / value, value) <= 1e-11 and _escaping(terms, here.theta, step.target):
             return Found(here.theta, value, Status.UNBOUNDED, iteration)
         believed = gap <= (tolerance if iteration > 1 and not creeping else _ROUNDING * value)
-        if step.short and (believed or gap * step.doubt <= tolerance):
+        if step.short and (believed or (iteration == 1 and gap * step.doubt <= tolerance)):
             return Found(step.target, value - step.gap, Status.CONVERGED, iteration)
 
         previous_gap = gap
@@ -104,7 +109,9 @@ def minimize(model: Model, terms: Terms, here: Local, stop: Stop) -> Found:
                 previous_gap = np.inf
                 break
         else:
-            return Found(here.theta, value, Status.CONVERGED if gap <= stop.gap * value else Status.STALLED, iteration)
+            return Found(
+                here.theta, value, Status.CONVERGED if gap <= stop.gap * value else Status.STALLED, iteration
+            )
         if believed:
             return Found(here.theta, value, Status.CONVERGED, iteration)
     return Found(here.theta, value, Status.OUT_OF_ITERATIONS, iteration)

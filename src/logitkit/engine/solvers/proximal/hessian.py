@@ -7,7 +7,7 @@ from logitkit.engine.arrays import Floats
 from logitkit.engine.linear import Cholesky
 from logitkit.engine.memory import require_memory
 from logitkit.engine.objective import Local, Objective
-from logitkit.engine.solvers.proximal_steps import Step, Terms, pull
+from logitkit.engine.solvers.proximal.steps import Step, Terms, pull
 from logitkit.engine.sources import MemorySource
 
 # Up to this many products, a Hessian costs less than the extra steps that an old one takes.
@@ -16,7 +16,7 @@ _MOST_ROUNDS = 20
 
 
 class HessianModel:
-    """A costly Hessian is kept, from one penalty to the next too, and corrected by BFGS until it proves poor."""
+    """A costly Hessian is kept, across penalties too, and corrected by BFGS until it proves poor."""
 
     def __init__(self, objective: Objective) -> None:
         require_memory(
@@ -59,7 +59,9 @@ class HessianModel:
                 self.improve(here, far=True)
             assert self._last is not None
             here = self._last = here._replace(hessian=_corrected(self._last, here))
-        return _minimum(here, terms, tolerance, value)
+        target, gap = _minimum(here, terms, tolerance, value)
+        short = here.hessian.diagonal() @ (target - here.theta) ** 2 < 1e-4 * value
+        return Step(target, gap, short, 100 * abs(gap) / value if self._always_exact else np.inf)
 
 
 def _corrected(old: Local, new: Local) -> Floats:
@@ -72,31 +74,33 @@ def _corrected(old: Local, new: Local) -> Floats:
     return hessian
 
 
-def _minimum(here: Local, terms: Terms, tolerance: float, value: float) -> Step:
+def _minimum(here: Local, terms: Terms, tolerance: float, value: float) -> tuple[Floats, float]:
     """Coordinate descent finds the zeros, but can stall on nearly collinear columns. Cholesky cannot."""
     theta, hessian, kinked = here.theta, here.hessian, terms.kinked
-    point, gradient = theta, here.gradient
+    point, gradient, reached = theta, here.gradient, False
 
     def gain() -> float:
-        return terms.value(theta) - terms.value(point) - float((here.gradient + gradient) @ (point - theta)) / 2
+        penalty = terms.value(point)
+        return value - here.value - penalty - float((here.gradient + gradient) @ (point - theta)) / 2
 
     for round_ in range(_MOST_ROUNDS):
-        if kinked.any():
+        entering = ((pull(gradient, terms.signs) > terms.l1 * (1 + 1e-9)) & kinked & (point == 0)).any()
+        if reached and not entering:
+            break
+        if entering or (round_ and not reached):
             from logitkit.engine.kernels.coordinate import Coordinates, descend_matrix
 
             at, goal = Coordinates(point, gradient, *terms), np.array([tolerance / 10, value])
             point, settled = descend_matrix(hessian, at, goal, 50 + len(theta) // 4)
             gradient = here.gradient + hessian @ (point - theta)
-            if settled and (gap := gain()) > tolerance:
-                return Step(point, gap)  # not the last step, so it need not be exact
+            if settled and gain() > 1e-6 * value:
+                break  # not the last step, so it need not be exact
         for _ in range(round_ + 1):  # descent is trusted less and less to find which slopes must go
             point, reached = _minimum_on_support(hessian, point, gradient, terms, kinked)
             gradient = here.gradient + hessian @ (point - theta)
             if reached:
                 break
-        if reached and not np.any((pull(gradient, terms.signs) > terms.l1 * (1 + 1e-9)) & kinked & (point == 0)):
-            break
-    return Step(point, gain(), hessian.diagonal() @ (point - theta) ** 2 < 1e-4 * value)
+    return point, gain()
 
 
 def _minimum_on_support(

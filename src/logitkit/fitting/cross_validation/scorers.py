@@ -18,9 +18,8 @@ def named_scorer(scoring: Any) -> tuple[str, Any]:
     if callable(scoring):
         return getattr(scoring, "__name__", "score"), scoring
     if scoring not in get_scorer_names():
-        raise DataError(
-            f"scoring must be a scikit-learn scorer or its name, not {scoring!r}.{suggestion(scoring, get_scorer_names())}"
-        )
+        hint = suggestion(scoring, get_scorer_names())
+        raise DataError(f"scoring must be a scikit-learn scorer or its name, not {scoring!r}.{hint}")
     return scoring, get_scorer(scoring)
 
 
@@ -33,7 +32,10 @@ def held_out_score(scorer: Any, stage: Stage, test: Source, loss: Loss) -> float
         if block.trials is None:
             return [(probabilities, block.target, block.row_weights())]
         shares = enumerate([1 - block.target, block.target])
-        return [(probabilities, np.full(block.n_rows, code), share * block.row_weights()) for code, share in shares]
+        return [
+            (probabilities, np.full(block.n_rows, code), share * block.row_weights())
+            for code, share in shares
+        ]
 
     X, y, weights = map(np.concatenate, zip(*test.reduce(predictions, list.__iadd__), strict=True))
     weighting = {"sample_weight": weights} if np.ptp(weights) else {}

@@ -11,10 +11,11 @@ from logitkit.engine.designs import Codes, Design, Sparse, Stacked
 from logitkit.engine.kernels import coordinate
 from logitkit.engine.losses import Point
 from logitkit.engine.objective import Local, Objective
-from logitkit.engine.solvers.proximal_steps import Step, Terms, pull
+from logitkit.engine.solvers.proximal.steps import Step, Terms, pull
 
 _PIECE_ENTRIES = 2**20
-_MOST_SWEEPS = 5000
+_MOST_SWEEPS = 1000
+_MOST_DAMPING = 0.25
 _NO_ROWS = np.empty(0, np.uint32)
 
 
@@ -27,7 +28,8 @@ class ColumnModel:
         self._offsets = objective.center - offsets  # a packed column less the objective's centred one
         self._least_rows = int(_PIECE_ENTRIES / (design.row_size + 8 * objective.loss.n_scores))
         self._points: list[Point] = []  # block by block, where the loss was last evaluated
-        self.margin = 0.2 if len(self._packed.entries) > 2**16 else 1e-3
+        self._damping = _MOST_DAMPING
+        self.margin = 0.15 if len(self._packed.entries) > 2**16 else 1e-3
 
     def evaluate(self, theta: Floats) -> Local:
         objective = self._objective
@@ -35,11 +37,18 @@ class ColumnModel:
 
         def sums(block: Block) -> tuple[float, Floats, Floats, list[Point]]:
             point = objective.loss.evaluate(block.scores(slopes), intercepts, block.target, block.weights)
-            return point.value, point.intercept_gradient(), block.design.multiply_transposed(point.residuals), [point]
+            return (
+                point.value,
+                point.intercept_gradient(),
+                block.design.multiply_transposed(point.residuals),
+                [point],
+            )
 
         objective.passes += 1
         value, by_intercept, by_slope, self._points = objective.source.sum(sums, self._least_rows)
-        gradient = objective.join(by_intercept, by_slope - objective.by_score(by_intercept) * objective.center)
+        gradient = objective.join(
+            by_intercept, by_slope - objective.by_score(by_intercept) * objective.center
+        )
         return Local(theta, value / objective.total_weight, gradient / objective.total_weight)
 
     def improve(self, here: Local, far: bool) -> bool:
@@ -70,14 +79,19 @@ class ColumnModel:
             shifts += np.bincount(classes, (point - at.start) / scales * offsets, n_scores)
             target[:m] += objective.loss.intercept_sign * shifts + thresholds @ whitener
         # No row's curvature changes by more than its scores do, which bounds the error of Newton's step.
-        return Step(target, gap, reach < 0.3, max(reach**2, 0.01))
+        doubt = max(reach**2, self._damping, 0.01)
+        self._damping = min(1e-6 + 3 * abs(gap / value) ** 0.5, _MOST_DAMPING)
+        return Step(target, gap, reach < 0.3, doubt)
 
     def _curvature(self, here: Local) -> tuple[coordinate.Curvature, Floats]:
         """Also the matrix that turns the kernel's step in the thresholds into theirs."""
         objective, m, points = self._objective, self._objective.n_intercepts, self._points
         total = objective.total_weight
-        # A row that is far on the wrong side has no curvature left, and a column of such rows could not move.
-        weights = np.hstack([np.maximum(p.curvature(), 1e-6 * np.abs(p.residuals)) for p in points]) / total
+        # A row on the wrong side has little curvature, and its step alone would force a short one on all.
+        weights = (
+            np.hstack([np.maximum(p.curvature(), self._damping * np.abs(p.residuals)) for p in points])
+            / total
+        )
         coupling = cross = np.empty((0, 0))
         whitener = np.empty((0, m))
         if len(weights) > 1:
@@ -89,7 +103,9 @@ class ColumnModel:
         weights[weights < 1e-25] = 0.0  # products of these would be subnormal in float32, which is slow
         by_intercept = here.gradient[:m]
         by_shift = objective.by_score(by_intercept)[:, 0] if m else by_intercept
-        curvature = coordinate.Curvature(weights.astype(np.float32), coupling, cross, whitener @ by_intercept, by_shift)
+        curvature = coordinate.Curvature(
+            weights.astype(np.float32), coupling, cross, whitener @ by_intercept, by_shift
+        )
         return curvature, whitener
 
 
@@ -113,7 +129,9 @@ def _pack(design: Design, intercept: bool) -> tuple[coordinate.Packed, Floats, F
     found, all_rows, done = np.empty((2, width)), [_NO_ROWS], 0
     for piece, own_starts, rows in _pieces(design):
         end = done + len(own_starts) - 1
-        found[:, done:end] = coordinate.pack(piece, own_starts, n_rows if intercept else -1, values[starts[done] :])
+        found[:, done:end] = coordinate.pack(
+            piece, own_starts, n_rows if intercept else -1, values[starts[done] :]
+        )
         starts[done : end + 1] = starts[done] + own_starts
         row_starts[done : end + 1] = row_starts[done] + own_starts * (rows is not _NO_ROWS)
         all_rows.append(rows)

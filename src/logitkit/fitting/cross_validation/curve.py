@@ -1,4 +1,4 @@
-"""Choosing a penalty's strength by how well it predicts held-out rows."""
+"""Held-out scores along a path, and the strength that they choose."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _BATCH_ENTRIES = 2**22
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """The held-out `measure` at each of the `penalties`: its mean over the folds, and that mean's standard error.
+    """The held-out `measure` at each of the `penalties`: the folds' mean and its standard error.
 
     `best` and `chosen` are positions. They differ under the one-standard-error rule.
     """
@@ -38,14 +38,20 @@ class Curve:
     chosen: int
 
     @classmethod
-    def of(cls, penalties: Floats, scores: Floats, measure: str, rule: str, weights: Floats | None = None) -> Self:
+    def of(
+        cls, penalties: Floats, scores: Floats, measure: str, rule: str, weights: Floats | None = None
+    ) -> Self:
         """From (folds, penalties) `scores`, of which more is better. The log loss comes in negated."""
         mean = np.average(scores, axis=0, weights=weights)
         if np.isnan(mean).all():
             raise DataError(f"{measure} is undefined on some fold. Use fewer folds, or another scoring.")
         se = np.sqrt(np.average((scores - mean) ** 2, axis=0, weights=weights) / max(len(scores) - 1, 1))
         best = int(np.nanargmax(mean))
-        chosen = int(np.argmax(np.where(mean >= mean[best] - se[best], penalties, -1.0))) if rule == "1se" else best
+        chosen = (
+            int(np.argmax(np.where(mean >= mean[best] - se[best], penalties, -1.0)))
+            if rule == "1se"
+            else best
+        )
         return cls(penalties, measure, -mean if measure == LOG_LOSS else mean, se, best, chosen)
 
 
@@ -56,10 +62,16 @@ def each_fold(function: Callable[[int], Result], count: int, objective: Objectiv
         advance("Cross-validating", number, count)
         return function(number)
 
-    return [*map(reporting, range(count))] if has_cheap_hessian(objective) else parallel_map(reporting, range(count))
+    return (
+        [*map(reporting, range(count))]
+        if has_cheap_hessian(objective)
+        else parallel_map(reporting, range(count))
+    )
 
 
-def with_log_loss(stages: Iterator[Stage], test: Source, loss: Loss, most: int = 100) -> Iterator[tuple[Stage, float]]:
+def with_log_loss(
+    stages: Iterator[Stage], test: Source, loss: Loss, most: int = 100
+) -> Iterator[tuple[Stage, float]]:
     """Each stage with its weighted log loss on `test`. One pass scores up to `most` stages."""
     size = max(min(most, _BATCH_ENTRIES // (loss.n_scores * test.n_columns + 1)), 1)
     while batch := list(islice(stages, size)):
@@ -76,7 +88,11 @@ def _log_losses(stages: Sequence[Stage], test: Source, loss: Loss) -> Floats:
         block = block._replace(design=block.design.columns(used)) if narrowed else block
         block = block.rows(np.flatnonzero(block.row_weights()))
         if loss.n_classes == 2:
-            classes, rows, weights = slice(None), slice(None), np.array([1 - block.target, block.target]) * block.row_weights()
+            classes, rows, weights = (
+                slice(None),
+                slice(None),
+                np.array([1 - block.target, block.target]) * block.row_weights(),
+            )
         else:
             classes, rows, weights = block.target, np.arange(block.n_rows), block.row_weights()
         scores = block.scores(slopes).reshape(len(intercepts), loss.n_scores, block.n_rows)

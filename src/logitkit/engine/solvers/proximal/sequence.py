@@ -1,0 +1,76 @@
+"""One penalty after another on one set of columns, each fit starting from those before it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats
+from logitkit.engine.blocks import Block
+from logitkit.engine.objective import Objective, require_finite
+from logitkit.engine.penalty import Penalty
+from logitkit.engine.solvers.proximal.hessian import HessianModel
+from logitkit.engine.solvers.proximal.steps import Found, Model, Terms, minimize
+from logitkit.engine.solvers.result import Stop
+from logitkit.engine.sources import MemorySource
+
+# A Hessian of this many coefficients is always cheap to use, and one of this many never is.
+FEW, _MANY = 100, 2500
+
+
+def rows_in_memory(objective: Objective) -> Block | None:
+    source = objective.source
+    return source.block if isinstance(source, MemorySource) and source.layout.on_host else None
+
+
+def has_cheap_hessian(objective: Objective) -> bool:
+    """Between those sizes it is cheap if it is much smaller than the data, or if every pass is dear."""
+    source, size = objective.source, objective.size
+    if size <= FEW or size > _MANY:
+        return size <= FEW
+    entries = source.n_rows * source.layout.row_size * objective.loss.n_scores
+    return 10 * size**2 <= entries or (rows_in_memory(objective) is None and not objective.wide)
+
+
+def solve_each(
+    objective: Objective, unit: Penalty, strengths: Floats, batch: range, known: dict[int, Floats], stop: Stop
+) -> Iterator[Found]:
+    """Solve for the strengths whose numbers are in `batch`. `known` holds the latest points, by number."""
+    model, terms = _model(objective), Terms.of(objective, unit)
+    sample = model.sample if isinstance(model, HessianModel) and len(strengths) == 1 else None
+    if sample is not None and not objective.split(known[0])[1].any():
+        next(solve_each(sample, unit, strengths, batch, known, Stop(1e-2, max_iterations=15)))
+    for i in batch:
+        if i in known:
+            theta = np.where(known[i] * terms.signs < 0, 0.0, known[i])
+        elif i > 1:
+            theta = _extrapolate(objective, known.pop(i - 2), known[i - 1], strengths[i - 2 : i + 1], terms)
+        else:
+            theta = known[0]
+        with np.errstate(all="ignore"):  # a trial step may overflow
+            here = require_finite(model.evaluate(theta))
+            # Far out there is no curvature to steer by, so a start that is worse than a guess is dropped.
+            if here.value > 1.1 * np.log(objective.loss.n_classes):
+                here = model.evaluate(objective.null_point())
+            found = minimize(model, terms.times(strengths[i]), here, stop)
+        known[i] = found.theta
+        yield found
+
+
+def _model(objective: Objective) -> Model:
+    rows = rows_in_memory(objective)
+    if rows is None or has_cheap_hessian(objective):
+        return HessianModel(objective)
+    from logitkit.engine.solvers.proximal.columns import ColumnModel
+
+    return ColumnModel(objective, rows.design)
+
+
+def _extrapolate(objective: Objective, older: Floats, old: Floats, strengths: Floats, terms: Terms) -> Floats:
+    """Continue the path in a straight line against the log of the strength, if the grid is fine."""
+    first, second, third = strengths.tolist()
+    if not 0 < first / 2 < third < second < first:
+        return old
+    theta = old + min(np.log(third / second) / np.log(second / first), 2.0) * (old - older)
+    theta[terms.kinked & (theta * old <= 0)] = 0.0
+    has_thresholds = objective.n_intercepts > objective.loss.n_scores
+    return old if has_thresholds and np.diff(objective.split(theta)[0]).min() <= 0 else theta
