@@ -50,7 +50,6 @@ class Prepared:
     clusters: dict[Any, int]  # their codes
     block: Block | None = None
     table: Table | None = None  # the rows of `block`
-    kept: np.ndarray | None = None  # a mask of those rows in the data, unless they are all of it
 
     @property
     def target(self) -> str:
@@ -88,7 +87,7 @@ def prepare(
         for name, reading in plan.readings.items()
         if reading == "dates"
     }
-    prepared.block, prepared.kept = prepared._block(rows), rows.kept
+    prepared.block = prepared._block(rows)
     prepared.table = rows.table.with_columns(dates) if dates else rows.table
     return prepared
 
