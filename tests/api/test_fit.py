@@ -130,7 +130,7 @@ def test_test_size_keeps_clusters_whole(memory_limit):
     [
         ({"low": 1}, {}, "one class"),
         ({"low": np.linspace(0, 1, 189)}, {}, "continuous"),
-        ({"age": np.r_[np.inf, BIRTHS.age[1:]]}, {}, "'age' has inf"),
+        ({"age": np.r_[np.inf, BIRTHS.age[1:]]}, {}, "'age'.*infinite"),
         ({"w": -1}, {"weights": "w"}, "negative"),
         ({"w": 0}, {"weights": "w"}, "zero"),
         ({}, {"weights": np.ones(189)}, "name of a column"),

@@ -170,15 +170,22 @@ class Model(Predictor):
 
         return _frame(proportional_odds_test(self, self._rows("proportional_odds_test()")))
 
-    def report(self, path: PathLike, data: Any = None, **reading: Any) -> None:
+    def report(
+        self,
+        path: PathLike,
+        data: Any = None,
+        per: Mapping[str, float] | None = None,
+        level: float = 0.95,
+        interval: str | None = None,
+    ) -> None:
         """Write a self-contained HTML page. It judges the model on `data`, which may be an evaluation."""
         from logitkit.evaluation import Evaluation
         from logitkit.report import write_report
 
         path = self._output(path, data)
         if not isinstance(data, Evaluation) and (data is not None or self.training is not None):
-            data = self.evaluate(data, **reading)
-        write_report(self, path, data)
+            data = self.evaluate(data)
+        write_report(self, path, data, per=per, level=level, interval=interval)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, for `lk.load`."""
@@ -248,7 +255,7 @@ class Model(Predictor):
 
             source = NewRows(rows, partial(outcome_block, self))
             evaluation, left_out = evaluate_model(self, source, in_sample=False), source.notes
-        evaluation.in_sample = self.was_fitted_on(evaluation.tally.log_loss)
+        evaluation.in_sample = self.was_fitted_on(evaluation.tally.log_loss, evaluation.confusion.sum())
         if message := left_out.message():
             warn(message)
         return evaluation
@@ -280,5 +287,6 @@ def _frame(table: Mapping[str, np.ndarray], like: Any = None) -> DataFrame:
 
     frame = pd.DataFrame(table, index=like.index if isinstance(like, pd.DataFrame) else None, copy=False)
     if note := getattr(table, "note", ""):
-        frame.attrs["note"] = frame.columns.name = note  # pandas prints the latter above the table
+        frame.attrs["note"] = note
+        frame.columns.name = table.label  # type: ignore[attr-defined]  # pandas prints this above the table
     return frame

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.data.columns import Column, Text, to_arrow, to_labels
+from logitkit.data.columns import Column, Text, to_arrow, to_labels, to_strings
 from logitkit.data.frames import to_column
 from logitkit.errors import DataError
 from logitkit.output import atomic_write
@@ -42,8 +42,8 @@ def write_csv(batches: Iterable[Mapping[str, Column]], path: str | None) -> None
 def _chunks(batches: Iterable[Mapping[str, Column]], separator: str) -> Iterator[Any]:
     for number, columns in enumerate(batches):
         if not number:
-            yield (separator.join(_escaped(_strings(columns)).to_pylist()) + "\n").encode()
-        comma, nothing, newline = _strings([separator, "", "\n"])
+            yield (separator.join(_escaped(to_strings(columns)).to_pylist()) + "\n").encode()
+        comma, nothing, newline = to_strings([separator, "", "\n"])
         cells = [_cells(column) for column in columns.values()]
         cells[-1] = pc.binary_join_element_wise(cells[-1], newline, nothing, null_handling="replace")
         lines = pc.binary_join_element_wise(*cells, comma, null_handling="replace")
@@ -64,7 +64,7 @@ def _cells(column: Column) -> Any:
             pa.large_string()
         )
     labels = to_labels(to_column(column) if isinstance(column, np.ndarray) else column)
-    return _escaped(_strings(["", *map(str, labels.levels)])).take(to_arrow(labels.codes + 1))
+    return _escaped(to_strings(["", *map(str, labels.levels)])).take(to_arrow(labels.codes + 1))
 
 
 def _escaped(cells: Any) -> Any:
@@ -73,16 +73,7 @@ def _escaped(cells: Any) -> Any:
         formulas = pc.and_not(formulas, pc.match_substring_regex(cells, _SIGNED_NUMBER))
         cells = pc.if_else(formulas, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
     if pc.any(awkward := pc.match_substring_regex(cells, _NEEDS_QUOTES)).as_py():
-        quote, nothing = _strings(['"', ""])
+        quote, nothing = to_strings(['"', ""])
         quoted = pc.binary_join_element_wise(quote, pc.replace_substring(cells, '"', '""'), quote, nothing)
         cells = pc.if_else(awkward, quoted, cells)
     return cells
-
-
-def _strings(texts: Iterable[str]) -> Any:
-    """`pa.array` would import pandas."""
-    encoded = [text.encode(errors="backslashreplace") for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    return pa.LargeStringArray.from_buffers(
-        len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
-    )

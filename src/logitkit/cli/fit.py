@@ -65,7 +65,7 @@ def run(
 
             write_csv([diagnostics.influence(model, model.training)], influence)
         if report is not None:
-            model.report(report)
+            model.report(report, per=per, level=level, interval=interval)
     if output is not None:
         model.save(output)
     show(text)

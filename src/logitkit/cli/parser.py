@@ -164,7 +164,7 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     _add_scale(add)
     add("--seed", type=int, metavar="N", help="for the test split, folds, bootstrap and sgd (default: 0)")
 
-    add = command.add_argument_group("what to print").add_argument
+    add = command.add_argument_group("what to show").add_argument
     add(
         "--test-size",
         type=float,
