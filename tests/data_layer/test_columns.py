@@ -45,6 +45,7 @@ def with_cell(cells, value, row=40):
         (cycle("EU", "NA", "None", ""), ["v[NA]", "v[None]"], 15),
         (with_cell(cycle("10", "20"), "05"), ["v[10]", "v[20]"], 0),
         (cycle("Yes", "no", "no", "Yes", "YES"), ["v[Yes]"], 0),
+        (cycle("Yes", "NO", "YES", "No"), ["v[yes]"], 0),
         (cycle("TRUE", "false", "NA"), ["v"], 20),
         (cycle("10 mg", "20 mg"), ["v[20 mg]"], 0),
         (cycle("A", "B", "C", "1"), ["v[A]", "v[B]", "v[C]"], 0),
@@ -227,6 +228,11 @@ def test_trials_offsets_and_clusters_reach_the_block():
     assert (block.target.tolist(), block.weights.tolist()) == (cycle(0, 0.25, 1), cycle(6, 12, 12))
     assert (block.cluster.tolist(), block.copies.tolist()) == (cycle(0, 1, 1, 0), cycle(3))
     np.testing.assert_array_equal(block.offset, X * 2)
+
+
+def test_a_number_that_also_names_the_clusters_stays_a_number():
+    result = prepared(as_file(year=cycle(2001, 2002, 2005)), "y ~ year", cluster="year")
+    assert (result.encoding.names, result.block.cluster.tolist()) == (["year"], cycle(0, 1, 2))
 
 
 def test_scoring_takes_types_from_the_model_and_drops_no_row():

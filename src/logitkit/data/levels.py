@@ -67,7 +67,7 @@ def as_numbers(levels: list[Any]) -> list[Any]:
 
 
 def _one_spelling(name: str, weights: dict[Any, float]) -> dict[Any, float]:
-    """Merge yes and Yes under the commoner spelling. Any other levels so nearly alike are ambiguous."""
+    """Merge yes and Yes, in lower case unless one spelling is usual. Other such twins are ambiguous."""
     keys = {level: normalize("NFKC", str(level)).casefold().removesuffix(".") for level in weights}
     if len(set(keys.values())) == len(keys):
         return weights
@@ -83,4 +83,6 @@ def _one_spelling(name: str, weights: dict[Any, float]) -> dict[Any, float]:
                     f"are the same level, spell them one way; if not, pass {option('categorical', [name])}."
                 )
                 raise OddLevel(name, other, complaint)
-    return {group[0]: sum(weights[level] for level in group) for group in spellings.values()}
+    totals = {key: sum(weights[level] for level in group) for key, group in spellings.items()}
+    usual = {key: group[0] for key, group in spellings.items() if weights[group[0]] > 0.6 * totals[key]}
+    return {usual.get(key, key): total for key, total in totals.items()}

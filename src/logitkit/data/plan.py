@@ -90,7 +90,7 @@ class Request(_Columns):
     def as_levels(self) -> set[str]:
         """The columns whose values are levels, even if they are numbers."""
         wrapped = (f.variable for product in self.products for f in product if isinstance(f, Levels))
-        return {*wrapped, *(self.options.reference or ()), *self.labelled}
+        return {*wrapped, *(self.options.reference or ()), *(set(self.labelled) - set(self.variables))}
 
     def profile(self, table: Table) -> Profiles:
         names = list(dict.fromkeys([*self.variables, *self.labelled]))

@@ -40,7 +40,11 @@ class Summary:
         for name in [name for name, value in sums.items() if value != value]:
             known, each = ~np.isnan(numbers[name]), np.ones(len(table)) if weights is None else weights
             sums[name], unknown[name] = (each[known] @ numbers[name][known]).item(), each[~known].sum().item()
-        levels = {n: _level_weights(c, weights) for n, c in table.columns.items() if isinstance(c, Labels)}
+        levels = {
+            name: _level_weights(table.labels(name), weights)
+            for name, column in table.columns.items()
+            if isinstance(column, Labels) or name == plan.options.cluster
+        }
         target = None if plan.target is None else table[plan.target]
         class_rows = {}
         if isinstance(target, Labels):
