@@ -1,6 +1,7 @@
 """`logitkit fit` on files beyond its memory limit. The full size needs 18 GB of disk, 12 GB of memory."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from benchmarks import large_data, page, results
 from benchmarks.problem import Problem
 
 FILE_ROWS = 1_000_000
-CASES = [("csv", 5), ("parquet", 5), ("parquet", 50)]  # the format, and the number of files
+CASES = [("csv", 2), ("parquet", 5), ("parquet", 50)]  # the format, and the number of files
 NAMES = {"csv": "CSV", "parquet": "Parquet"}
 READ = {"csv": pyarrow.csv.read_csv, "parquet": pyarrow.parquet.read_table}
 
@@ -47,6 +48,7 @@ def measure(kind: str, n_files: int, file_rows: int, folder: Path) -> list[str]:
     paths = [folder / f"part{number:02}.{kind}" for number in range(n_files)]
     for number, path in enumerate(paths):
         write(path, *large_data.rows(number, file_rows))
+    os.sync()  # or the timings would include writing these files
 
     start = time.perf_counter()
     for path in paths:
@@ -66,18 +68,20 @@ def measure(kind: str, n_files: int, file_rows: int, folder: Path) -> list[str]:
         f"{sum(path.stat().st_size for path in paths) / 1e9:.1f} GB",
         f"{memory / 1e6:.0f} MB",
         str(passes),
-        f"{gap(lk.load(folder / 'model.json'), n_files, file_rows):.0e}",
+        f"{gap(lk.load(folder / 'model.json'), paths, file_rows):.0e}",
         page.duration(seconds),
         page.duration(reading),
         f"{seconds / (passes * reading):.2f}",
     ]
 
 
-def gap(streamed: "lk.Model", n_files: int, file_rows: int) -> float:
+def gap(streamed: "lk.Model", paths: list[Path], file_rows: int) -> float:
     """The relative distance between the objective of the streamed fit and that of the same rows in memory."""
-    X, y = np.empty((n_files, file_rows, large_data.COLUMNS)), np.empty((n_files, file_rows), np.int8)
-    for number in range(n_files):
-        X[number], y[number] = large_data.rows(number, file_rows)
+    X, y = np.empty((len(paths), file_rows, large_data.COLUMNS)), np.empty((len(paths), file_rows), np.int8)
+    for number, path in enumerate(paths):
+        *columns, y[number] = (column.to_numpy() for column in READ[path.suffix[1:]](path))
+        X[number] = np.array(columns).T
+        path.unlink()  # which frees its cache for X
     problem = Problem(X.reshape(y.size, -1), y.ravel())
     in_memory = lk.LogisticRegression(C=np.inf, tol=1e-12).fit(problem.X, problem.y)
     best = problem.objective(in_memory.intercept_, in_memory.coef_, 0.0)

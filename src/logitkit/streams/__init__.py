@@ -27,7 +27,7 @@ class ClusterFiles:
 
 
 def is_dask(data: object) -> bool:
-    return hasattr(data, "__dask_graph__")
+    return hasattr(type(data), "to_delayed")
 
 
 def is_large(data: Any, memory_limit: int | str | None = None) -> bool:

@@ -8,6 +8,8 @@ from functools import partial, reduce
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from logitkit.data.reading import find_paths
 from logitkit.errors import DataError
 from logitkit.progress import advance
@@ -48,7 +50,11 @@ class Partitions(Batches):
         self._client, self._futures, self._passes = client, futures, passes
 
     def reduce(self, function: Callable[[Any], Result], combine: Combine[Result]) -> Result:
-        return self.gather(lambda held: reduce(combine, map(function, held.batches)), combine)
+        def visit(held: _Held) -> Result:
+            with _room_in_heap():
+                return reduce(combine, map(function, held.batches))
+
+        return self.gather(visit, combine)
 
     def stored(self, function: Callable[[Any], Any]) -> Batches:
         futures = self._submit(lambda held: _Held([function(each) for each in held.batches]), self._futures)
@@ -67,6 +73,17 @@ class Partitions(Batches):
 
     def _submit(self, function: Callable[[Any], Any], arguments: list[Any]) -> list[Any]:
         return self._client.map(function, arguments, pure=False)
+
+
+@contextmanager
+def _room_in_heap() -> Iterator[object]:
+    """Keep 24 MB free inside the heap, for a pass's temporary arrays.
+
+    Dask's workers have glibc return free memory at once, so each such array would be new pages and a pass
+    four times as slow. But only the top of the heap is returned, and one small array there holds the rest.
+    """
+    top = [np.empty(100_000, np.uint8) for _ in range(240)][-1]
+    yield top
 
 
 def _combined(combine: Combine[Result], results: list[Result]) -> Result:

@@ -1,7 +1,6 @@
 """Named columns beyond memory: read once, then prepared by the rules for a table in memory."""
 
 from collections.abc import Callable, Collection
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
@@ -72,8 +71,7 @@ def prepare_stream(
 
     tables = pairs.map(itemgetter(0))
     prepared = prepare_batches(plan, tables.reduce, partial(quantiles, tables), penalized)
-    # The copy is what travels, whatever a caller attaches to the original.
-    blocks = tables.stored(copy(prepared).to_block)
+    blocks = tables.stored(prepared.to_block)
     source = BatchSource(blocks, prepared.n_rows, len(prepared.classes), with_moments=penalized)
     return Stream(prepared, source, tables, None if keep is None else pairs.map(itemgetter(1)))
 

@@ -31,7 +31,11 @@ def store(
         return store_pieces(
             data.paths, lambda path, _: read_batches(path, options, _BATCH_BYTES), digest, combine
         )
-    require_frame(data)
+    if not hasattr(data, "columns"):
+        raise DataError(
+            "This Dask collection has no column names. Name them with dask.dataframe.from_dask_array, "
+            "or give arrays to LogisticRegression."
+        )
     return store_pieces(data.to_delayed(), partial(_partition, options), digest, combine)
 
 
@@ -45,23 +49,9 @@ class Unstored(Batches):
         return self._store(lambda table, _: (None, function(table)), combine)[1]
 
 
-def require_frame(data: Any) -> None:
-    if not hasattr(data, "columns"):
-        raise DataError(
-            "This Dask collection has no column names. Name them with dask.dataframe.from_dask_array, "
-            "or give arrays to LogisticRegression."
-        )
-
-
-def partition_table(frame: Any, position: int, options: ReadOptions) -> Table:
-    """The table of a Dask frame's partition. Messages about its rows name the partition."""
-    return replace(
-        read_table(frame, options), origin=Origin(range(len(frame)), [(0, f"partition {position}")])
-    )
-
-
 def _partition(options: ReadOptions, frame: Any, position: int) -> list[Table]:
-    return [partition_table(frame, position, options)]
+    origin = Origin(range(len(frame)), [(0, f"partition {position}")])
+    return [replace(read_table(frame, options), origin=origin)]
 
 
 @contextmanager
