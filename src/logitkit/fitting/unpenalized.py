@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.data.messages import count, option
 from logitkit.data.prepare import Prepared
-from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.arrays import Floats
 from logitkit.engine.losses import Ordinal
 from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
@@ -81,17 +81,9 @@ def fit_unpenalized(
     )
 
 
-def with_columns(source: Source, columns: Indices) -> Source:
-    return source.transformed(partial(_columns, columns), len(columns))
-
-
 def unit_weight(objective: Objective, options: Options) -> float:
     """The mean weight of an observation, by which weights that are not counts are scaled."""
     return float(objective.total_weight / _observations(objective, options).sum())
-
-
-def _columns(columns: Indices, block: Block) -> Block:
-    return block._replace(design=block.design.columns(columns))
 
 
 def _observations(objective: Objective, options: Options) -> Floats:
