@@ -71,6 +71,16 @@ def test_a_redundant_column_is_named_and_gets_zero():
     np.testing.assert_allclose(flat(model), [0.0123761765, 0.8316400808, -0.5478272563, 0], rtol=1e-7)
 
 
+@pytest.mark.parametrize("estimator", [lk.LogisticRegression, lk.OrdinalRegression])
+def test_a_repeated_column_changes_nothing_among_many_classes(estimator):
+    X, y = hard_inputs.ordinal_default_fit()
+    with pytest.warns(lk.FindingWarning, match="x8"):
+        repeated = estimator(C=np.inf).fit(np.c_[X, X[:, 0]], y)
+    plain = estimator(C=np.inf).fit(X, y)
+    np.testing.assert_allclose(repeated.coef_, np.pad(plain.coef_, ((0, 0), (0, 1))), atol=1e-8)
+    np.testing.assert_allclose(repeated.intercept_, plain.intercept_, atol=1e-8)
+
+
 def test_columns_are_matched_by_name():
     frame, y, swapped = hard_inputs.column_order()
     model = unpenalized().fit(frame, y)

@@ -187,8 +187,9 @@ def test_the_saved_model_predicts_alike(estimator, n_classes, rows, tmp_path):
     np.testing.assert_allclose(loaded.encoding.means[:3], X.mean(axis=0))
 
 
-def test_the_model_knows_its_target_and_its_training_rows():
-    model = lk.LogisticRegression().fit(MIXED, pd.Series(Y, name="paid")).model_
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_the_model_knows_its_target_and_its_training_rows(class_weight):
+    model = lk.LogisticRegression(class_weight=class_weight).fit(MIXED, pd.Series(Y, name="paid")).model_
     rows = MIXED.assign(paid=Y)
     assert model.evaluate(rows).in_sample
     assert not model.evaluate(rows[:50]).in_sample

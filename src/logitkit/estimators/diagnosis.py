@@ -14,8 +14,8 @@ from logitkit.engine.solvers.result import Solution, Status
 from logitkit.estimators.rows import Rows
 from logitkit.findings import Finding
 from logitkit.fitting.collinearity import looks_singular, redundant_columns
+from logitkit.fitting.reduced import start_without, without_columns
 from logitkit.fitting.separation import find_separation
-from logitkit.fitting.unpenalized import with_columns
 
 _REMEDIES = {
     Status.OUT_OF_ITERATIONS: "Raise max_iter, or use solver='auto' without it.",
@@ -37,10 +37,10 @@ def without_redundant_columns(rows: Rows, solution: Solution) -> tuple[Solution,
     redundant, findings = redundant_columns(objective, rows.features.as_encoding())
     if not len(redundant):
         return solution, []
-    kept = np.delete(np.arange(source.n_columns), redundant)
-    rest = solve(Objective(with_columns(source, kept), objective.loss), exact=True)
+    reduced, start = without_columns(objective, redundant), start_without(solution, redundant)
+    rest = solve(reduced, None if start is None else reduced.balanced(start), exact=True)
     slopes = np.zeros(objective.slope_shape)
-    slopes[:, kept] = rest.slopes
+    slopes[:, np.delete(np.arange(source.n_columns), redundant)] = rest.slopes
     theta = objective.from_raw(rest.intercepts, slopes)
     return replace(rest, objective=objective, theta=theta, hessian=None, last_step=None), findings
 
