@@ -102,7 +102,8 @@ def test_cooks_distance_follows_leaving_the_row_out(kind):
 def test_a_lasso_says_why_it_has_no_p_values(births):
     fit = lk.fit("low ~ age + lwt + race", births, penalty=0.02, l1_ratio=1)
     assert fit.coefficients()[["se", "p", "lower"]].isna().all(axis=None)
-    assert "no p-values" in repr(fit.odds_ratios())
+    assert "penalised" in repr(fit.odds_ratios())
+    assert "no p-values" in fit.odds_ratios().attrs["note"]
     assert fit.margins().estimate.notna().all()
     for ask in (fit.tests, lambda: fit.coefficients(interval="wald"), lambda: fit.predict_interval(births)):
         with pytest.raises(lk.DataError, match="biases the estimates"):
