@@ -11,7 +11,7 @@ from statsmodels.stats.proportion import proportion_confint
 from support import data_path, reference
 
 from logitkit import DataError
-from logitkit.evaluation import Evaluation, evaluate, threshold_from_costs
+from logitkit.evaluation import Evaluation, evaluate
 from logitkit.evaluation.tally import Tally
 
 
@@ -192,12 +192,6 @@ def test_figures_are_marked():
     assert "held out" in repr(evaluate([0, 1], [0.2, 0.7]))
 
 
-def test_the_threshold_from_costs_has_the_least_expected_cost():
-    p, thresholds = np.linspace(0.0005, 0.9995, 1000), np.linspace(0, 1, 101)
-    costs = [np.where(p > threshold, 2 * (1 - p), 8 * p).sum() for threshold in thresholds]
-    assert threshold_from_costs(2, 8) == pytest.approx(thresholds[np.argmin(costs)])
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -214,7 +208,6 @@ def test_the_threshold_from_costs_has_the_least_expected_cost():
         (lambda: evaluate(*many_class_case(1, 3)).roc(), "label=2"),
         (lambda: evaluate(["no", "yes"], [0.2, 0.4]).roc("Yes"), "Did you mean 'yes'"),
         (lambda: evaluate([0, 1], [0.2, 0.4]).calibration(bins=0), "1 or more"),
-        (lambda: threshold_from_costs(0, 1), "positive"),
     ],
 )
 def test_bad_input_names_the_cause(call, message):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from logitkit.model import prediction
 from logitkit.plot import style
 from logitkit.plot.inputs import model_of
 from logitkit.plot.scene import Scene
-from logitkit.plot.terms import drawable_ratios, prominent_rows
+from logitkit.plot.terms import forest, prominent_rows
 
 _MAX_LEVELS = 12
 
@@ -38,26 +39,27 @@ def odds_ratios(
     rows = prominent_rows(model, int(check_number("max_terms", max_terms, 0)))
     if not rows.size:
         raise DataError("This model has no terms with an effect. Fit it with more columns or less penalty.")
-    estimate, lower, upper = drawable_ratios(table, rows)
-    ax = style.axes(ax, size=(6.0, 1.4 + 0.27 * len(rows)))
-    places = np.arange(len(rows))
-    ax.hlines(places, lower, upper, style.color(0), linewidth=1.6)
-    ax.plot(estimate, places, "s", color=style.color(0), markersize=5)
+    logs, low, high = forest(table, rows)
+    ax, places = style.axes(ax, size=(6.0, 1.4 + 0.27 * len(rows))), np.arange(len(rows))
+    ax.hlines(places, np.exp(logs[1]), np.exp(logs[2]), style.color(0), linewidth=1.6)
+    inside = (low < logs[0]) & (logs[0] < high)
+    for marker, x, shown in (
+        ("s", logs[0], inside),
+        ("<", logs[1], logs[1] <= low),
+        (">", logs[2], logs[2] >= high),
+    ):
+        ax.plot(np.exp(x[shown]), places[shown], marker, color=style.color(0), markersize=5, clip_on=False)
     ax.axvline(1, **style.GUIDE)
-    ax.set(xscale="log", ylim=(len(rows) - 0.4, -0.6))
+    ax.set(xscale="log", xlim=np.exp([low, high]), ylim=(len(rows) - 0.4, -0.6))
     style.plain_log_ticks(ax.xaxis)
     names = [style.short(term) for term in table["term"][rows]]
     if "class" in table:
         names = [f"{style.short(c, 14)}: {name}" for c, name in zip(table["class"][rows], names, strict=True)]
     style.name_ticks(ax.yaxis, names, 44)
 
-    title = (
-        "Odds ratios"
-        if len(rows) == model.slopes.size
-        else f"{len(rows)} of {model.slopes.size:,} odds ratios"
-    )
+    title = "Odds ratios" + f", {len(rows)} of {model.slopes.size:,}" * (len(rows) < model.slopes.size)
     caption = "Odds ratio" if model.covariance is None else f"Odds ratio with its {100 * level:g}% interval"
-    style.finish(ax, title, style.with_note(caption, table.note), "", grid="x")
+    style.finish(ax, title, caption + f"\n({fill(table.note, 50)})" * bool(table.note), "", grid="x")
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
     return ax
@@ -104,17 +106,21 @@ def effect(
             dodge = 0.6 * ((place + 0.5) / len(codes) - 0.5)
             line = _points(ax, np.arange(len(values)) + dodge, *limits[:, code])
         if len(codes) > 1:
-            style.legend(ax, [line], [style.short(model.classes[code], 16)], style.BESIDE)
+            style.legend(ax, [line], [style.outcome(model, code)], style.ABOVE)
     if names is not None:
         style.name_ticks(ax.xaxis, names, 18)
         style.slant_if_crowded(ax)
         ax.set_xlim(-0.5, len(names) - 0.5)
     elif is_date:
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
-    ax.set_ylim(0, min(1.02, 1.1 * ax.dataLim.ymax) or 1)
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    highest = ax.dataLim.ymax  # the whole scale keeps pictures comparable, unless the event is rare
+    ax.set_ylim(0, 1.1 * highest if 0 < highest < 0.25 else 1.02)
     caption = "Probability" if len(codes) > 1 else f"P({style.outcome(model, codes[0])})"
-    name = style.short(free.name, 30)
-    return style.finish(ax, f"Effect of {name}", name, caption, grid="both" if names is None else "y")
+    name = style.short(free.name, 22)
+    return style.finish(
+        ax, f"Effect of {name}", style.short(free.name, 36), caption, grid="both" if names is None else "y"
+    )
 
 
 def _steps(scene: Scene, variable: Variable) -> tuple[np.ndarray, list[str] | None]:
@@ -131,7 +137,8 @@ def _steps(scene: Scene, variable: Variable) -> tuple[np.ndarray, list[str] | No
         return ends, ["0", "1"]
     # A few outliers would squeeze the rest into a corner. Two rows are a range asked for.
     middle = np.quantile(values, [0.01, 0.99]) if len(values) > 2 else ends
-    return np.linspace(*(middle if middle[0] < middle[1] else ends), 80), None
+    low, high = middle if middle[0] < middle[1] else ends
+    return np.linspace(low, high, 80), None
 
 
 def _band(ax: Axes, x: np.ndarray, p: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Line2D:
@@ -142,6 +149,6 @@ def _band(ax: Axes, x: np.ndarray, p: np.ndarray, lower: np.ndarray, upper: np.n
 
 
 def _points(ax: Axes, x: np.ndarray, p: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Line2D:
-    look = style.next_series(ax, marked=True) | {"linestyle": "none", "markersize": 6}
+    look: dict[str, Any] = style.next_series(ax, marked=True) | {"linestyle": "none", "markersize": 6}
     ax.vlines(x, lower, upper, look["color"], linewidth=1.6)
     return ax.plot(x, p, **look)[0]

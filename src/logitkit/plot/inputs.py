@@ -38,9 +38,7 @@ def evaluation_of(subject: Any, data: Any, y: Any) -> Evaluation:
     probabilities = subject.predict_proba(data)[:, [own.index(label) for label in model.classes]]
     ordinal = model.kind == "ordinal"
     evaluation = evaluate(y, probabilities, classes=model.classes, threshold=model.threshold, ordinal=ordinal)
-    # A weighted fit's loss cannot be recognised without its weights, so there the number of rows must do.
-    same_size = not model.known_losses and len(probabilities) == model.statistics.get("n_rows")
-    evaluation.in_sample = same_size or model.was_fitted_on(evaluation.tally.log_loss)
+    evaluation.in_sample = model.was_fitted_on(evaluation.tally.log_loss, len(probabilities))
     return evaluation
 
 

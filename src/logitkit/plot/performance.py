@@ -56,7 +56,7 @@ def precision_recall(
 def lift(subject: Any, data: Any = None, y: Any = None, *, label: Any = None, ax: Axes | None = None) -> Axes:
     """How many times the overall event rate is found among the rows with the highest probabilities."""
     evaluation, ax = evaluation_of(subject, data, y), style.axes(ax)
-    shares = np.linspace(0.02, 1, 99)
+    shares = np.linspace(0.05, 1, 96)
     for each, name, look in _curves(evaluation, label, ax):
         curve = evaluation.lift(each)
         lifts = np.interp(shares, np.append(0, curve["flagged"]), np.append(0, curve["gain"])) / shares
@@ -74,11 +74,16 @@ def calibration(
     y: Any = None,
     *,
     label: Any = None,
-    bins: int = 10,
+    bins: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Observed rates against predicted probabilities, in bins of equal weight, with 95% intervals."""
+    """Observed rates against predicted probabilities, in bins of equal weight, with 95% intervals.
+
+    There are ten bins by default, or fewer where each would hold under 15 rows.
+    """
     evaluation, ax = evaluation_of(subject, data, y), style.axes(ax)
+    if bins is None:
+        bins = int(np.clip(evaluation.confusion.sum() // 15, 4, 10)) if evaluation.intervals else 10
     for each, name, look in _curves(evaluation, label, ax, marked=True):
         table = evaluation.calibration(each, bins)
         lines = ax.plot(table["predicted"], table["observed"], **look)
@@ -108,8 +113,10 @@ def confusion(subject: Any, data: Any = None, y: Any = None, *, ax: Axes | None 
             color = "white" if shares[row, column] > 0.7 else style.INK
             ax.text(column, row, text, ha="center", va="center", color=color, fontsize=size)
     else:
-        image = ax.imshow(shares, cmap=_SHADES, vmin=0, vmax=1, aspect="auto")
-        ax.figure.colorbar(image, ax=ax, label="Share of the observed class").outline.set_visible(False)
+        image = ax.imshow(shares, cmap=_SHADES, vmin=0, vmax=1, aspect="auto", interpolation="none")
+        bar = ax.figure.colorbar(image, ax=ax, format=PercentFormatter(1))
+        bar.outline.set_visible(False)
+        bar.ax.tick_params(length=0, labelsize="small")
     if n_classes <= _MAX_NAMED_CLASSES:
         style.name_ticks(ax.yaxis, evaluation.classes, 16)
         style.name_ticks(ax.xaxis, evaluation.classes, 16)

@@ -20,7 +20,7 @@ Values = dict[str, np.ndarray]
 
 
 class Scene:
-    """Variables are held `at` given values, else at their training mean or commonest level; an offset at 0."""
+    """Variables are held `at` given values, else at their mean or commonest level. An offset is 0."""
 
     def __init__(self, subject: Any, data: Any, at: Mapping[str, Any] | None) -> None:
         self.model = model_of(subject)

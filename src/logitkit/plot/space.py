@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
 from logitkit.errors import DataError
@@ -24,6 +25,7 @@ from logitkit.plot.scene import Scene
 
 _MAX_POINTS = 2000
 _MAX_NAMED_CLASSES = 12
+_HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#A9D3EC", "#8E99A6", "#F6C9A3"])
 
 
 def decision_regions(
@@ -83,17 +85,17 @@ def surface(
     label: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The probability of `label` (by default the event, or the last class) in 3-D, with the data at 0 and 1."""
+    """The probability of `label` (by default the event or last class) in 3-D, with the data at 0 and 1."""
     if ax is not None and ax.name != "3d":
         raise DataError('The surface needs 3-D axes. Make them with figure.add_subplot(projection="3d").')
     scene = Scene(model, data, at)
-    plane = _Plane(scene, y, columns, steps=61)
+    plane = _Plane(scene, y, columns, steps=50)
     code = len(plane.model.classes) - 1 if label is None else scene.code(label)
     heights = np.exp(plane.log_probabilities(plane.model)[code])
 
     box: Any = style.axes(ax, size=(5.6, 4.6), projection="3d")
     box.computed_zorder = False  # else the translucent surface hides every point or none
-    box.plot_surface(*plane.grid, heights, cmap="cividis", vmin=0, vmax=1, alpha=0.75, linewidth=0, zorder=2)
+    box.plot_surface(*plane.grid, heights, cmap=_HEIGHTS, vmin=0, vmax=1, alpha=0.55, linewidth=0, zorder=2)
     for each, rows in plane.rows_by_class().items():
         points = plane.x[rows], plane.y[rows], float(each == code)
         box.scatter(*points, s=12, depthshade=False, zorder=3 if each == code else 1, **style.marks(each))
@@ -155,12 +157,12 @@ class _Plane:
         size = 70 if len(self.x) < 20 else 24 if len(self.x) < 500 else 12
         named = sorted({*by_class, *also_name})
         for code in named:
-            rows = by_class.get(code, [])
+            rows = by_class.get(code, np.arange(0))
             points = ax.scatter(
                 self.x[rows], self.y[rows], s=size, alpha=alpha, zorder=1.9, **style.marks(code)
             )
             if len(named) <= _MAX_NAMED_CLASSES:
-                style.legend(ax, [points], [style.short(self.model.classes[code], 20)], style.BESIDE)
+                style.legend(ax, [points], [style.outcome(self.model, code)], style.BESIDE)
 
     def finish(self, ax: Axes, title: str) -> Axes:
         across, up = self.grid

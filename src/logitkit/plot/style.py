@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from textwrap import fill
+from math import ceil
 from typing import Any
 from unicodedata import east_asian_width
 
@@ -13,7 +13,7 @@ from matplotlib import font_manager, rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import Locator, LogLocator, MaxNLocator, NullLocator
 
 from logitkit.model.predictor import Predictor
 
@@ -23,7 +23,8 @@ MARKERS = ("o", "^", "s", "D", "v", "P", "X", "*")
 DASHES = ("-", (0, (5, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.2, 1.2, 1.2)))
 INK, MUTED, GRID = "#222222", "#6B7280", "#E8EAED"
 GUIDE: dict[str, Any] = {"color": "#9CA3AF", "linewidth": 1, "linestyle": (0, (3, 3)), "zorder": 1.8}
-BESIDE = "beside"  # a legend's place outside the axes
+BESIDE, ABOVE = "beside", "above"  # places for a legend that would hide data
+_LINE_LETTERS = 44  # about as many small letters as fit across the axes
 
 _CJK_FONTS = (
     "Noto Sans CJK JP", "Source Han Sans", "Hiragino Sans", "PingFang SC", "Apple SD Gothic Neo",
@@ -42,7 +43,13 @@ def axes(ax: Axes | None, size: tuple[float, float] = (5.2, 4.0), projection: st
 
 def finish(ax: Axes, title: str, x: str, y: str, grid: str = "both") -> Axes:
     """Label the axes and quieten everything that is not data."""
-    ax.set_title(title, loc="left", fontsize="medium", fontweight="bold", color=INK, **literal(title))
+    box, pad = ax.get_legend(), 8
+    if box and box.get_gid() == ABOVE:
+        labels = [text.get_text() for text in box.get_texts()]
+        pad += 4 + 14 * ceil(len(labels) / _columns(labels))
+    ax.set_title(
+        title, loc="left", pad=pad, fontsize="medium", fontweight="bold", color=INK, **literal(title)
+    )
     ax.set_xlabel(x, color=INK, **literal(x))
     ax.set_ylabel(y, color=INK, **literal(y))
     ax.spines[["top", "right"]].set_visible(False)
@@ -87,8 +94,18 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], loc: str 
     if earlier := ax.get_legend():
         handles = [*filter(None, earlier.legend_handles), *handles]
         labels = [*(text.get_text() for text in earlier.get_texts()), *labels]
-    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if loc == BESIDE else {"loc": loc}
-    box = ax.legend(handles, labels, fontsize="small", edgecolor="none", framealpha=0.85, **place)
+    places: dict[str, dict[str, Any]] = {
+        BESIDE: {"loc": "upper left", "bbox_to_anchor": (1, 1)},
+        ABOVE: {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": _columns(labels), "borderaxespad": 0},
+    }
+    look: dict[str, Any] = {
+        "fontsize": "small",
+        "edgecolor": "none",
+        "columnspacing": 1,
+        "handletextpad": 0.5,
+    }
+    box = ax.legend(handles, labels, **look, **places.get(loc, {"loc": loc}))
+    box.set_gid(loc)
     for text in box.get_texts():
         text.set(color=INK, **literal(text.get_text()))
 
@@ -102,19 +119,22 @@ def name_ticks(axis: Axis, names: Sequence[Any], width: int = 28) -> None:
 def slant_if_crowded(ax: Axes) -> None:
     """Turn the names along the x axis where they would run into each other."""
     labels = ax.get_xticklabels()
-    if len(labels) * (1 + max(_width(label.get_text()) for label in labels)) > 44:
+    if len(labels) * (1 + max(_width(label.get_text()) for label in labels)) > _LINE_LETTERS:
         for label in labels:
             label.set(rotation=40, horizontalalignment="right", rotation_mode="anchor")
 
 
 def plain_log_ticks(axis: Axis) -> None:
     """Write a logarithmic axis as 0.5, 1, 2 and not as powers of ten."""
-    low, high = sorted(axis.get_view_interval())
-    steps = (1,) if high > 1e3 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 5, 7)
-    axis.set_major_locator(LogLocator(subs=steps, numticks=7))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.6g}"))
-    axis.set_minor_locator(LogLocator(subs=()))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_major_locator(log_locator(*sorted(axis.get_view_interval())))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
+
+
+def log_locator(low: float, high: float) -> Locator:
+    if high < 3 * low:
+        return MaxNLocator(6, steps=[1, 2, 5, 10])
+    return LogLocator(subs=(1,) if high > 500 * low else (1, 2, 5), numticks=7)
 
 
 def outcome(model: Predictor, code: int) -> str:
@@ -122,12 +142,8 @@ def outcome(model: Predictor, code: int) -> str:
     label, target = model.classes[code], short(model.roles.target, 18)
     if model.roles.trials:
         return target if code else f"not {target}"
-    is_name = isinstance(label, str) and len(label) > 3
-    return short(label, 24) if is_name else f"{target} = {label}"
-
-
-def with_note(caption: str, note: str) -> str:
-    return f"{caption}\n({fill(note, 50)})" if note else caption
+    is_name = any(isinstance(each, str) and len(each) > 3 for each in model.classes)
+    return short(label, 20) if is_name else f"{target} = {short(label, 12)}"
 
 
 def literal(text: str) -> dict[str, Any]:
@@ -144,6 +160,10 @@ def short(name: Any, width: int = 28) -> str:
         return text
     keep = max((width - 1) * len(text) // used // 2, 1)
     return f"{text[:keep]}…{text[-keep:]}"
+
+
+def _columns(labels: Sequence[str]) -> int:
+    return min(max(_LINE_LETTERS // (max(map(_width, labels)) + 4), 1), 3)
 
 
 def _width(text: str) -> int:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from logitkit import __version__
+from logitkit.inference.tables import odds_ratios
 from logitkit.output import PathLike, atomic_write
 from logitkit.report import pictures, tables, words
 
@@ -17,8 +19,20 @@ if TYPE_CHECKING:
 __all__ = ["write_report"]
 
 
-def write_report(model: Predictor, path: PathLike, evaluation: Evaluation | None = None) -> None:
-    """Write what was modelled, how good it is and what to watch out for, then the tables and pictures."""
+def write_report(
+    model: Predictor,
+    path: PathLike,
+    evaluation: Evaluation | None = None,
+    *,
+    level: float = 0.95,
+    interval: str | None = None,
+    per: Mapping[str, float] | None = None,
+) -> None:
+    """Write what was modelled, how good it is and what to watch out for, then the tables and pictures.
+
+    `level`, `interval` and `per` are those of `odds_ratios`.
+    """
+    ratios = odds_ratios(model, per, level, interval, getattr(model, "training", None))
     templates = Environment(
         loader=PackageLoader(__name__, ""),
         autoescape=True,
@@ -32,7 +46,9 @@ def write_report(model: Predictor, path: PathLike, evaluation: Evaluation | None
         evaluation=evaluation,
         words=words,
         tables=tables,
-        pictures=pictures.draw(model, evaluation),
+        odds=tables.odds_ratios(model, ratios, level),
+        level=level,
+        pictures=pictures.draw(model, evaluation, level),
     )
     with atomic_write(path) as file:
         file.write(page)

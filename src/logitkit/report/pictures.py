@@ -35,10 +35,10 @@ class Picture(NamedTuple):
     caption: str
 
 
-def draw(model: Predictor, evaluation: Evaluation | None) -> dict[str, list[Picture]]:
+def draw(model: Predictor, evaluation: Evaluation | None, level: float) -> dict[str, list[Picture]]:
     """The pictures of each section. They look the same whatever the user's own Matplotlib style."""
     sections = {
-        "effects": islice(_effects(model), _MAX_EFFECTS),
+        "effects": islice(_effects(model, level), _MAX_EFFECTS),
         "performance": _performance(evaluation) if evaluation else [],
         "training": _training(model),
     }
@@ -52,12 +52,12 @@ def draw(model: Predictor, evaluation: Evaluation | None) -> dict[str, list[Pict
         }
 
 
-def _effects(model: Predictor) -> Iterator[Drawing]:
+def _effects(model: Predictor, level: float) -> Iterator[Drawing]:
     training = getattr(model, "training", None)
     has_rows = training is not None and training.prepared.table is not None
     for name in prominent_variables(model):
         if has_rows or isinstance(model.encoding.variable[name], Categorical):
-            yield partial(plot.effect, model, name), ""
+            yield partial(plot.effect, model, name, level=level), ""
 
 
 def _performance(evaluation: Evaluation) -> Iterator[Drawing]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from math import isfinite
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from math import isfinite, nan
+from typing import TYPE_CHECKING, Any
 
-from logitkit.data.messages import count, listing
+from logitkit.data.messages import count
 from logitkit.plot.style import short
 from logitkit.plot.terms import prominent_variables
 
@@ -16,44 +17,34 @@ if TYPE_CHECKING:
 _FEW_ROWS = 30  # of a class; with fewer, its recall is uncertain by some 20 points either way
 
 
-class Tile(NamedTuple):
-    name: str
-    value: str
-    remark: str
-
-
-def title(model: Predictor) -> str:
-    return f"Predicting {short(model.roles.target, 80)}"
-
-
 def modelled(model: Predictor) -> list[str]:
-    roles, statistics, classes = model.roles, model.statistics, [short(c, 40) for c in model.classes]
+    roles, statistics, method = model.roles, model.statistics, model.method
+    target, classes = f"“{short(roles.target, 80)}”", [short(label, 40) for label in model.classes]
     if model.kind == "ordinal":
-        outcome = f"each level of {roles.target}, from low to high ({listing(classes)})"
+        outcome = f"each level of {target}, from {classes[0]} up to {classes[-1]}"
     elif model.kind != "binary":
-        outcome = f"each of the {len(classes):,} classes of {roles.target} ({listing(classes, 6)})"
+        outcome = f"each of the {len(classes):,} classes of {target} ({_series(classes, 6)})"
     elif roles.trials:
-        outcome = f"one of the {roles.trials} counting towards {roles.target}"
+        outcome = f"a success, of which {target} counts those out of “{short(roles.trials, 80)}”"
     else:
-        outcome = f"{roles.target} being {classes[1]} rather than {classes[0]}"
-    names = [variable.name for variable in model.encoding.variables]
-    inputs = f"{count(len(names), 'variable')}: {listing(names, 8)}" if names else "no variables"
-    sentences = [f"The model gives the probability of {outcome}, from {inputs}."]
+        outcome = f"{target} being {classes[1]} rather than {classes[0]}"
+    names = list(model.encoding.variable)
+    inputs = f"{count(len(names), 'variable')}: {_series(names, 8)}" if names else "no variables"
+    sentences = [f"The model gives the probability of {outcome}. It uses {inputs}."]
 
-    if n_rows := statistics.get("n_rows"):
-        weights = roles.weights or roles.sampling_weights
-        weighted = f", weighted by {weights}" if weights else ""
-        events = f", with {count(statistics['n_events'], 'event')}" if statistics.get("n_events") else ""
+    if isinstance(n_rows := statistics.get("n_rows"), int):
+        weights, n_events = roles.weights or roles.sampling_weights, statistics.get("n_events")
+        weighted = f", weighted by “{short(weights, 80)}”" if weights else ""
+        events = f", with {count(n_events, 'event')}" if isinstance(n_events, int) else ""
         sentences.append(f"It was fitted to {count(n_rows, 'row')}{weighted}{events}.")
-    if model.method.estimator == "firth":
+    if method.estimator == "firth":
         sentences.append("Firth's correction keeps its estimates finite.")
-    elif model.method.penalty:
-        chosen = ", chosen by cross-validation," * model.method.cross_validated
-        sentences.append(f"A penalty of {model.method.penalty:.3g}{chosen} shrinks its effects towards none.")
-    if model.covariance is not None and len(names) > 3:
-        sentences.append(
-            f"The evidence of an effect is strongest for {listing(prominent_variables(model)[:3])}."
-        )
+    elif method.penalty:
+        chosen = ", chosen by cross-validation," * method.cross_validated
+        sentences.append(f"A penalty of {method.penalty:.3g}{chosen} shrinks its effects towards none.")
+    has_z = model.covariance is not None and method.estimator == "likelihood"
+    if has_z and len(names) > 3 and (clear := prominent_variables(model, above=2.0)):
+        sentences.append(f"The evidence of an effect is strongest for {_series(clear[:3], 3)}.")
     return sentences
 
 
@@ -61,18 +52,14 @@ def quality(evaluation: Evaluation) -> list[str]:
     figures = evaluation.metrics
     rows = "the rows that it was fitted to" if evaluation.in_sample else "held-out rows"
     sentences = [
-        f"On {rows} (n = {figures['n']:,.8g}), it picks the right class {_percent(figures['accuracy'])} of the "
-        f"time. Always picking the commonest would be right {_percent(figures['baseline_accuracy'])} of the time."
+        f"On {rows} (n = {figures['n']:,.0f}), it picks the right class {_percent(figures['accuracy'])} of "
+        f"the time, against {_percent(figures['baseline_accuracy'])} for always picking the commonest."
     ]
     if isfinite(figures["auc"]):
-        pair = (
-            "with the event and one without"
-            if len(evaluation.classes) == 2
-            else "in a class and one outside it"
-        )
+        pair = "with the event and one without" if "gini" in figures else "in a class and one outside it"
         sentences.append(
-            f"Given one case {pair}, it gives the first the higher probability {_percent(figures['auc'])} of the "
-            "time (the AUC), where a coin manages 50%."
+            f"Given one case {pair}, it gives the first the higher probability {_percent(figures['auc'])} "
+            "of the time (the AUC), where a coin manages 50%."
         )
     if "mae" in figures:
         sentences.append(f"On average its pick is {figures['mae']:.2f} levels from the truth.")
@@ -81,55 +68,46 @@ def quality(evaluation: Evaluation) -> list[str]:
     return sentences
 
 
-def tiles(evaluation: Evaluation) -> list[Tile]:
-    figures = evaluation.metrics
-    has_interval = isfinite(figures.get("auc_lower", float("nan")))
-    interval = (
-        f"95%: {figures['auc_lower']:.2f} to {figures['auc_upper']:.2f}" if has_interval else "chance: 0.5"
-    )
-    whose = "of the event" if len(evaluation.classes) == 2 else "mean over classes"
-    every = {
-        "auc": Tile("AUC", f"{figures['auc']:.3f}", interval),
-        "accuracy": Tile(
-            "Accuracy", _percent(figures["accuracy"]), f"baseline {_percent(figures['baseline_accuracy'])}"
-        ),
-        "recall": Tile("Recall", _percent(figures["recall"]), whose),
-        "log_loss": Tile(
-            "Log loss", f"{figures['log_loss']:.3f}", f"baseline {figures['baseline_log_loss']:.3f}"
-        ),
-    }
-    return [tile for name, tile in every.items() if isfinite(figures[name])]
+def tiles(evaluation: Evaluation) -> list[tuple[str, str, str]]:
+    """The four headline figures, each with a name and something to hold it against."""
+    m = evaluation.metrics
+    has_interval = isfinite(m.get("auc_lower", nan))
+    interval = f"95%: {m['auc_lower']:.2f} to {m['auc_upper']:.2f}" if has_interval else "chance 0.5"
+    return [
+        ("AUC", f"{m['auc']:.3f}" if isfinite(m["auc"]) else "–", interval),
+        ("Accuracy", _percent(m["accuracy"]), f"baseline {_percent(m['baseline_accuracy'])}"),
+        ("Recall", _percent(m["recall"]), f"precision {_percent(m['precision'])}"),
+        ("Log loss", f"{m['log_loss']:.3f}", f"baseline {m['baseline_log_loss']:.3f}"),
+    ]
 
 
 def cautions(model: Predictor, evaluation: Evaluation | None) -> list[str]:
     """The model's own findings, then what its evaluation gives away."""
-    found = [finding.message for finding in model.findings]
+    sentences = [finding.message for finding in model.findings]
+    if model.method.class_weights:
+        sentences.append("Class weights were used, so the probabilities do not match the rates in the data.")
     if evaluation is None:
-        return found
-    figures, sizes = evaluation.metrics, evaluation.confusion.sum(axis=1)
-    slope, beats_chance = (
-        figures.get("calibration_slope", 1.0),
-        figures["log_loss"] < figures["baseline_log_loss"],
-    )
-    rarest = short(evaluation.classes[sizes.argmin()])
-    never_picked = [
-        short(c) for c, n in zip(evaluation.classes, evaluation.confusion.sum(axis=0), strict=True) if not n
-    ]
-    remedy = " A threshold chosen from costs would change that." * (model.kind == "binary")
-    checks = {
-        "These figures are in-sample, and so flatter the model. To judge it, hold out rows with --test-size 0.25 "
-        "or evaluate it on new data.": evaluation.in_sample,
-        "Its probabilities are no better than giving every row each class's overall share.": not beats_chance
-        and sizes.all(),
-        f"It never picks the class {listing(never_picked, 5)}.{remedy}": bool(never_picked),
-        f"Its probabilities are too {'extreme' if slope < 1 else 'timid'}: the calibration slope is {slope:.2f}, "
-        "where 1 is ideal.": beats_chance and not evaluation.in_sample and abs(slope - 1) > 0.25,
-        f"The held-out rows have only {sizes.min():.3g} of the class {rarest}, so these figures are rough.": (
-            not evaluation.in_sample and evaluation.intervals and sizes.min() < _FEW_ROWS
-        ),
-        "Class weights were used, so the probabilities do not match the rates in the data.": model.method.class_weights,
-    }
-    return found + [sentence for sentence, applies in checks.items() if applies]
+        return sentences
+    figures, classes, confusion = evaluation.metrics, evaluation.classes, evaluation.confusion
+    sizes, slope = confusion.sum(axis=1), figures.get("calibration_slope", nan)
+    if evaluation.in_sample:
+        sentences.append(
+            "These figures are in-sample, and so flatter the model. To judge it, hold out rows with "
+            "--test-size 0.25, or evaluate it on new data."
+        )
+    elif evaluation.intervals and sizes.min() < _FEW_ROWS:
+        rarest = f"{sizes.min():.3g} of the class {short(classes[sizes.argmin()])}"
+        sentences.append(f"The held-out rows have only {rarest}, so these figures are rough.")
+    if figures["log_loss"] >= figures["baseline_log_loss"] > 0:
+        sentences.append("Its probabilities are no better than each class's overall share would be.")
+    elif not evaluation.in_sample and sizes.min() >= _FEW_ROWS and abs(slope - 1) > 0.25:
+        fault = "extreme" if slope < 1 else "timid"
+        sentences.append(f"Its probabilities are too {fault}: the calibration slope is {slope:.2f}, not 1.")
+    if unpicked := [classes[code] for code in (sizes * (confusion.sum(axis=0) == 0)).nonzero()[0]]:
+        remedy = " A threshold chosen from costs would change that." * (model.kind == "binary")
+        noun = "classes" if unpicked[1:] else "class"
+        sentences.append(f"It never picks the {noun} {_series(unpicked, 5)}.{remedy}")
+    return sentences
 
 
 def reading_odds(model: Predictor) -> str:
@@ -141,9 +119,16 @@ def reading_odds(model: Predictor) -> str:
             model.kind
         ]
     return (
-        f"An odds ratio multiplies the odds of {odds} when its term rises by one, the other terms staying as they "
-        "are. At 1 the term makes no difference. These are associations, and need not be causes."
+        f"An odds ratio multiplies the odds of {odds} when its term rises by one unit and the others stay as "
+        "they are. At 1 the term makes no difference. These are associations, and need not be causes."
     )
+
+
+def _series(names: Sequence[Any], most: int) -> str:
+    """Names as a sentence lists them: a, b and c."""
+    shown = [short(name, 40) for name in names[:most]]
+    *first, last = shown if len(names) <= most else [*shown, f"{len(names) - most:,} more"]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _percent(share: float) -> str:

@@ -1,0 +1,225 @@
+"""What the pictures draw is what the model says."""
+
+import io
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from scipy.special import expit
+from sklearn.metrics import average_precision_score, roc_auc_score
+from support import data_path, reference
+
+import logitkit as lk
+from logitkit import plot
+from logitkit.evaluation import evaluate
+
+BIRTHS = pd.read_csv(data_path("birthwt.csv"))
+IRIS = pd.read_csv(data_path("iris.csv"))
+PETALS, SPECIES = IRIS[["Petal.Length", "Petal.Width"]], IRIS["Species"]
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+@pytest.fixture(scope="module")
+def births():
+    return lk.fit("low", BIRTHS, features=reference("birthwt")["features"])
+
+
+@pytest.fixture(scope="module")
+def iris():
+    return lk.LogisticRegression().fit(PETALS, SPECIES)
+
+
+@pytest.fixture(scope="module")
+def descended():
+    model = lk.LogisticRegression(solver="gd", learning_rate=0.1, max_iter=40)
+    with pytest.warns(lk.ConvergenceWarning):
+        return model.fit(PETALS.to_numpy(), SPECIES == "virginica")
+
+
+def texts(ax):
+    return [text.get_text() for text in ax.figure.findobj(Text)]
+
+
+def boundaries(ax):
+    contours = [each for each in ax.collections if getattr(each, "filled", None) is False]
+    return [np.concatenate([path.vertices for path in each.get_paths()]) for each in contours]
+
+
+def test_sigmoid(ax):
+    curve, slope = plot.sigmoid(ax=ax).lines
+    z = curve.get_xdata()
+    np.testing.assert_allclose(curve.get_ydata(), expit(z))
+    np.testing.assert_allclose(slope.get_ydata(), (expit(z + 1e-6) - expit(z - 1e-6)) / 2e-6, rtol=1e-6)
+
+
+def test_the_areas_under_the_curves_are_the_metrics(births):
+    p = births.predict_proba(BIRTHS)[:, 1]
+    x, y = plot.roc(births, ax=Figure().add_subplot()).lines[0].get_data()
+    assert np.trapezoid(y, x) == pytest.approx(roc_auc_score(BIRTHS.low, p))
+    x, y = plot.precision_recall(births, ax=Figure().add_subplot()).lines[0].get_data()
+    assert np.diff(x) @ y[1:] == pytest.approx(average_precision_score(BIRTHS.low, p))
+
+
+def test_a_long_curve_is_thinned_and_keeps_its_shape(ax):
+    rng = np.random.default_rng(0)
+    p = np.maximum(rng.random(50_000), 0.4)  # with one long tied step
+    outcome = rng.random(len(p)) < p
+    x, y = plot.roc(evaluate(outcome, p), ax=ax).lines[0].get_data()
+    assert len(x) < 500
+    assert np.trapezoid(y, x) == pytest.approx(roc_auc_score(outcome, p), abs=1e-4)
+
+
+@pytest.mark.parametrize("picture", ["roc", "precision_recall", "lift", "calibration", "confusion"])
+def test_pictures_of_training_rows_are_marked(picture, births, iris):
+    def title(*subject):
+        return getattr(plot, picture)(*subject, ax=Figure().add_subplot()).get_title("left")
+
+    for subject in [(births,), (births, BIRTHS), (iris, PETALS, SPECIES)]:
+        assert title(*subject).endswith("in-sample")
+    assert title(iris, PETALS + 0.05, SPECIES).endswith("held out")
+
+
+def test_confusion_counts_stand_in_their_cells(iris, ax):
+    cells = {
+        text.get_position(): text.get_text() for text in plot.confusion(iris, PETALS, SPECIES, ax=ax).texts
+    }
+    counts = pd.crosstab(SPECIES, iris.predict(PETALS)).to_numpy()
+    assert cells == {(column, row): str(count) for (row, column), count in np.ndenumerate(counts)}
+
+
+def test_two_models_share_axes_and_legend(births, ax):
+    plot.roc(births, ax=ax)
+    plot.roc(lk.fit("low ~ age", BIRTHS), ax=ax)
+    assert len({handle.get_color() for handle in ax.get_legend().legend_handles}) == 2
+
+
+def test_the_forest_shows_rs_intervals(births, ax):
+    case = reference("birthwt")
+    plot.odds_ratios(births, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == case["terms"][1:]
+    drawn = np.array(ax.collections[0].get_segments())[:, :, 0].T
+    np.testing.assert_allclose(
+        drawn, np.exp([case["wald_ci"]["lower"], case["wald_ci"]["upper"]])[:, 1:], 1e-6
+    )
+
+
+def test_of_many_terms_the_strongest_are_shown_whatever_their_units(ax):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(400, 50))).add_prefix("v")
+    data["y"] = 2 * data.v7 - 2 * data.v31 > rng.logistic(size=400)
+    plot.odds_ratios(lk.fit("y", data.assign(v7=data.v7 * 1e6), penalty=0.05), max_terms=2, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["v7", "v31"]
+
+
+def test_an_effect_and_its_band_are_the_models_predictions(ax):
+    fit = lk.fit("low ~ spline(lwt) + race * age", BIRTHS)
+    x, p = plot.effect(fit, "lwt", at={"race": "black"}, level=0.9, ax=ax).lines[0].get_data()
+    rows = pd.DataFrame({"lwt": x, "race": "black", "age": BIRTHS.age.mean()})
+    expected = fit.predict_interval(rows, level=0.9)
+    np.testing.assert_allclose(p, expected.p_1)
+    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert [band.min(), band.max()] == pytest.approx([expected.lower_1.min(), expected.upper_1.max()])
+
+
+def test_the_effect_of_levels_needs_no_rows(tmp_path, ax):
+    lk.fit("low ~ race", BIRTHS).save(tmp_path / "model.json")
+    points = plot.effect(lk.load(tmp_path / "model.json"), "race", ax=ax).lines[0]
+    np.testing.assert_allclose(points.get_ydata(), BIRTHS.groupby("race").low.mean())
+
+
+def test_boundaries_lie_where_two_classes_tie(iris, ax):
+    points = np.concatenate(boundaries(plot.decision_regions(iris, PETALS, SPECIES, ax=ax)))
+    second, best = np.sort(iris.predict_proba(pd.DataFrame(points, columns=PETALS.columns)))[:, -2:].T
+    np.testing.assert_allclose(second, best, atol=1e-9)
+
+
+def test_a_vertical_boundary_stands_at_the_threshold(ax):
+    # The second column tells nothing, and the event's share is 1/4 at 0 and 3/4 at 1.
+    data = {"a": [0] * 8 + [1] * 8, "b": [0, 1] * 8, "y": [1, 1] + [0] * 8 + [1] * 6}
+    fit = lk.fit("y ~ a + b", data, threshold=0.75)
+    (line,) = boundaries(plot.decision_regions(fit, ax=ax))
+    np.testing.assert_allclose(line[:, 0], 1)
+    assert np.ptp(line[:, 1]) > 1
+
+
+def test_other_variables_are_held_on_the_plane(ax):
+    fit = lk.fit("low ~ age * race + log(lwt) + smoke", BIRTHS)
+    (line,) = boundaries(plot.decision_regions(fit, columns=["age", "lwt"], at={"race": "black"}, ax=ax))
+    rows = pd.DataFrame({"age": line[:, 0], "lwt": line[:, 1], "race": "black", "smoke": BIRTHS.smoke.mean()})
+    np.testing.assert_allclose(fit.predict_proba(rows), 0.5, atol=1e-4)
+
+
+def test_training_is_shown_epoch_by_epoch(descended, ax):
+    history = descended.history_
+    np.testing.assert_array_equal(plot.loss_curve(descended, ax=ax).lines[0].get_ydata(), history["loss"])
+    lines = boundaries(plot.moving_boundary(descended, PETALS.to_numpy(), ax=Figure().add_subplot()))
+    assert len(lines) > 1
+    np.testing.assert_allclose(descended.decision_function(lines[-1]), 0, atol=1e-9)
+    assert np.abs(descended.decision_function(lines[0])).max() > 0.01
+
+
+def test_the_surface_is_the_probability(iris, monkeypatch):
+    ax, drawn = Figure().add_subplot(projection="3d"), []
+    monkeypatch.setattr(ax, "plot_surface", lambda *grid, **_: drawn.extend(each.ravel() for each in grid))
+    plot.surface(iris, PETALS, SPECIES, label="versicolor", ax=ax)
+    grid = pd.DataFrame(dict(zip(PETALS.columns, drawn, strict=False)))
+    np.testing.assert_allclose(drawn[2], iris.predict_proba(grid)[:, 1])
+
+
+def test_the_path_and_the_chosen_penalty(ax):
+    path = lk.regularization_path(PETALS, SPECIES == "virginica", penalties=[0.1, 0.03, 0.01])
+    drawn = {tuple(line.get_ydata()) for line in plot.regularization_path(path, ax=ax).lines}
+    assert {tuple(column) for column in path.coef[::-1, 0].T} <= drawn
+    fit = lk.fit("low ~ age + lwt + smoke + ht", BIRTHS, penalty="cv", rule="1se")
+    chosen = plot.cross_validation(fit, ax=Figure().add_subplot()).lines[-1]
+    assert chosen.get_xdata() == pytest.approx([fit.method.penalty])
+
+
+def test_names_stay_text_and_global_settings_stay_put():
+    rng = np.random.default_rng(2)
+    formula, level, label = r"$\oops$", r"$\nope$", r"_$\no{$"  # each is an error as mathtext
+    data = pd.DataFrame({formula: rng.normal(size=90), "x": rng.normal(size=90), "g": [level, "b"] * 45})
+    data["y"] = rng.choice([label, "two", "three"], 90)
+    fit, before = lk.fit("y", data, features=[formula, "x", "g"]), matplotlib.rcParams.copy()
+    plt.switch_backend("agg")
+    before["backend"] = "agg"
+    pictures = [plot.roc, plot.confusion, plot.odds_ratios, plot.decision_regions]
+    pictures += [lambda fit: plot.surface(fit, label=label), lambda fit: plot.effect(fit, "g")]
+    for picture in pictures:
+        ax = picture(fit)
+        ax.figure.savefig(io.BytesIO(), format="svg")
+        assert any(name in text for name in (label, formula) for text in texts(ax))
+        plt.close(ax.figure)
+    assert dict(matplotlib.rcParams) == dict(before)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda fit, estimator: plot.roc(estimator), "Pass X and y"),
+        (lambda fit, estimator: plot.roc(BIRTHS), "needs a model"),
+        (lambda fit, estimator: plot.roc(fit.evaluate(), BIRTHS), "own rows"),
+        (lambda fit, estimator: plot.odds_ratios(lk.LogisticRegression()), "not fitted"),
+        (lambda fit, estimator: plot.loss_curve(fit), "solver="),
+        (lambda fit, estimator: plot.cross_validation(estimator), "penalty="),
+        (lambda fit, estimator: plot.regularization_path(fit), "needs a path"),
+        (lambda fit, estimator: plot.decision_regions(fit), "columns="),
+        (lambda fit, estimator: plot.decision_regions(estimator), "Pass the data"),
+        (lambda fit, estimator: plot.decision_regions(estimator, PETALS, SPECIES[1:]), "differ in length"),
+        (lambda fit, estimator: plot.surface(estimator, PETALS, ax=Figure().add_subplot()), "3-D axes"),
+        (lambda fit, estimator: plot.effect(fit, "Age"), "Did you mean 'age'"),
+        (lambda fit, estimator: plot.effect(fit, "age", at={"race": "green"}), "cannot be held"),
+        (lambda fit, estimator: plot.effect(fit, "age", label="yes"), "not a class"),
+    ],
+)
+def test_a_wrong_argument_names_the_fix(call, message, births, iris):
+    with pytest.raises(lk.DataError, match=message):
+        call(births, iris)
