@@ -17,8 +17,9 @@ def atomic_write(path: PathLike, binary: bool = False) -> Iterator[IO[Any]]:
     """Yield a file that replaces `path` only if the block ends well. Text is UTF-8, line ends as written."""
     path = Path(path).expanduser()
     check_destination(path)
-    style: dict[str, Any] = {"mode": "wb"} if binary else {"mode": "w", "encoding": "utf-8", "newline": ""}
-    if path.exists() and not path.is_file():  # a device or a pipe must be written to, not replaced
+    style: dict[str, Any] = {"mode": "ab"} if binary else {"mode": "a", "encoding": "utf-8", "newline": ""}
+    # A device or a pipe is written to, not replaced. So is /dev/stdout, even where it leads to a file.
+    if path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd")):
         with path.open(**style) as file:
             yield file
         return

@@ -117,6 +117,28 @@ def test_standard_input_and_a_closed_pipe(model, many_rows):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+def test_appending_destroys_neither_an_input_nor_a_log(model, many_rows, tmp_path):
+    (log := tmp_path / "log").write_text("earlier\n")
+    for path, flags, status in ((many_rows, [], 1), (log, ["-o", "/dev/stdout"], 0)):
+        before = path.read_text()
+        with path.open("a") as out:
+            done = subprocess.run([*COMMAND, "predict", model, many_rows, *flags], stdout=out)
+        assert done.returncode == status
+        assert path.read_text().startswith(before)
+        assert (path.read_text() == before) == bool(status)
+
+
+def test_names_work_in_an_ascii_locale(tmp_path):
+    (tmp_path / "日本.csv").write_text(
+        "x,結果\n" + "1,はい\n2,いいえ\n2,はい\n1,いいえ\n" * 9, encoding="utf-8"
+    )
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    arguments = ["fit", "日本.csv", "--target", "結果", "-o", "型.json"]
+    done = subprocess.run([*COMMAND, *arguments], cwd=tmp_path, env=ascii_only, capture_output=True)
+    assert "Event: 結果 = はい".encode() in done.stdout
+    assert (tmp_path / "型.json").exists()
+
+
 def test_progress_shows_on_a_terminal_only(run, model, many_rows, monkeypatch):
     monkeypatch.setattr("logitkit.cli.console._PATIENCE", 0)
     monkeypatch.setenv("TERM", "xterm")

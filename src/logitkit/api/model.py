@@ -211,10 +211,16 @@ class Model(Predictor):
 
         return _frame(scorecard(self, points, odds, pdo))
 
-    def __repr__(self) -> str:
+    def summary(
+        self, per: Mapping[str, float] | None = None, level: float = 0.95, interval: str | None = None
+    ) -> str:
+        """The text that `print` shows, with the choices of `odds_ratios`."""
         from logitkit.api.layout import as_text
 
-        return as_text(self._sections())
+        return as_text(self._sections(level, interval, per))
+
+    def __repr__(self) -> str:
+        return self.summary()
 
     def _repr_html_(self) -> str:
         from logitkit.api.layout import as_html
@@ -225,10 +231,10 @@ class Model(Predictor):
         """A pickle or a copy, like a model file, holds the model alone."""
         return partial(Model, **{field.name: getattr(self, field.name) for field in fields(Predictor)}), ()
 
-    def _sections(self) -> list[Section]:
+    def _sections(self, *choices: Any) -> list[Section]:
         from logitkit.api.summary import finding_sections, model_sections
 
-        return model_sections(self) + finding_sections(self)
+        return model_sections(self, *choices) + finding_sections(self)
 
     @cached_property
     def _row_scorer(self) -> Callable[[Mapping[str, Any]], dict[Label, float] | None]:
@@ -268,8 +274,8 @@ class Model(Predictor):
     def _rows(self, wanted: str) -> Training:
         if self.training is None:
             raise DataError(
-                f"{wanted} needs the training rows, which only the result of lk.fit has: a loaded, pickled or "
-                "estimator's model holds none. Fit the model again with lk.fit."
+                f"{wanted} needs the training rows, which only the result of lk.fit has: a loaded, pickled "
+                "or estimator's model holds none. Fit the model again with lk.fit."
             )
         return self.training
 

@@ -1,12 +1,14 @@
 """Results go to standard output. Warnings and progress go to standard error, progress only on a terminal."""
 
 import io
+import os
 import signal
 import sys
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from logitkit import progress
@@ -62,6 +64,9 @@ def say(text: str) -> None:
 @contextmanager
 def prepared_streams() -> Iterator[None]:
     """Set the streams, warnings and signals up for one command."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file or a pipe gets UTF-8 in any locale; a terminal gets what it can show.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")

@@ -26,6 +26,11 @@ FIT_EXAMPLES = """examples:
 A list is written a,b,c or a b c. Put "double quotes" inside it around an item that holds a comma."""
 
 
+def _text(argument: str) -> str:
+    """In an ASCII locale, names arrive as escaped UTF-8 bytes. Paths must stay so: their type is `str`."""
+    return argument.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
 class _Parser(argparse.ArgumentParser):
     """Flags that were not given stay out of the result, so that the library alone sets the defaults."""
 
@@ -97,7 +102,11 @@ def _file_or_stdout(text: str) -> str | None:
 
 def _add_data(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "data", nargs="+", metavar="DATA", help="CSV, TSV, Parquet or xlsx files, or - for standard input"
+        "data",
+        nargs="+",
+        type=str,
+        metavar="DATA",
+        help="CSV, TSV, Parquet or xlsx files, or - for standard input",
     )
     add = command.add_argument_group("reading").add_argument
     add("--sheet", help="the worksheet of an xlsx file")
@@ -193,8 +202,8 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
         help="choose the threshold from the costs of a false positive and a false negative")  # fmt: skip
 
     add = command.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="FILE", help="save the model, as JSON")
-    add("--influence", metavar="FILE", help="write each row's leverage and Cook's distance, as CSV")
+    add("-o", "--output", type=str, metavar="FILE", help="save the model, as JSON")
+    add("--influence", type=str, metavar="FILE", help="write each row's leverage and Cook's distance, as CSV")
     _add_results(add)
 
 
@@ -204,7 +213,7 @@ def _add_scale(add: Callable[..., Any]) -> None:
 
 
 def _add_results(add: Callable[..., Any]) -> None:
-    add("--report", metavar="FILE", help="write a self-contained HTML report")
+    add("--report", type=str, metavar="FILE", help="write a self-contained HTML report")
     add("--json", action="store_true", help="print one JSON object in place of the tables")
 
 
@@ -268,7 +277,10 @@ def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
                 FIT_EXAMPLES,
             )
         else:
-            command.add_argument("model", metavar="MODEL", help="a model file, from `logitkit fit -o`")
+            command.add_argument(
+                "model", type=str, metavar="MODEL", help="a model file, from `logitkit fit -o`"
+            )
+        command.register("type", None, _text)
         add_flags(command)
     given = vars(parser.parse_args(arguments))
     if not given.get("command"):

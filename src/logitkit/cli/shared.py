@@ -26,6 +26,8 @@ def source(data: list[str]) -> Any:
 def check_outputs(inputs: list[str], *outputs: str | None) -> None:
     """Before any work: each output can be written, and replaces neither an input nor another output."""
     read = [Path("/dev/stdin")] * ("-" in inputs) + find_paths(inputs)
+    if Path("/dev/stdout").is_file():  # redirected: appending to an input would feed it back in
+        check_destination("/dev/stdout", read)
     named = [output for output in outputs if output is not None]
     for output in named:
         if output == "-":
