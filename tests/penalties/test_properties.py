@@ -159,6 +159,18 @@ def test_nearly_collinear_and_repeated_columns(width):
     assert solution.slopes[0, 3] == 0
 
 
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_a_shift_of_all_classes_is_found_under_a_slight_penalty(l1_ratio):
+    X = np.random.default_rng(10).normal(size=(700, 140)) * 10 ** np.linspace(-2, 4, 140)
+    problem = Problem("multinomial", X, draw("multinomial", X), 1e-3 * l1_ratio, 1e-3 * (1 - l1_ratio))
+    solution = fitted(problem)
+    shifts = np.linspace(-1, 1, 41)[:, None, None] * np.abs(solution.slopes).max(axis=0)
+    moved = solution.slopes + shifts
+    penalties = (problem.l1 * np.abs(moved) + problem.l2 * moved**2 / 2).sum(axis=1)
+    assert solution.converged
+    assert (penalties[20] - penalties.min(axis=0)).sum() < 1e-7 * solution.value
+
+
 @pytest.mark.parametrize("width", [3, 300])
 def test_a_free_column_that_separates_is_reported(width):
     X = np.random.default_rng(7).normal(size=(100, width))

@@ -34,7 +34,7 @@ class Shrinkage:
     signs: Indices | None = None
 
     def penalty(self, source: Source, strength: float = 1.0) -> Penalty:
-        """Standardising a column is the same as penalising its slope in units of its deviation in `source`."""
+        """To standardise a column is to penalise its slope per standard deviation in `source`."""
         scale = 1.0 * self.penalized
         if strength and np.any(self.standardized):
             deviation = source.moments()[1]
@@ -46,13 +46,14 @@ class Shrinkage:
     def grid(self, objective: Objective, depth: float, count: int | None = None) -> Floats:
         """Strengths from the least that empties the model down to `depth` times a lasso's least.
 
-        There are `count` of them, or else ten to a decade.
+        There are `count` of them, or else ten to a decade; for a ridge, which changes more slowly, four.
         """
         lasso = replace(self, l1_ratio=1.0).penalty(objective.source)
         parts = _binary_parts(objective) or [objective]
         top = max(_emptying_strength(part, lasso) for part in parts) or 1.0
         first, last = top / max(self.l1_ratio, _LEAST_L1_RATIO), top * depth
-        return np.geomspace(first, last, count or round(10 * np.log10(first / last)) + 1)
+        per_decade = 10 if self.l1_ratio else 4
+        return np.geomspace(first, last, count or round(per_decade * np.log10(first / last)) + 1)
 
 
 def has_units(encoding: Encoding) -> NDArray[np.bool_]:

@@ -83,8 +83,8 @@ def descend_matrix(hessian: Floats, at: Coordinates, goal: Floats, most_sweeps: 
                 for i in range(size):
                     product[i] += change * hessian[j, i]
         values[sweep] = _linear_part(at, point)
-        for j in range(size):
-            values[sweep] += (point[j] - at.start[j]) * product[j] / 2
+        for i in range(size):
+            values[sweep] += (point[i] - at.start[i]) * product[i] / 2
         if _settled(values[: sweep + 1], goal):
             return point, True
     return point, False

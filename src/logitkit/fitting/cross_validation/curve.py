@@ -87,17 +87,13 @@ def _log_losses(stages: Sequence[Stage], test: Source, loss: Loss) -> Floats:
     def sums(block: Block) -> tuple[Floats]:
         block = block._replace(design=block.design.columns(used)) if narrowed else block
         block = block.rows(np.flatnonzero(block.row_weights()))
-        if loss.n_classes == 2:
-            classes, rows, weights = (
-                slice(None),
-                slice(None),
-                np.array([1 - block.target, block.target]) * block.row_weights(),
-            )
-        else:
-            classes, rows, weights = block.target, np.arange(block.n_rows), block.row_weights()
         scores = block.scores(slopes).reshape(len(intercepts), loss.n_scores, block.n_rows)
-        logs = (loss.log_probabilities(*pair)[classes, rows] for pair in zip(scores, intercepts, strict=True))
-        return (np.array([-np.vdot(log, weights) for log in logs]),)
+        logs = (loss.log_probabilities(*pair) for pair in zip(scores, intercepts, strict=True))
+        if loss.n_classes == 2:  # the target may be a share of trials
+            own = [log[0] + block.target * (log[1] - log[0]) for log in logs]
+        else:
+            own = [log[block.target, np.arange(block.n_rows)] for log in logs]
+        return (-np.array(own) @ block.row_weights(),)
 
     least_rows = _BATCH_ENTRIES // 4 // (slopes.shape[1] + len(slopes))
     return test.sum(sums, least_rows)[0] / test.class_weights(loss.n_classes).sum()

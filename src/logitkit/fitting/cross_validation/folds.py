@@ -55,7 +55,7 @@ def require_classes(folds: Sequence[Fold], totals: Floats, classes: Sequence[Any
     """A fit without a class would give it no probability, and its held-out rows an infinite loss."""
     for fold in folds:
         for code in np.flatnonzero((totals > 0) & (fold.train.class_weights(len(classes)) <= 0)):
-            raise too_rare(classes[code])
+            raise too_rare(classes[int(code)])
         if not fold.test.class_weights(len(classes)).any():
             raise DataError(f"There are too few rows or clusters for {len(folds)} folds. Ask for fewer.")
 

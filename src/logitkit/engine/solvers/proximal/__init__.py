@@ -5,6 +5,7 @@ one. Each step comes from a `hessian` where that is cheap, and otherwise from de
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,7 +24,8 @@ __all__ = ["has_cheap_hessian", "proximal_newton", "solve_sequence"]
 
 def proximal_newton(objective: Objective, start: Floats, stop: Stop) -> Solution:
     bare = objective.variant(penalty=Penalty()) if np.any(objective.penalty.l2) else objective
-    iterations = 0
+    # With no neighbour on a path to start from, slow directions are further from settled.
+    stop, iterations = replace(stop, gap=stop.gap / 5), 0
     while True:
         (found,) = solve_sequence(bare, objective.penalty, np.ones(1), start, stop)
         iterations += found.iterations

@@ -16,7 +16,6 @@ from logitkit.engine.solvers.proximal.steps import Step, Terms, pull
 _PIECE_ENTRIES = 2**20
 _MOST_SWEEPS = 1000
 _MOST_DAMPING = 0.25
-_NO_ROWS = np.empty(0, np.uint32)
 
 
 class ColumnModel:
@@ -29,6 +28,7 @@ class ColumnModel:
         self._least_rows = int(_PIECE_ENTRIES / (design.row_size + 8 * objective.loss.n_scores))
         self._points: list[Point] = []  # block by block, where the loss was last evaluated
         self._damping = _MOST_DAMPING
+        # Where closeness costs next to nothing, the coefficients are settled too.
         self.margin = 0.15 if len(self._packed.entries) > 2**16 else 1e-3
 
     def evaluate(self, theta: Floats) -> Local:
@@ -37,18 +37,13 @@ class ColumnModel:
 
         def sums(block: Block) -> tuple[float, Floats, Floats, list[Point]]:
             point = objective.loss.evaluate(block.scores(slopes), intercepts, block.target, block.weights)
-            return (
-                point.value,
-                point.intercept_gradient(),
-                block.design.multiply_transposed(point.residuals),
-                [point],
-            )
+            by_slope = block.design.multiply_transposed(point.residuals)
+            return point.value, point.intercept_gradient(), by_slope, [point]
 
         objective.passes += 1
         value, by_intercept, by_slope, self._points = objective.source.sum(sums, self._least_rows)
-        gradient = objective.join(
-            by_intercept, by_slope - objective.by_score(by_intercept) * objective.center
-        )
+        by_slope -= objective.by_score(by_intercept) * objective.center
+        gradient = objective.join(by_intercept, by_slope)
         return Local(theta, value / objective.total_weight, gradient / objective.total_weight)
 
     def improve(self, here: Local, far: bool) -> bool:
@@ -78,6 +73,10 @@ class ColumnModel:
         if m:
             shifts += np.bincount(classes, (point - at.start) / scales * offsets, n_scores)
             target[:m] += objective.loss.intercept_sign * shifts + thresholds @ whitener
+        if objective.loss.symmetric:
+            before = terms.value(target)
+            _shift_classes(objective, terms, target)
+            gap += before - terms.value(target)
         # No row's curvature changes by more than its scores do, which bounds the error of Newton's step.
         doubt = max(reach**2, self._damping, 0.01)
         self._damping = min(1e-6 + 3 * abs(gap / value) ** 0.5, _MOST_DAMPING)
@@ -88,10 +87,8 @@ class ColumnModel:
         objective, m, points = self._objective, self._objective.n_intercepts, self._points
         total = objective.total_weight
         # A row on the wrong side has little curvature, and its step alone would force a short one on all.
-        weights = (
-            np.hstack([np.maximum(p.curvature(), self._damping * np.abs(p.residuals)) for p in points])
-            / total
-        )
+        weights = np.hstack([np.maximum(p.curvature(), self._damping * np.abs(p.residuals)) for p in points])
+        weights /= total
         coupling = cross = np.empty((0, 0))
         whitener = np.empty((0, m))
         if len(weights) > 1:
@@ -115,30 +112,39 @@ def _working_set(here: Local, terms: Terms, n_intercepts: int) -> Indices:
     chosen = (here.theta != 0) | (force > terms.l1 * 0.97)
     chosen[:n_intercepts] = False
     entering = np.flatnonzero(chosen & (here.theta == 0) & (terms.l1 > 0))
-    spare = len(entering) - max(np.count_nonzero(here.theta), 100)
+    spare = len(entering) - max(int(np.count_nonzero(here.theta)), 100)
     if spare > 0:
         chosen[entering[np.argpartition(force[entering] / terms.l1[entering], spare)[:spare]]] = False
     return np.flatnonzero(chosen)
 
 
+def _shift_classes(objective: Objective, terms: Terms, theta: Floats) -> None:
+    """Take from each column's slopes, in place, the number that leaves the least penalty.
+
+    The softmax ignores such a shift, but descent finds it very slowly: it moves one class at a time.
+    The best shift is a median, of the slopes and of where the ridge would balance each count of them.
+    """
+    slopes, (l1, l2, signs) = objective.split(theta)[1], (objective.split(term)[1][0] for term in terms)
+    columns = np.flatnonzero(slopes.any(axis=0) & (signs == 0) & (l1 + l2 > 0))
+    own, l1, l2 = slopes[:, columns], l1[columns], l2[columns]
+    balances = np.linspace(-1, 1, len(own) + 1).round(12)[:, None] * np.minimum(l1 / l2, 1e300)
+    slopes[:, columns] -= np.median(np.vstack([own, balances + own.mean(axis=0) * (l2 > 0)]), axis=0)
+
+
 def _pack(design: Design, intercept: bool) -> tuple[coordinate.Packed, Floats, Floats]:
     """The packed columns, with the offset that was taken from each and the scale that it was divided by."""
-    n_rows, width = design.shape
-    values = np.empty(round(n_rows * design.row_size), np.float32)
-    starts, row_starts = np.zeros((2, width + 1), np.int64)
-    found, all_rows, done = np.empty((2, width)), [_NO_ROWS], 0
-    for piece, own_starts, rows in _pieces(design):
-        end = done + len(own_starts) - 1
-        found[:, done:end] = coordinate.pack(
-            piece, own_starts, n_rows if intercept else -1, values[starts[done] :]
-        )
-        starts[done : end + 1] = starts[done] + own_starts
-        row_starts[done : end + 1] = row_starts[done] + own_starts * (rows is not _NO_ROWS)
-        all_rows.append(rows)
-        done = end
-    rows = np.concatenate(all_rows, dtype=np.uint32, casting="unsafe")
-    spans = np.column_stack([starts[:-1], row_starts[:-1], np.diff(starts)]).astype(np.uint64)
-    return coordinate.Packed(values, rows, spans), found[0], found[1]
+    n_rows = design.shape[0]
+    entries = np.empty(round(n_rows * design.row_size), np.float32)
+    found, spans, all_rows = [], [], []
+    first = first_row = 0
+    for values, starts, rows in _pieces(design):
+        found.append(coordinate.pack(values, starts, n_rows if intercept else -1, entries[first:]))
+        spans.append(np.c_[first + starts[:-1], first_row + starts[:-1], np.diff(starts)])
+        all_rows.append(rows.astype(np.int32, copy=False).view(np.uint32))
+        first, first_row = first + len(values), first_row + len(rows)
+    rows = all_rows[0] if len(all_rows) == 1 else np.concatenate(all_rows)
+    offsets, scales = np.hstack(found)
+    return coordinate.Packed(entries, rows, np.vstack(spans).astype(np.uint64)), offsets, scales
 
 
 def _pieces(design: Design) -> Iterator[tuple[Any, Indices, Indices]]:
@@ -153,5 +159,5 @@ def _pieces(design: Design) -> Iterator[tuple[Any, Indices, Indices]]:
     else:
         step = max(_PIECE_ENTRIES // n_rows, 16)
         for first in range(0, width, step):
-            piece = design.values[:, first : first + step].ravel(order="F")
-            yield piece.astype(np.float64, copy=False), np.arange(0, len(piece) + 1, n_rows), _NO_ROWS
+            piece = design.columns(np.arange(first, min(first + step, width))).to_dense().ravel(order="F")
+            yield piece, np.arange(0, len(piece) + 1, n_rows), np.empty(0, np.int32)

@@ -31,7 +31,7 @@ def screened(
 ) -> Iterator[Found]:
     in_memory, (n_scores, width) = rows_in_memory(objective) is not None, objective.slope_shape
     least = max(FEW // n_scores, 10, int(_LEAST_SHARE * width) if in_memory else 0)
-    known, keep = {0: start}, objective.split(start)[1].any(axis=0)
+    known, keep = {0: start}, np.asarray(objective.split(start)[1].any(axis=0))
     pool = Pool(objective, np.flatnonzero(keep))
     (urgency,) = pool.urgencies([pool.narrow(start)], unit)
     done, iterations, unbounded = 0, 0, False
@@ -69,7 +69,7 @@ def screened(
 def _most_urgent(urgency: Floats, keep: NDArray[np.bool_], least: int) -> Indices:
     """The columns to keep, those that no L1 penalty holds at zero, and the most urgent of the others."""
     urgency = np.where(keep, np.inf, urgency)
-    certain = np.count_nonzero(urgency == np.inf)
+    certain = int(np.count_nonzero(urgency == np.inf))
     size = min(certain + max(int(_GROWTH * certain), least), len(urgency))
     return np.sort(np.argpartition(-urgency, size - 1)[:size])
 

@@ -4,13 +4,12 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from logitkit.engine.arrays import Floats
+from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solvers.result import Status, Stop
 
 _MOST_ITERATIONS = 1000
-# A relative gap below this is rounding.
 _ROUNDING = 1e-15
 _SHARES = 0.4 ** np.arange(40)
 
@@ -41,7 +40,7 @@ class Terms(NamedTuple):
         return np.logical_or(self.l1, self.signs)
 
 
-def pull(gradient: Floats, signs: Floats | None) -> Floats:
+def pull(gradient: Floats, signs: Floats | Indices | None) -> Floats:
     """How hard the loss pulls each slope off zero, in a direction that it may take."""
     return np.abs(gradient) if signs is None else np.abs(gradient) * (gradient * signs <= 0)
 
@@ -84,17 +83,16 @@ def minimize(model: Model, terms: Terms, here: Local, stop: Stop) -> Found:
     """
     value, previous_gap, creeping = here.value + terms.value(here.theta), np.inf, 0
     for iteration in range(1, min(stop.max_iterations, _MOST_ITERATIONS) + 1):
-        tolerance = stop.gap * model.margin * value
+        rounding = _ROUNDING * max(value, 0.1)  # a row's loss is no more exact for being tiny
+        tolerance = max(stop.gap * model.margin * value, rounding)
         step = model.minimum(here, terms, tolerance, value)
-        while step.gap > max(0.2 * previous_gap, _ROUNDING * value) and model.improve(
-            here, step.gap > 1e-3 * value
-        ):
+        while step.gap > max(0.2 * previous_gap, rounding) and model.improve(here, step.gap > 1e-3 * value):
             step = model.minimum(here, terms, tolerance, value)
         gap = abs(step.gap)
         creeping = creeping + 1 if 0.2 * previous_gap < gap < 0.6 * previous_gap else 0
         if creeping > 8 and min(gap / value, value) <= 1e-11 and _escaping(terms, here.theta, step.target):
             return Found(here.theta, value, Status.UNBOUNDED, iteration)
-        believed = gap <= (tolerance if iteration > 1 and not creeping else _ROUNDING * value)
+        believed = gap <= (tolerance if iteration > 1 and not creeping else rounding)
         if step.short and (believed or (iteration == 1 and gap * step.doubt <= tolerance)):
             return Found(step.target, value - step.gap, Status.CONVERGED, iteration)
 
@@ -102,7 +100,7 @@ def minimize(model: Model, terms: Terms, here: Local, stop: Stop) -> Found:
         for share in _SHARES[: 1 if believed else None]:
             there = model.evaluate(here.theta + share * (step.target - here.theta))
             new_value = there.value + terms.value(there.theta)
-            if new_value - value <= _ROUNDING * value - 1e-3 * share * gap:
+            if new_value - value <= rounding - 1e-3 * share * gap:
                 here, value = there, new_value
                 break
             if share < 1 and model.improve(here, far=False):
