@@ -145,6 +145,7 @@ def test_test_size_keeps_clusters_whole(memory_limit):
         ({}, {"l1_ratio": 1}, "no effect without penalty"),
         ({}, {"penalty": 0.1, "folds": 10}, "penalty='cv'"),
         ({}, {"penalty": "cv", "folds": 1}, "at least 2"),
+        ({}, {"solver": "gd", "covariance": "hc3"}, "no standard errors"),
         ({}, {"learning_rate": 0.1}, "solver"),
         ({}, {"penalty": 0.1, "covariance": "hc3"}, "no standard errors"),
         ({}, {"class_weight": {2: 1}}, "class is 2"),

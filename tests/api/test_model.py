@@ -64,6 +64,15 @@ def test_a_pickle_holds_the_model_and_no_rows():
             getattr(model, name)()
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="needs pandas to copy on write")
+def test_editing_the_frame_afterwards_leaves_the_fit_alone():
+    data = BIRTHS.astype({"age": float})
+    fit = lk.fit("low ~ age", data)
+    before = fit.margins()
+    data.loc[:100, "age"] = 0.0
+    assert fit.margins().equals(before)
+
+
 def test_a_fit_does_not_write_over_its_data(tmp_path):
     path = shutil.copy(data_path("birthwt.csv"), tmp_path)
     fit = lk.fit("low ~ age", path)

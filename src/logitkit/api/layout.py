@@ -51,7 +51,10 @@ def table_section(
 def as_text(sections: Sequence[Section]) -> str:
     paragraphs = []
     for title, lines, columns, footer in sections:
-        prose = [textwrap.fill(_printable(line), _WIDTH, subsequent_indent="  ") for line in lines]
+        prose = [
+            textwrap.fill(_printable(line), _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+            for line in lines
+        ]
         rows = ["  ".join(row).rstrip() for row in zip(*map(_padded, columns), strict=True)]
         paragraphs.append("\n".join(filter(None, [_printable(title), *prose, *rows, footer])))
     return "\n\n".join(paragraphs)

@@ -20,6 +20,12 @@ if TYPE_CHECKING:
     from logitkit.model.predictor import Predictor
 
 _KINDS = {"binary": "Binary", "multinomial": "Multinomial", "ordinal": "Ordinal", "ovr": "One-vs-rest"}
+_ESTIMATORS = {
+    "likelihood": "maximum likelihood",
+    "firth": "Firth's penalised likelihood",
+    "penalized": "maximum likelihood within the signs",  # at a penalty of zero
+}
+_PENALTIES = {0.0: "ridge", 1.0: "lasso"}
 _MOST_CLASSES = 12  # in a confusion matrix
 _METRICS = (
     ("accuracy", "baseline_accuracy", "balanced_accuracy", "kappa"),
@@ -126,30 +132,22 @@ def _description(model: Predictor) -> list[str]:
 
 def _method(model: Predictor) -> str:
     method = model.method
+    name = _ESTIMATORS[method.estimator]
     if method.penalty:
-        name = {0: "ridge", 1: "lasso"}.get(method.l1_ratio, f"elastic net (l1_ratio {method.l1_ratio:g})")  # type: ignore[call-overload]
+        name = _PENALTIES.get(method.l1_ratio, f"elastic net (l1_ratio {method.l1_ratio:g})")
         name += f", penalty {method.penalty:.4g}{' by cross-validation' * method.cross_validated}"
         name += ", on standardised numbers" * method.standardize
-    else:
-        name = {
-            "firth": "Firth's penalised likelihood",
-            "penalized": "maximum likelihood within the signs",
-        }.get(method.estimator, "maximum likelihood")
     if (converged := model.statistics.get("converged")) is None:
         return name
-    steps = figure(model.statistics.get("iterations"))
-    return (
-        f"{name}; {'converged' if converged else 'NOT CONVERGED'} after {steps} iterations of {method.solver}"
-    )
+    outcome, steps = "converged" if converged else "NOT CONVERGED", model.statistics.get("iterations")
+    return f"{name}; {outcome} after {figure(steps)} iterations of {method.solver}"
 
 
 def _coefficients(model: Predictor, odds: tables.Result, level: float) -> Section:
     table = tables.coefficients(model)
     columns = _without(table, "lower", "upper") | {"p": odds["p"], "odds ratio": odds["estimate"]}
     columns |= {"lower": odds["lower"], "upper": odds["upper"]}
-    shown = (
-        table["estimate"] != 0 if model.method.estimator == "penalized" else np.ones(len(odds["term"]), bool)
-    )
+    shown = (table["estimate"] != 0) | (model.method.estimator != "penalized")
     zeros = f"{np.count_nonzero(~shown):,} at zero not shown" * (not shown.all())
     visible = tables.Result({name: values[shown] for name, values in columns.items()}, odds.note, zeros)
     return limits_section("Coefficients and odds ratios", visible, level)

@@ -21,6 +21,7 @@ def train(formula: str, data: Any, options: Options) -> Training:
     """Read the data once, whole or as a stream, and estimate."""
     if not is_large(data, options.memory_limit):
         training = _train(formula, read_table(data, options), options, streamed=False)
+        training.frame = data.copy(deep=False) if hasattr(data, "iloc") else None
     else:
         from logitkit.streams.reading import unchanged
 

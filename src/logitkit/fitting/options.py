@@ -205,6 +205,7 @@ def _check_together(options: Options, given: Mapping[str, Any]) -> None:
             "cluster",
             "clusters have their own sandwich",
         ),
+        (gradient and asked("covariance"), "solver", "covariance", "such a fit has no standard errors"),
         (gradient and options.firth is True, "solver", "firth", "Firth's fit needs the default solver"),
         (gradient and options.penalty == "cv", "solver", "penalty='cv'", "folds use the default solver"),
     ):

@@ -40,6 +40,7 @@ class Training:
     class_factors: Floats | None = None  # the class weights, which `source` includes
     tables: Batches | None = None  # the rows as they were given, where they are too many for `prepared.table`
     paths: list[Path] = field(default_factory=list)  # the files that were read
+    frame: Any = None  # a pandas frame that shares the rows' memory, so that the user's edits copy it first
     held_out: Table | Batches | None = None  # the rows that `test_size` kept out of the fit
 
     @property

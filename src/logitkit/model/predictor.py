@@ -75,10 +75,10 @@ class Predictor:
         """The link and the likelihood."""
         return loss_of(self.kind, len(self.classes), reference=len(self.slopes) < len(self.classes))
 
-    def was_fitted_on(self, log_loss: float, n_rows: float | None = None) -> bool:
+    def was_fitted_on(self, log_loss: float, n_rows: float) -> bool:
         """Whether rows with this total log loss are the training rows, alone or with those held out."""
         if not self.known_losses:  # a weighted estimator's loss cannot be recognised without its weights
-            return n_rows is not None and n_rows == self.statistics.get("n_rows")
+            return bool(n_rows == self.statistics.get("n_rows"))
         return any(isclose(log_loss, known, rel_tol=1e-9) for known in self.known_losses)
 
 
