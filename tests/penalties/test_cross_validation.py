@@ -142,7 +142,7 @@ def test_fit_standardises_inside_each_fold(scoring):
 @pytest.mark.parametrize("kind", ["multinomial", "ordinal"])
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_every_kind_beats_the_empty_model_and_repeats_with_its_seed(kind, l1_ratio):
-    table = frame(*data("ordinal" if kind == "ordinal" else "multinomial", (120, 8)))
+    table = frame(*data("ordinal" if kind == "ordinal" else "multinomial", (120, 8), seed=1))
     fits = [
         lk.fit("y", table, kind=kind, penalty="cv", l1_ratio=l1_ratio, folds=3, seed=s) for s in (0, 0, 1)
     ]

@@ -92,7 +92,7 @@ class LogisticRegressionCV(LinearClassifier):
         rows = read_path_rows(X, y, sample_weight)
         weighted = rows.weighted(self.class_weight)
         objective = Objective(weighted.source, self._loss(len(rows.classes)), None, self.fit_intercept)
-        measure, paths, converged = self._try_all(rows, X, groups, Stop(gap, False, most))
+        measure, paths, iterations, converged = self._try_all(rows, X, groups, Stop(gap, False, most))
 
         # Each fold's part in the answer, as positions among the ratios and the Cs. Ties go to the first C.
         scores = np.nan_to_num(self.scores_.transpose(0, 2, 1), nan=-np.inf)
@@ -114,10 +114,13 @@ class LogisticRegressionCV(LinearClassifier):
         else:
             value = objective.first_order(theta).value + final.penalty.value(average[:, :-1])
             solution = Solution(final, theta, value, Status.CONVERGED, "the mean of the folds' fits", 0)
-        settings: dict[str, Any] = {"l1_ratio": self.l1_ratio_, "intercept": bool(self.fit_intercept)}
-        method, iterations = (
-            Method("penalized", solution.method, penalty=strength, cross_validated=True, **settings),
-            self.n_iter_,
+        method = Method(
+            "penalized",
+            solution.method,
+            penalty=strength,
+            l1_ratio=self.l1_ratio_,
+            cross_validated=True,
+            intercept=bool(self.fit_intercept),
         )
         self._keep(weighted, solution, method)
         self.n_iter_, self.coefs_paths_ = iterations, paths if self.fit_intercept else paths[..., :-1]
@@ -148,29 +151,23 @@ class LogisticRegressionCV(LinearClassifier):
         if self.rule == "1se" and not self.refit:
             raise DataError("rule='1se' has no effect with refit=False. Leave one of them out.")
         if self.use_legacy_attributes:
-            raise DataError(
-                "The attributes have only scikit-learn's new shapes. Leave use_legacy_attributes out."
-            )
+            raise DataError("The attributes have no legacy shapes. Leave use_legacy_attributes out.")
         self._kind = "ovr" if self.multi_class == "ovr" else "multinomial"
         if isinstance(self.Cs, Integral):
             self.Cs_ = np.logspace(-4, 4, check_count("Cs", self.Cs))
         else:
             self.Cs_ = check_numbers("Cs", self.Cs, lambda C: penalty_of("auto", C, 0.0))
-        ratios = (
-            [None]
-            if self.l1_ratios is None
-            else check_numbers("l1_ratios", self.l1_ratios, lambda r: penalty_of("auto", 1.0, r))
-        )
+        ratios: Any = [None]
+        if self.l1_ratios is not None:
+            ratios = check_numbers("l1_ratios", self.l1_ratios, lambda ratio: penalty_of("auto", 1.0, ratio))
         self.l1_ratios_ = np.array([*dict.fromkeys(penalty_of(self.penalty, 1.0, r)[1] for r in ratios)])
 
-    def _try_all(self, rows: Rows, X: Any, groups: Any, stop: Stop) -> tuple[str, Floats, bool]:
-        """Set `scores_` and `n_iter_`. Returns the measure, all coefficients, and whether all converged."""
+    def _try_all(self, rows: Rows, X: Any, groups: Any, stop: Stop) -> tuple[str, Floats, Indices, bool]:
+        """Set `scores_`. Returns its measure, all coefficients and iterations, and whether all converged."""
         loss, source = self._loss(len(rows.classes)), rows_to_split(rows.source, len(rows.classes))
         if source is not rows.source:
             if groups is not None:
-                raise DataError(
-                    "A Dask collection is cross-validated on a sample, which groups cannot follow."
-                )
+                raise DataError("groups cannot follow the sample of a Dask collection. Compute X first.")
             X = source.block.design.to_dense()
             rows = rows._replace(source=source, features=Features(source.n_columns))
         weighted = rows.weighted(self.class_weight).source  # class weights count in training only
@@ -183,7 +180,7 @@ class LogisticRegressionCV(LinearClassifier):
         by_log_loss = self.scoring == "neg_log_loss"
         measure, scorer = (LOG_LOSS, None) if by_log_loss else named_scorer(self.scoring or "accuracy")
         shape, order = (len(folds), len(self.l1_ratios_), len(self.Cs_)), np.argsort(self.Cs_, kind="stable")
-        self.scores_, self.n_iter_ = np.empty(shape), np.empty(shape, np.int32)
+        self.scores_, iterations = np.empty(shape), np.empty(shape, np.int32)
         paths = np.empty((*shape, loss.n_scores, source.n_columns + 1))
 
         def validate(number: int) -> bool:
@@ -197,11 +194,11 @@ class LogisticRegressionCV(LinearClassifier):
                 ):
                     paths[number, r, c, :, :-1], paths[number, r, c, :, -1] = stage.slopes, stage.intercepts
                     self.scores_[number, r, c] = score(stage) if score else -log_loss
-                    self.n_iter_[number, r, c] = stage.iterations
+                    iterations[number, r, c] = stage.iterations
                     converged &= stage.converged
             return converged
 
-        return measure, paths, all(each_fold(validate, len(folds), objective))
+        return measure, paths, iterations, all(each_fold(validate, len(folds), objective))
 
     def _splits(self, X: Any, classes: np.ndarray, codes: Indices, groups: Any) -> list[Split]:
         """The numbers of each fold's training and test rows."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.engine.arrays import Floats
+from logitkit.engine.losses import Binary, Loss, Multinomial, OneVsRest, Ordinal
 from logitkit.engine.objective import Objective
 from logitkit.engine.solvers.result import Stop
 from logitkit.errors import DataError
@@ -18,7 +19,6 @@ from logitkit.estimators.rows import Rows, read_rows
 from logitkit.findings import warn
 from logitkit.fitting.options import check_choice, check_count, check_number
 from logitkit.fitting.path import Shrinkage, follow, has_units
-from logitkit.model.predictor import loss_of
 from logitkit.progress import advance
 
 
@@ -57,38 +57,21 @@ def regularization_path(
     model downwards. With `standardize`, each numeric column's slope is penalised per standard deviation.
     `kind` is "multinomial", "ovr" or "ordinal", which an ordered `y` or its levels in `order` imply.
     """
-    check_choice("kind", kind, ("auto", "binary", "multinomial", "ovr", "ordinal"))
-    rows = read_path_rows(X, y, sample_weight)
-    n_classes, (n_rows, width) = len(rows.classes), (rows.source.n_rows, rows.source.n_columns)
-    if kind == "binary" and n_classes > 2:
-        raise DataError(f"kind='binary' needs two classes, and y has {n_classes}. Leave kind out.")
-    if order is not None and kind not in ("auto", "ordinal"):
-        raise DataError(f"order has no effect with kind={kind!r}. Leave one of them out.")
-    if kind == "ordinal" or (kind == "auto" and (order is not None or (rows.order and n_classes > 2))):
-        rows = OrdinalRegression(order=order)._arranged(rows).without_weightless_classes()
-        loss = loss_of("ordinal", len(rows.classes), False)
-    else:
-        loss = loss_of(
-            "binary" if n_classes == 2 else "ovr" if kind == "ovr" else "multinomial", n_classes, False
-        )
-
+    check_choice("standardize", standardize, (True, False))
+    l1_ratio = check_number("l1_ratio", l1_ratio, 0, 1, closed=True)
+    rows, loss = _with_loss(read_path_rows(X, y, sample_weight), kind, order)
     encoding, objective = rows.features.encoding, Objective(rows.source, loss)
-    standardized = check_choice("standardize", standardize, (True, False)) & (
-        encoding is None or has_units(encoding)
-    )
-    shrinkage = Shrinkage(check_number("l1_ratio", l1_ratio, 0, 1, closed=True), standardized)
+    shrinkage = Shrinkage(l1_ratio, standardize if encoding is None else has_units(encoding) & standardize)
     if penalties is None or isinstance(penalties, Integral):
         count = 100 if penalties is None else check_count("penalties", penalties)
-        strengths = shrinkage.grid(objective, 1e-2 if n_rows < width else 1e-4, count)
+        depth = 1e-2 if rows.source.n_rows < rows.source.n_columns else 1e-4
+        strengths = shrinkage.grid(objective, depth, count)
     else:
-        strengths = check_numbers(
-            "penalties", penalties, partial(check_number, "Each of penalties", low=0, closed=True)
-        )
+        check = partial(check_number, "Each of penalties", low=0, closed=True)
+        strengths = check_numbers("penalties", penalties, check)
 
-    coef, intercept = (
-        np.empty((len(strengths), *objective.slope_shape)),
-        np.empty((len(strengths), loss.n_intercepts)),
-    )
+    coef = np.empty((len(strengths), *objective.slope_shape))
+    intercept = np.empty((len(strengths), loss.n_intercepts))
     falling = np.argsort(-strengths, kind="stable")
     stages = follow(objective, shrinkage.penalty(rows.source), strengths[falling], Stop())
     for done, (i, stage) in enumerate(zip(falling, stages, strict=True)):
@@ -98,6 +81,21 @@ def regularization_path(
             warn(f"The fit at the penalty {strengths[i]:g} has not converged.", ConvergenceWarning)
     names = rows.features.names if encoding is None else encoding.names
     return Path(strengths, coef, intercept, rows.classes, names)
+
+
+def _with_loss(rows: Rows, kind: str, order: Sequence[Any] | None) -> tuple[Rows, Loss]:
+    check_choice("kind", kind, ("auto", "binary", "multinomial", "ovr", "ordinal"))
+    n_classes = len(rows.classes)
+    if kind == "binary" and n_classes > 2:
+        raise DataError(f"kind='binary' needs two classes, and y has {n_classes}. Leave kind out.")
+    if order is not None and kind not in ("auto", "ordinal"):
+        raise DataError(f"order has no effect with kind={kind!r}. Leave one of them out.")
+    if kind == "ordinal" or order is not None or (kind == "auto" and rows.order and n_classes > 2):
+        rows = OrdinalRegression(order=order)._arranged(rows).without_weightless_classes()
+        return rows, Ordinal(len(rows.classes))
+    if n_classes == 2:
+        return rows, Binary()
+    return rows, OneVsRest(n_classes) if kind == "ovr" else Multinomial(n_classes)
 
 
 def read_path_rows(X: Any, y: Any, sample_weight: Any) -> Rows:
