@@ -203,6 +203,15 @@ def test_units_do_not_matter_until_squares_overflow(unit):
         fit(X * unit**2, y)
 
 
+def test_an_outlier_beside_a_huge_category_hides_nothing():
+    rng = np.random.default_rng(0)
+    x, levels = rng.normal(size=20_000), Codes(rng.integers(0, 8000, 20_000), 8000)
+    y = x > rng.logistic(size=len(x))
+    clean = fit(stack([x, levels]), y, l2=1e-3)
+    x[np.argmax(np.where(y, x, 0))] = 1e10  # this row was all but certain already
+    assert fit(stack([x, levels]), y, l2=1e-3).value == pytest.approx(clean.value, rel=1e-5)
+
+
 def test_wide_data_with_a_timestamp_and_a_free_column():
     X, y = draw(60, 900)
     X[:, 0] = 1.7e9 + 1e7 * X[:, 0]

@@ -79,10 +79,14 @@ def _solve_large(objective: Objective, start: Floats | None, stop: Stop, costs: 
     # Before exact steps, go so far that one Hessian serves for both the last step and the covariance.
     gap = stop.exact_gap(n_rows) if stop.exact and hessian_passes > 2 else stop.gap
     rough = quasi_newton(objective, start, replace(stop, gap=gap), guess)
-    if not stop.exact and not (
-        _in_doubt(rough) and not objective.wide and fits_in_memory(objective.hessian_bytes)
-    ):
+    if not (stop.exact or _in_doubt(rough)):
         return rough
+    if not stop.exact and (
+        objective.wide or hessian_passes > 100 or not fits_in_memory(objective.hessian_bytes)
+    ):
+        further = quasi_newton(objective, rough.theta, replace(stop, gap=stop.gap / _OUTLIER**2))
+        status = Status.CONVERGED if rough.converged else further.status
+        return replace(further, status=status, iterations=rough.iterations + further.iterations)
     final = newton(objective, rough.theta, stop)
     return replace(final, method="quasi-Newton, then Newton", iterations=rough.iterations + final.iterations)
 

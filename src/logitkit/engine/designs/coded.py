@@ -1,6 +1,7 @@
 """Categorical columns as integer codes, and designs that mix them with numbers."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate, combinations, groupby
 from typing import Any, Self
 
@@ -39,6 +40,7 @@ class Codes(Design):
         renumbered[index] = np.arange(len(index))
         return Codes(renumbered[self.codes], len(index), self.values)
 
+    @cached_property
     def slots(self) -> Indices:
         """The codes from 0 up, as `bincount` wants them; slot 0 is for rows with no entry."""
         return np.add(self.codes, 1, dtype=np.intp)
@@ -49,10 +51,10 @@ class Codes(Design):
     def multiply(self, slopes: Floats) -> Floats:
         padded = np.zeros((len(slopes), self.shape[1] + 1))
         padded[:, 1:] = slopes
-        return self.scaled(padded.take(self.slots(), axis=1))
+        return self.scaled(padded.take(self.slots, axis=1))
 
     def multiply_transposed(self, values: Floats) -> Floats:
-        slots, width = self.slots(), self.shape[1] + 1
+        slots, width = self.slots, self.shape[1] + 1
         sums = [np.bincount(slots, row, width) for row in self.scaled(values)]
         return np.array(sums, np.float64).reshape(-1, width)[:, 1:]
 
@@ -64,7 +66,7 @@ class Codes(Design):
 
     def extent(self) -> Floats:
         extent = np.zeros(self.shape[1] + 1)
-        np.maximum.at(extent, self.slots(), 1.0 if self.values is None else np.abs(self.values))
+        np.maximum.at(extent, self.slots, 1.0 if self.values is None else np.abs(self.values))
         return extent[1:]
 
     def to_dense(self) -> Floats:
@@ -93,9 +95,7 @@ def cross(left: Design, right: Design, weights: Floats) -> Floats:
     if not isinstance(left, Codes):
         return cross(right, left, weights).T
     height, width = left.shape[1] + 1, right.shape[1] + 1
-    sums = np.bincount(
-        left.slots() * width + right.slots(), left.scaled(right.scaled(weights)), height * width
-    )
+    sums = np.bincount(left.slots * width + right.slots, left.scaled(right.scaled(weights)), height * width)
     return sums.reshape(height, width)[1:, 1:].astype(np.float64, copy=False)
 
 
