@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from scipy.sparse import csr_array
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 from support import data_path, reference
@@ -183,6 +184,18 @@ def test_the_path_and_the_chosen_penalty(ax):
     assert chosen.get_xdata() == pytest.approx([fit.method.penalty])
 
 
+def test_one_class_of_a_path(ax):
+    path = lk.regularization_path(PETALS, SPECIES, penalties=[0.1, 0.01])
+    line = plot.regularization_path(path, label="setosa", ax=ax).lines[0]
+    np.testing.assert_array_equal(line.get_ydata(), path.coef[::-1, 0, 0])
+
+
+@pytest.mark.parametrize("form", [np.array, csr_array, lambda X: X.to_numpy().tolist()])
+def test_a_matrix_gives_its_columns_by_position(form, iris, ax):
+    x = plot.effect(iris, "Petal.Width", form(PETALS), ax=ax).lines[0].get_xdata()
+    assert x[[0, -1]] == pytest.approx(PETALS["Petal.Width"].quantile([0.01, 0.99]).to_numpy())
+
+
 def test_names_stay_text_and_global_settings_stay_put():
     rng = np.random.default_rng(2)
     formula, level, label = r"$\oops$", r"$\nope$", r"_$\no{$"  # each is an error as mathtext
@@ -211,6 +224,7 @@ def test_names_stay_text_and_global_settings_stay_put():
         (lambda fit, estimator: plot.loss_curve(fit), "solver="),
         (lambda fit, estimator: plot.cross_validation(estimator), "penalty="),
         (lambda fit, estimator: plot.regularization_path(fit), "needs a path"),
+        (lambda *_: plot.regularization_path(lk.regularization_path(PETALS, SPECIES, penalties=[1])), "two"),
         (lambda fit, estimator: plot.decision_regions(fit), "columns="),
         (lambda fit, estimator: plot.decision_regions(estimator), "Pass the data"),
         (lambda fit, estimator: plot.decision_regions(estimator, PETALS, SPECIES[1:]), "differ in length"),

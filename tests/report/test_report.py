@@ -75,6 +75,12 @@ def test_a_loaded_model_with_no_rows_or_rows_of_one_class(tmp_path):
     assert not re.search(r"\bnan\b", text)
 
 
+def test_an_odds_ratio_just_above_one_is_drawn_right_of_one(tmp_path):
+    markup = page(lk.fit("low ~ smoke", BIRTHS.assign(smoke=BIRTHS.smoke * 1e12)), tmp_path)
+    one, estimate = (float(re.search(rf'<{tag} style="left:([\d.]+)%', markup)[1]) for tag in "ub")
+    assert estimate > one + 20
+
+
 def test_it_holds_no_rows_and_stays_small(tmp_path):
     rng, n = np.random.default_rng(0), 60_000
     data = {"patient": [f"secret-{i}" for i in range(n)], "x": rng.normal(size=n), "y": rng.random(n) < 0.4}

@@ -99,15 +99,9 @@ class Evaluation:
     def ranking(self, label: Any = None) -> Ranking:
         """The rows in order of their predicted odds of one class."""
         rankings = self.tally.rankings
-        if label is None and len(rankings) == 1:
-            return rankings[0]
-        if label not in self.classes:
-            cause = (
-                "A curve sets one class against the rest" if label is None else f"{label!r} is not a class"
-            )
-            hint = suggestion(label, self.classes) if label is not None else ""
-            raise DataError(f"{cause}. Pass one of `classes`, such as label={self.classes[-1]!r}.{hint}")
-        code = self.classes.index(label)
+        if label is None and len(rankings) > 1:
+            raise DataError(f"A curve is of one class. Name it, as in label={self.classes[-1]!r}.")
+        code = 1 if label is None else class_position(self.classes, label)
         if len(rankings) > 1:
             return rankings[code]
         return rankings[0] if code else rankings[0].reversed()
@@ -116,3 +110,10 @@ class Evaluation:
         width = max(map(len, self.metrics))
         lines = [f"  {name:<{width}}  {value:.4f}" for name, value in self.metrics.items() if name != "n"]
         return "\n".join([f"Evaluation, {self.sample}, n = {self.metrics['n']:,.10g}", *lines])
+
+
+def class_position(classes: list[Any], label: Any) -> int:
+    if label not in classes:
+        hint = suggestion(label, classes) or f" Pass one such as {classes[-1]!r}."
+        raise DataError(f"{label!r} is not a class.{hint}")
+    return classes.index(label)

@@ -24,7 +24,7 @@ _STREAMED_GROUPS = 1 << 16
 _ALL_GROUPS = 1 << 23
 # How many probabilities are tallied at once. Merging costs a pass over the rankings, so blocks are large.
 _STREAMED_CELLS = 1 << 19
-_CELLS_IN_MEMORY = 1 << 24
+_CELLS_IN_MEMORY = 1 << 23
 
 
 def evaluate_model(predictor: Predictor, source: Source, in_sample: bool) -> Evaluation:

@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 
 from logitkit.data.variables import Categorical, Variable
 from logitkit.errors import DataError
+from logitkit.evaluation.result import class_position
 from logitkit.fitting.options import check_number
 from logitkit.inference import tables
 from logitkit.inference.probabilities import probability_limits
@@ -61,7 +62,7 @@ def odds_ratios(
     caption = "Odds ratio" if model.covariance is None else f"Odds ratio with its {100 * level:g}% interval"
     style.finish(ax, title, caption + f"\n({fill(table.note, 50)})" * bool(table.note), "", grid="x")
     ax.spines["left"].set_visible(False)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, pad=6)
     return ax
 
 
@@ -91,7 +92,7 @@ def effect(
     else:
         limits = probability_limits(model, design, offset, level)
     if label is not None or len(model.classes) == 2:
-        codes = [1 if label is None else scene.code(label)]
+        codes = [1 if label is None else class_position(model.classes, label)]
     else:
         codes = style.largest(limits[0].max(axis=1, where=np.isfinite(limits[0]), initial=0))
 
@@ -128,7 +129,7 @@ def _steps(scene: Scene, variable: Variable) -> tuple[np.ndarray, list[str] | No
     if isinstance(variable, Categorical):
         codes = style.largest(np.array(variable.frequencies), _MAX_LEVELS)
         return np.array(codes, dtype=np.int32), [variable.level_names[code] for code in codes]
-    values = variable.read(scene.rows()).astype(np.float64)
+    values = scene.observed(variable).astype(np.float64)
     values = values[np.isfinite(values)]
     if not values.size:
         raise DataError(f"The data has no value of {variable.name!r}. Pass rows that show its range.")

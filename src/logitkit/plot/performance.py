@@ -46,7 +46,8 @@ def precision_recall(
         recall, precision = _thinned(curve["recall"], curve["precision"])
         lines = ax.step(np.append(0, recall), np.append(precision[0], precision), where="pre", **look)
         score = evaluation.ranking(each).average_precision
-        style.legend(ax, lines, [f"{name or 'average precision '}{score:.3f}"])
+        corner = "lower left" if score > 0.5 else "upper right"
+        style.legend(ax, lines, [f"{name}average precision {score:.3f}"], corner)
         if not name:
             ax.axhline(precision[-1], **style.GUIDE)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))

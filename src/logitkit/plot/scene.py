@@ -26,9 +26,12 @@ class Scene:
         self.model = model_of(subject)
         self.encoding = self.model.encoding
         training = getattr(subject, "training", None)
-        self.table: Table | None = training and training.prepared.table
-        if data is not None:
-            self.table = read_table(data.toarray() if hasattr(data, "toarray") else _as_array(data))
+        data = training.prepared.table if data is None and training is not None else data
+        if isinstance(data, list) and data and isinstance(data[0], list | tuple):
+            data = np.array(data)
+        # A matrix has its columns by position, and a sparse one must not be filled in whole.
+        is_matrix = hasattr(data, "tocsc") or (isinstance(data, np.ndarray) and data.ndim == 2)
+        self._rows: Any = data if data is None or is_matrix else read_table(data)
 
         at = dict(at or {})
         self.offset = float(at.pop(self.encoding.offset, 0.0)) if self.encoding.offset else 0.0
@@ -61,28 +64,26 @@ class Scene:
             )
         return chosen
 
-    def rows(self) -> Table:
-        if self.table is None:
+    def observed(self, variable: Variable) -> np.ndarray:
+        """A variable's values in the rows."""
+        rows, variables = self._rows, self.encoding.variables
+        if rows is None:
             raise DataError("This picture needs rows, and the model holds none. Pass the data after it.")
-        return self.table
+        if isinstance(rows, Table):
+            return variable.read(rows)
+        if rows.shape[1] != len(variables):
+            raise DataError(f"X has {rows.shape[1]} columns. Pass the model's {len(variables)}, in order.")
+        position = variables.index(variable)
+        column = rows[:, position] if isinstance(rows, np.ndarray) else rows.tocsc()[:, [position]].toarray()
+        return variable.read(read_table({variable.name: column.ravel()}))
 
     def outcomes(self, y: Any) -> np.ndarray | None:
         """The rows' class codes: from `y`, else from their target column, if they have one."""
-        table, target = self.rows(), self.model.roles.target
-        if y is not None:
-            table = read_table({target: np.asarray(y)})
-            if len(table) != len(self.rows()):
-                raise DataError("The data and y differ in length. Give one label for each row.")
-        elif target not in table or self.model.roles.trials:
+        target = self.model.roles.target
+        table = self._rows if y is None else read_table({target: np.asarray(y)})
+        if not isinstance(table, Table) or target not in table or (y is None and self.model.roles.trials):
             return None
         return class_codes(table, target, self.model.classes)
-
-    def code(self, label: Any) -> int:
-        """The position of a class."""
-        if label not in self.model.classes:
-            hint = suggestion(label, self.model.classes) or " Pass one of the model's `classes`."
-            raise DataError(f"{label!r} is not a class.{hint}")
-        return self.model.classes.index(label)
 
     def design(self, free: Values) -> Design:
         """The design rows at these values of the free variables."""
@@ -99,11 +100,6 @@ class Scene:
         moving, n_rows = self.encoding.without(np.flatnonzero(still)), len(next(iter(free.values())))
         held = {v.name: self.held[v.name].repeat(n_rows) for v in moving.variables}
         return build_design(moving, held | free, n_rows).multiply(slopes[:, ~still]) + constant
-
-
-def _as_array(data: Any) -> Any:
-    """A list of rows of numbers, as scikit-learn takes it, is a matrix."""
-    return np.array(data) if isinstance(data, list) and data and isinstance(data[0], list | tuple) else data
 
 
 def _typical(variable: Variable) -> np.ndarray:

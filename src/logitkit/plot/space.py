@@ -17,6 +17,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
 from logitkit.errors import DataError
+from logitkit.evaluation.result import class_position
 from logitkit.model import prediction
 from logitkit.model.predictor import Predictor
 from logitkit.plot import style
@@ -88,9 +89,8 @@ def surface(
     """The probability of `label` (by default the event or last class) in 3-D, with the data at 0 and 1."""
     if ax is not None and ax.name != "3d":
         raise DataError('The surface needs 3-D axes. Make them with figure.add_subplot(projection="3d").')
-    scene = Scene(model, data, at)
-    plane = _Plane(scene, y, columns, steps=50)
-    code = len(plane.model.classes) - 1 if label is None else scene.code(label)
+    plane = _Plane(Scene(model, data, at), y, columns, steps=50)
+    code = len(plane.model.classes) - 1 if label is None else class_position(plane.model.classes, label)
     heights = np.exp(plane.log_probabilities(plane.model)[code])
 
     box: Any = style.axes(ax, size=(5.6, 4.6), projection="3d")
@@ -98,7 +98,13 @@ def surface(
     box.plot_surface(*plane.grid, heights, cmap=_HEIGHTS, vmin=0, vmax=1, alpha=0.55, linewidth=0, zorder=2)
     for each, rows in plane.rows_by_class().items():
         points = plane.x[rows], plane.y[rows], float(each == code)
-        box.scatter(*points, s=12, depthshade=False, zorder=3 if each == code else 1, **style.marks(each))
+        box.scatter(
+            *points,
+            s=plane.point_size,
+            depthshade=False,
+            zorder=3 if each == code else 1,
+            **style.marks(each),
+        )
     # Look up the slope and a little from the side, which shows the S.
     rise_x, rise_y = (heights[:, -1] - heights[:, 0]).mean(), (heights[-1] - heights[0]).mean()
     uphill = np.degrees(np.arctan2(rise_y, rise_x))
@@ -119,8 +125,11 @@ class _Plane:
     def __init__(self, scene: Scene, y: Any, columns: Sequence[str | int] | None, steps: int = 200) -> None:
         self.scene, self.model = scene, scene.model
         self.variables = scene.plane(columns)
-        self.x, self.y = (variable.read(scene.rows()) for variable in self.variables)
+        self.x, self.y = (scene.observed(variable) for variable in self.variables)
         self.codes = scene.outcomes(y)
+        if self.codes is not None and len(self.codes) != len(self.x):
+            raise DataError("The data and y differ in length. Give one label for each row.")
+        self.point_size = 70 if len(self.x) < 20 else 24 if len(self.x) < 300 else 14
         self.grid = np.meshgrid(_span(self.x, steps), _span(self.y, steps))
 
     def log_probabilities(self, model: Predictor) -> np.ndarray:
@@ -154,12 +163,11 @@ class _Plane:
 
     def draw_rows(self, ax: Axes, also_name: Sequence[int] = (), alpha: float = 0.85) -> None:
         by_class = self.rows_by_class()
-        size = 70 if len(self.x) < 20 else 24 if len(self.x) < 500 else 12
         named = sorted({*by_class, *also_name})
         for code in named:
             rows = by_class.get(code, np.arange(0))
             points = ax.scatter(
-                self.x[rows], self.y[rows], s=size, alpha=alpha, zorder=1.9, **style.marks(code)
+                self.x[rows], self.y[rows], s=self.point_size, alpha=alpha, zorder=1.9, **style.marks(code)
             )
             if len(named) <= _MAX_NAMED_CLASSES:
                 style.legend(ax, [points], [style.outcome(self.model, code)], style.BESIDE)

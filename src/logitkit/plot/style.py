@@ -127,7 +127,7 @@ def slant_if_crowded(ax: Axes) -> None:
 def plain_log_ticks(axis: Axis) -> None:
     """Write a logarithmic axis as 0.5, 1, 2 and not as powers of ten."""
     axis.set_major_locator(log_locator(*sorted(axis.get_view_interval())))
-    axis.set_major_formatter("{x:g}")
+    axis.set_major_formatter("{x:.9g}")
     axis.set_minor_locator(NullLocator())
 
 

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from logitkit.engine import losses
 from logitkit.errors import DataError
+from logitkit.evaluation.result import class_position
 from logitkit.plot import style
 from logitkit.plot.inputs import curve_of, history_of
 
@@ -40,21 +41,24 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     return style.finish(ax, "Loss by epoch", "Epoch", "Mean log loss")
 
 
-def regularization_path(path: Any, *, row: int | None = None, ax: Axes | None = None) -> Axes:
+def regularization_path(path: Any, *, label: Any = None, ax: Axes | None = None) -> Axes:
     """Each coefficient against the penalty, from `lk.regularization_path`. The largest are named.
 
-    `row` picks one class's coefficients of a multinomial path.
+    `label` picks one class's coefficients of a multinomial path.
     """
     if not hasattr(path, "penalties") or not hasattr(path, "coef"):
         raise DataError("This picture needs a path. Pass the result of lk.regularization_path(X, y).")
     n_rows, n_columns = path.coef.shape[1:]
-    if row is not None and row not in range(n_rows):
-        raise DataError(f"row is {row!r}, and the path has {n_rows} rows of coefficients. Count them from 0.")
+    classes = np.asarray(path.classes, dtype=object).tolist()
     order = _drawable(path.penalties)
+    if len(order) < 2:
+        raise DataError("A path needs two or more penalties above 0 to be drawn. Compute it with more.")
     penalties, coefficients = path.penalties[order], path.coef.reshape(len(path.penalties), -1)[order]
     sizes = np.abs(coefficients).max(axis=0)
-    if row is not None:
-        sizes[np.arange(len(sizes)) // n_columns != row] = 0
+    if label is not None:
+        if n_rows == 1:
+            raise DataError("This path has one set of coefficients for all classes. Leave out label.")
+        sizes[np.arange(len(sizes)) // n_columns != class_position(classes, label)] = 0
     largest = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MAX_FAINT_LINES)]
 
     ax = style.axes(ax, size=(6.4, 4.0))
@@ -62,10 +66,10 @@ def regularization_path(path: Any, *, row: int | None = None, ax: Axes | None = 
     ax.add_collection(LineCollection(faint, colors="#C5C9D0", linewidths=0.7, zorder=1.9))
     for index in largest[:6]:
         name = f"x{index % n_columns}" if path.names is None else path.names[index % n_columns]
-        suffix = f", class {index // n_columns}" if n_rows > 1 and row is None else ""
+        suffix = f", {style.short(classes[index // n_columns], 12)}" if n_rows > 1 and label is None else ""
         lines = ax.plot(penalties, coefficients[:, index], **style.next_series(ax))
-        style.legend(ax, lines, [style.short(name) + suffix])
-    ax.axhline(0, **style.GUIDE)
+        style.legend(ax, lines, [style.short(name, 20) + suffix], style.BESIDE)
+    ax.plot(penalties[[0, -1]], [0, 0], **style.GUIDE)
     _penalty_axis(ax)
     return style.finish(ax, "Regularisation path", "Penalty", "Coefficient")
 

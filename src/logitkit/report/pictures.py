@@ -81,7 +81,7 @@ def _training(model: Predictor) -> Iterator[Drawing]:
 
 def _svg(picture: Callable[..., Any], salt: str) -> Markup:
     figure = Figure(figsize=(3.9, 3.3), layout="constrained")
-    picture(ax=figure.add_subplot())
+    title = picture(ax=figure.add_subplot()).get_title("left")
     text = io.StringIO()
     with matplotlib.rc_context({"svg.hashsalt": salt}):  # ids differ between pictures, and not between runs
         figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
@@ -89,4 +89,4 @@ def _svg(picture: Callable[..., Any], salt: str) -> Markup:
     view_box = head[head.index("viewBox=") :].split('"')[1]
     # Matplotlib has escaped the text. Its groups' names would repeat from picture to picture.
     body = re.sub(r'<g id="[^"]*"', "<g", re.sub(r">\s+<", "><", body))
-    return Markup(f'<svg role="img" viewBox="{view_box}">{body}')
+    return Markup('<svg role="img" aria-label="{}" viewBox="{}">').format(title, view_box) + Markup(body)

@@ -82,8 +82,8 @@ def _forest(logs: np.ndarray, low: float, high: float) -> Forest:
     ticks = {"1": place(0.0)}
     for value in style.log_locator(*np.exp([low, high])).tick_values(*np.exp([low, high])):
         at = place(np.log(value)) if value > 0 else 0
-        if 3 < at < 97 and all(abs(at - taken) > 12 for taken in ticks.values()):
-            ticks[f"{value:g}"] = at
+        if 3 < at < 97 and all(abs(at - taken) > 15 for taken in ticks.values()):
+            ticks.setdefault(f"{value:.9g}", at)
     return Forest(ticks, place(logs.T))
 
 
