@@ -162,7 +162,7 @@ class LogisticRegressionCV(LinearClassifier):
             ratios = check_numbers("l1_ratios", self.l1_ratios, lambda ratio: penalty_of("auto", 1.0, ratio))
         self.l1_ratios_ = np.array([*dict.fromkeys(penalty_of(self.penalty, 1.0, r)[1] for r in ratios)])
 
-    def _try_all(self, rows: Rows, X: Any, groups: Any, stop: Stop) -> tuple[str, Floats, Indices, bool]:
+    def _try_all(self, rows: Rows, X: Any, groups: Any, stop: Stop) -> tuple[str, Floats, Any, bool]:
         """Set `scores_`. Returns its measure, all coefficients and iterations, and whether all converged."""
         loss, source = self._loss(len(rows.classes)), rows_to_split(rows.source, len(rows.classes))
         if source is not rows.source:
