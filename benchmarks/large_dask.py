@@ -16,10 +16,9 @@ from benchmarks import environments, large_data, page, results
 from benchmarks.problem import Problem
 
 PARTITIONS, PARTITION_ROWS = 16, 500_000
-PATIENCE = 40.0  # seconds that each of the peer's solvers gets, over all its runs
 # The peer is given the fewest iterations that reach the gap, which is kinder than any tolerance.
 # Its penalty is on scaled columns and the intercept, so both fit without one.
-ITERATIONS = {"newton": range(2, 12), "lbfgs": (15, 25, 35, 50), "admm": (1, 2, 4, 8)}
+ITERATIONS = {"newton": range(3, 12), "admm": (1, 2, 4, 8), "lbfgs": (8, 16, 32, 64)}
 
 
 def collections(partition_rows: int) -> tuple[Any, Any]:
@@ -61,15 +60,14 @@ def traffic(fit: Callable[[], Any]) -> list[int]:
     return np.diff(marks).tolist()
 
 
-def peer(solver: str, X: Any, y: Any, problem: Problem, best: float) -> tuple[float, float]:
-    """The time and gap of the first run that reaches the gap, or of the last one."""
+def peer(solver: str, X: Any, y: Any, problem: Problem, best: float, limit: float) -> tuple[float, float]:
+    """The time and gap of the first run that reaches the gap, or that takes longer than `limit`."""
     from dask_ml.linear_model import LogisticRegression
 
-    deadline = time.perf_counter() + PATIENCE
     for count in ITERATIONS[solver]:
         model = LogisticRegression(solver=solver, C=np.inf, tol=0.0, max_iter=count)
         seconds, value = timed(lambda model=model: model.fit(X, y), problem)
-        if value / best - 1 <= results.PEER_GAP or time.perf_counter() + seconds > deadline:
+        if value / best - 1 <= results.PEER_GAP or seconds > limit:
             break
     return seconds, value / best - 1
 
@@ -93,9 +91,11 @@ def main() -> None:
         ours, value = min(timed(fit, problem) for _ in range(3))
         rounds = traffic(fit)
         rows = [["logitkit", page.duration(ours), f"{max(value / best - 1, 0):.0e}", ""]]
+        fastest = np.inf
         for solver in ITERATIONS:
-            seconds, gap = peer(solver, X, y, problem, best)
-            ratio = f"{seconds / ours:.1f}x" if gap <= results.PEER_GAP else "missed the gap"
+            seconds, gap = peer(solver, X, y, problem, best, fastest)
+            fastest = min(fastest, seconds) if gap <= results.PEER_GAP else fastest
+            ratio = f"{seconds / ours:.1f}x" + ("" if gap <= results.PEER_GAP else ", short of the gap")
             rows.append([f"dask-ml, {solver}", page.duration(seconds), f"{max(gap, 0):.0e}", ratio])
 
     n_rows = X.shape[0]
@@ -113,9 +113,7 @@ def main() -> None:
         f"many rounds, send {estimate / 1e6:.0f} MB and need {ours * workers * 1e9 / n_rows:.0f} "
         f"core-seconds, on a cluster with {X.nbytes / n_rows:.0f} GB of memory for them."
     )
-    print(text)
-    if scale == 1:
-        page.publish("dask", text)
+    large_data.finish("dask", text, scale)
 
 
 if __name__ == "__main__":

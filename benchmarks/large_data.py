@@ -1,10 +1,12 @@
-"""What the benchmarks of files, Dask and GPUs share: their rows, and how they start."""
+"""What the benchmarks of files, Dask and GPUs share: their rows, and how they start and end."""
 
 import argparse
 import os
 import sys
 
 import numpy as np
+
+from benchmarks import page
 
 COLUMNS = 20
 
@@ -30,3 +32,10 @@ def start(module: str, description: str | None, interpreter: str = sys.executabl
     if interpreter != sys.executable or len(variables) < len(os.environ):
         os.execve(interpreter, [interpreter, "-m", f"benchmarks.{module}", *sys.argv[1:]], variables)
     return scale
+
+
+def finish(section: str, text: str, scale: float) -> None:
+    """Show the result. A full-size one also goes into docs/benchmarks.md."""
+    print(text)
+    if scale == 1:
+        page.publish(section, text)

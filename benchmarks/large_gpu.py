@@ -1,7 +1,6 @@
 """logitkit against scikit-learn's array-API solver and a PyTorch L-BFGS loop, on float32 tensors on one GPU.
 
-Needs PyTorch. Without a GPU it runs on the CPU, which checks the script (try --scale 0.005)
-and publishes nothing.
+Needs PyTorch. Without a GPU it runs only at a smaller scale, on the CPU, as a check of the script.
 """
 
 import os
@@ -117,6 +116,8 @@ def race(title: str, X: Tensor, y: Tensor) -> list[list[str]]:
 
 def main() -> None:
     scale = large_data.start("large_gpu", __doc__)
+    if scale == 1 and DEVICE.type != "cuda":
+        raise SystemExit("PyTorch finds no GPU. To check this script on the CPU, pass --scale 0.002.")
     warnings.simplefilter("ignore")
     rows = []
     for n_rows, n_columns, n_classes in WORKLOADS:
@@ -130,9 +131,7 @@ def main() -> None:
         f"L2 with C=1; the goal is 2x. Measured on {device} with PyTorch {torch.__version__} "
         f"({results.machine()})."
     )
-    print(text)
-    if scale == 1 and DEVICE.type == "cuda":
-        page.publish("gpu", text)
+    large_data.finish("gpu", text, scale)
 
 
 if __name__ == "__main__":

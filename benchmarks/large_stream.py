@@ -111,9 +111,7 @@ def main() -> None:
         "Arrow's, with the files in the operating system's cache. The goals are 1 GB, 8 passes, 1e-7 and 3. "
         f"Measured on {results.machine()}."
     )
-    print(text)
-    if scale == 1:
-        page.publish("stream", text)
+    large_data.finish("stream", text, scale)
 
 
 if __name__ == "__main__":

@@ -68,10 +68,7 @@ def test_same_fit_as_in_memory(formula, options, rows, client, assert_same_fit):
 def test_categories_that_differ_between_partitions(rows, client, assert_same_fit):
     frame = partitioned(rows).astype({"region": "category"})
     assert len({tuple(part.region.cat.categories) for part in dask.compute(*frame.to_delayed())}) > 2
-    options = {"reference": {"region": "east"}}
-    found, expected = lk.fit(MAIN, frame, **options), lk.fit(MAIN, rows, **options)
-    tables = [fit.coefficients().set_index("term").sort_index() for fit in (found, expected)]
-    pd.testing.assert_frame_equal(*tables, rtol=1e-6)
+    assert_same_fit(lk.fit(MAIN, frame), lk.fit(MAIN, rows))
 
 
 def test_lasso_evaluation_and_lazy_prediction(rows, client):
@@ -111,8 +108,7 @@ def test_prediction_computes_nothing(rows):
 def test_estimators_on_arrays_cut_in_different_places(estimator, n_classes, client):
     X, y, weights = arrays(n_classes)
     expected = estimator.fit(X, y, weights).predict_proba(X)
-    # More partitions than are combined at once.
-    lazy = da.from_array(X, ((0, *[200] * 20), (2, 3)))
+    lazy = da.from_array(X, ((0, 1000, 3000), (2, 3)))
     estimator.fit(lazy, da.from_array(y, 1500), weights)
     np.testing.assert_allclose(estimator.predict_proba(lazy).compute(), expected, atol=1e-4)
     assert estimator.score(lazy, y, weights) == pytest.approx(estimator.score(X, y, weights))
@@ -158,8 +154,8 @@ def test_bad_input(rows, client):
 
 
 def test_only_sums_and_a_sample_travel(client, monkeypatch):
-    X = da.random.default_rng(0).normal(size=(2_000_000, 4), chunks=(250_000, 4))
-    y = X[:, 0] + da.random.default_rng(1).normal(size=len(X), chunks=250_000) > 0
+    X = da.random.default_rng(0).normal(size=(2_000_000, 4), chunks=(100_000, 4))
+    y = X[:, 0] + da.random.default_rng(1).normal(size=len(X), chunks=100_000) > 0
     sizes, gather = [], Client.gather
 
     def counted(*arguments, **options):
@@ -168,11 +164,13 @@ def test_only_sums_and_a_sample_travel(client, monkeypatch):
         return results
 
     monkeypatch.setattr(Client, "gather", counted)
-    lk.LogisticRegression().fit(X, y)
+    found = lk.LogisticRegression().fit(X, y)  # on more partitions than are combined at once
     *sums, sample = sorted(sizes)
     assert len(sizes) <= 6
     assert max(sums) < 10_000
     assert sample < X.nbytes / 15
+    expected = lk.LogisticRegression().fit(*dask.compute(X, y, scheduler="threads"))
+    np.testing.assert_allclose(found.coef_, expected.coef_, atol=1e-3)
 
 
 def test_the_command_on_a_scheduler(rows, cluster, tmp_path, capsys):

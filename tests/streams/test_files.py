@@ -87,7 +87,14 @@ def test_parquet_gives_the_fit_of_the_frame(rows, tmp_path, assert_same_fit):
     assert_same_fit(streamed(MAIN, write_parts(rows, tmp_path, "parquet")), lk.fit(MAIN, rows))
 
 
-def test_evaluation_and_tests(csv):
+def test_a_category_that_only_the_last_file_declares(rows, tmp_path, assert_same_fit):
+    frame = rows.replace({"west": "central"})  # which sorts first, and so is the reference
+    for name, part in ("a", frame[:3000]), ("b", frame[3000:]):
+        part.astype({"region": "category"}).to_parquet(tmp_path / f"{name}.parquet", index=False)
+    assert_same_fit(streamed(MAIN, tmp_path / "*.parquet"), lk.fit(MAIN, frame))
+
+
+def test_evaluation_tests_and_margins(csv):
     found, expected = streamed(MAIN, csv), lk.fit(MAIN, csv)
     metrics = expected.evaluate().metrics
     for evaluation in found.evaluate(), expected.evaluate(csv, memory_limit=1):
@@ -98,11 +105,12 @@ def test_evaluation_and_tests(csv):
                 metrics[name], rel=1e-4 if name == "auc" else 1e-9
             )
     pd.testing.assert_frame_equal(found.tests(), expected.tests(), rtol=1e-6)
+    pd.testing.assert_frame_equal(found.margins(), expected.margins(), rtol=1e-6)
 
 
 def test_what_needs_all_rows_says_so(csv):
     fit = streamed(MAIN, csv)
-    for feature in fit.influence, fit.validate, fit.margins:
+    for feature in fit.influence, fit.validate:
         with pytest.raises(lk.DataError, match="memory_limit"):
             feature()
 

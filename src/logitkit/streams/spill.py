@@ -16,6 +16,9 @@ from logitkit.errors import DataError
 from logitkit.progress import advance
 from logitkit.streams.batches import Batches, Combine, Digest, Result
 
+# Batches in work at once. This bounds memory on many cores, where the disk is the limit anyway.
+_AT_ONCE = 8
+
 
 class Spill(Batches):
     """The file has no name, so nothing is left behind even if the process is killed.
@@ -48,15 +51,19 @@ class Spill(Batches):
 
     def reduce(self, function: Callable[[Any], Result], combine: Combine[Result]) -> Result:
         stage, done = f"Pass {next(self._passes)}", count(1)
+        room = threading.Semaphore(_AT_ONCE)
 
         def visit(number: int) -> Result:
-            with self._lock:
-                self._file.seek(self._starts[number])
-                batch = pickle.load(self._file)
             advance(stage, next(done), len(self._starts))
-            return function(batch)
+            with room:
+                return function(self._load(number))
 
         return fold(visit, sorted(self._starts), combine)
+
+    def _load(self, number: int) -> Any:
+        with self._lock:
+            self._file.seek(self._starts[number])
+            return pickle.load(self._file)
 
 
 def spill_tables(
@@ -69,7 +76,7 @@ def spill_tables(
     with own_threads() as threads:
 
         def read() -> list[tuple[int, Table]]:
-            return list(islice(numbered, threads))
+            return list(islice(numbered, min(threads, _AT_ONCE)))
 
         wave = read()
         while wave:
