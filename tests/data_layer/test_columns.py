@@ -9,12 +9,12 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from logitkit.data.learning.plan import Request, merge_profiles
+from logitkit.data.learning.summary import weighted_quantiles
+from logitkit.data.learning.target import class_codes
 from logitkit.data.options import ColumnOptions
-from logitkit.data.plan import Request, merge_profiles
 from logitkit.data.prepare import prepare, prepare_batches, prepare_predictors
 from logitkit.data.reading import read_table
-from logitkit.data.summary import weighted_quantiles
-from logitkit.data.target import class_codes
 from logitkit.errors import DataError
 
 N = 60

@@ -9,7 +9,7 @@ import pytest
 from scipy.interpolate import CubicSpline
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.factors import Levels, Missing
+from logitkit.data.encoding.factors import Levels, Missing
 from logitkit.data.options import ColumnOptions
 from logitkit.data.prepare import prepare
 from logitkit.data.reading import read_table

@@ -14,7 +14,7 @@ import pytest
 import logitkit as lk
 from logitkit import progress
 from logitkit.cli import main
-from logitkit.data import files
+from logitkit.data.reading import files
 from logitkit.streams import is_large, size_in_bytes
 from logitkit.streams.source import BatchSource
 from logitkit.streams.spill import Spill

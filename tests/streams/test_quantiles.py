@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from logitkit.data.plan import Rows
+from logitkit.data.learning.plan import Rows
 from logitkit.data.reading import read_table
 from logitkit.streams.quantiles import quantiles
 from logitkit.streams.spill import spill_tables

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from logitkit.data.encoder import Encoded
+from logitkit.data.encoding.encoder import Encoded
 from logitkit.data.options import ReadOptions
 from logitkit.data.reading import find_paths, read_table
 from logitkit.data.table import Table

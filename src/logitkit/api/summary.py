@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.api.layout import Section, table_section
-from logitkit.data.factors import Levels
+from logitkit.data.encoding.factors import Levels
 from logitkit.data.messages import listing
 from logitkit.inference import tables
 from logitkit.model.formatting import decimals_for, figure, p_value

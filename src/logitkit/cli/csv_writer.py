@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.data.columns import Column, Text, to_arrow, to_labels, to_strings
-from logitkit.data.frames import to_column
+from logitkit.data.reading.frames import to_column
+from logitkit.data.table.columns import Column, Text, to_arrow, to_labels, to_strings
 from logitkit.errors import DataError
 from logitkit.output import atomic_write
 

@@ -7,11 +7,11 @@ from typing import Any
 from logitkit.api.model import Model, load
 from logitkit.cli.csv_writer import write_csv
 from logitkit.cli.shared import check_outputs, source
-from logitkit.data.columns import Column, Labels
-from logitkit.data.encoder import Encoded, Gaps
-from logitkit.data.frames import assemble
+from logitkit.data.encoding.encoder import Encoded, Gaps
 from logitkit.data.reading import read_batches
+from logitkit.data.reading.frames import assemble
 from logitkit.data.table import Table
+from logitkit.data.table.columns import Column, Labels
 from logitkit.errors import DataError
 from logitkit.findings import warn
 from logitkit.fitting.options import reading_options

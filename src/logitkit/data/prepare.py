@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.cells import Label
-from logitkit.data.coding import main_effect_means, quantiles_wanted, settle_encoding
-from logitkit.data.encoder import DesignBuilder, column_sums
 from logitkit.data.encoding import Encoding
-from logitkit.data.levels import OddLevel
+from logitkit.data.encoding.encoder import DesignBuilder, column_sums
+from logitkit.data.encoding.variables import Categorical
+from logitkit.data.learning.coding import main_effect_means, quantiles_wanted, settle_encoding
+from logitkit.data.learning.levels import OddLevel
+from logitkit.data.learning.plan import Plan, Request, Rows
+from logitkit.data.learning.summary import Summary, weighted_quantiles
+from logitkit.data.learning.target import Kind, match_labels, settle_classes
 from logitkit.data.messages import count, listing, option
 from logitkit.data.options import ColumnOptions
-from logitkit.data.plan import Plan, Request, Rows
-from logitkit.data.summary import Summary, weighted_quantiles
 from logitkit.data.table import Table
-from logitkit.data.target import Kind, match_labels, settle_classes
-from logitkit.data.variables import Categorical
+from logitkit.data.table.cells import Label
 from logitkit.engine.designs import Design
 from logitkit.engine.sources import Block
 from logitkit.errors import DataError

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.plan import Request, merge_profiles
+from logitkit.data.learning.plan import Request, merge_profiles
 from logitkit.data.prepare import predictor_options, prepare_batches
 from logitkit.data.reading import read_table
 from logitkit.engine.designs import Dense

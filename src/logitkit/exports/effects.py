@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.averaged import Averaged
-from logitkit.data.cells import to_days, to_number
 from logitkit.data.encoding import Encoding, nesting
-from logitkit.data.factors import Levels, Linear, Missing, Term
-from logitkit.data.variables import Categorical, Numeric
+from logitkit.data.encoding.averaged import Averaged
+from logitkit.data.encoding.factors import Levels, Linear, Missing, Term
+from logitkit.data.encoding.variables import Categorical, Numeric
+from logitkit.data.table.cells import to_days, to_number
 from logitkit.engine.designs import Codes
 from logitkit.model.predictor import Predictor
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.cells import MARKERS
-from logitkit.data.variables import Numeric
+from logitkit.data.encoding.variables import Numeric
+from logitkit.data.table.cells import MARKERS
 from logitkit.errors import DataError
 from logitkit.exports.symbolic import Codebook, Language, Symbol, trace
 from logitkit.model.predictor import Predictor

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.factors import Levels
+from logitkit.data.encoding.factors import Levels
+from logitkit.data.encoding.variables import Categorical
 from logitkit.data.table import Table
-from logitkit.data.variables import Categorical
 from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError
 from logitkit.exports.effects import NumericFactor, effects, numeric_bases, numeric_inputs

@@ -7,8 +7,8 @@ from numbers import Real
 
 import numpy as np
 
-from logitkit.data.factors import Factor, Linear, Missing, Spline
-from logitkit.data.variables import Numeric
+from logitkit.data.encoding.factors import Factor, Linear, Missing, Spline
+from logitkit.data.encoding.variables import Numeric
 from logitkit.errors import DataError
 from logitkit.exports.effects import Effect, effects, numeric_inputs
 from logitkit.model.predictor import Predictor

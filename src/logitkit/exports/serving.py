@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.cells import to_days
-from logitkit.data.factors import Linear, Missing
-from logitkit.data.variables import Categorical
+from logitkit.data.encoding.factors import Linear, Missing
+from logitkit.data.encoding.variables import Categorical
+from logitkit.data.table.cells import to_days
 from logitkit.exports.effects import Effect, Markers, NumericFactor, effects, numeric_inputs
 from logitkit.model.predictor import Label, Predictor
 

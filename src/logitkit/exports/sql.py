@@ -10,8 +10,8 @@ import numpy as np
 import sqlglot
 from sqlglot import exp
 
-from logitkit.data.cells import MARKERS, to_number
-from logitkit.data.variables import Numeric
+from logitkit.data.encoding.variables import Numeric
+from logitkit.data.table.cells import MARKERS, to_number
 from logitkit.errors import DataError
 from logitkit.exports.dialects import Dialect, find_dialect
 from logitkit.exports.symbolic import Codebook, Language, Symbol, trace

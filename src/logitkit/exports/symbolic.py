@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from logitkit.data.variables import MISSING, UNSEEN, Categorical, Numeric
+from logitkit.data.encoding.variables import MISSING, UNSEEN, Categorical, Numeric
 from logitkit.exports.effects import Markers, effects, numeric_bases, numeric_inputs
 from logitkit.model.predictor import Predictor
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.levels import position_of
+from logitkit.data.learning.levels import position_of
 from logitkit.data.prepare import Prepared
 from logitkit.engine.arrays import Floats
 from logitkit.engine.sources import Block, Source

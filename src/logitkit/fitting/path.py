@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.factors import Linear
+from logitkit.data.encoding.factors import Linear
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.losses import OneVsRest
 from logitkit.engine.objective import Objective

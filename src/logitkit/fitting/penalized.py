@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.factors import Missing, Spline
+from logitkit.data.encoding.factors import Missing, Spline
 from logitkit.data.messages import quoted
 from logitkit.data.prepare import Prepared
 from logitkit.engine.arrays import Indices

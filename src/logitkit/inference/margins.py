@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from logitkit.data.encoder import Encoded, build_design
 from logitkit.data.encoding import Encoding
-from logitkit.data.factors import Levels, Linear, Term
-from logitkit.data.plan import Plan
+from logitkit.data.encoding.encoder import Encoded, build_design
+from logitkit.data.encoding.factors import Levels, Linear, Term
+from logitkit.data.encoding.variables import Categorical, Numeric, Variable
+from logitkit.data.learning.plan import Plan
 from logitkit.data.table import Table
-from logitkit.data.variables import Categorical, Numeric, Variable
 from logitkit.engine.arrays import Floats
 from logitkit.engine.designs import Design
 from logitkit.engine.threads import fold

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from logitkit.data.factors import Linear
+from logitkit.data.encoding.factors import Linear
 from logitkit.errors import DataError, suggestion
 from logitkit.fitting.options import check_choice, check_number
 

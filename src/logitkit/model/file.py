@@ -12,8 +12,8 @@ from msgspec import Meta, Struct
 
 from logitkit import __version__
 from logitkit.data.encoding import Encoding
+from logitkit.data.encoding.variables import Categorical
 from logitkit.data.limits import MAX_CLASSES
-from logitkit.data.variables import Categorical
 from logitkit.errors import DataError
 from logitkit.findings import Finding, warn
 from logitkit.model.predictor import Kind, Label, Method, Predictor, Roles, Statistic, loss_of

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitkit.data.encoder import Gaps
+from logitkit.data.encoding.encoder import Gaps
+from logitkit.data.learning.plan import Plan, Reading
+from logitkit.data.learning.target import class_codes
 from logitkit.data.messages import count
 from logitkit.data.options import ColumnOptions
-from logitkit.data.plan import Plan, Reading
 from logitkit.data.table import Table
-from logitkit.data.target import class_codes
 from logitkit.engine.sources import Block
 from logitkit.errors import DataError
 from logitkit.model.predictor import Predictor

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 
-from logitkit.data.variables import Categorical, Variable
+from logitkit.data.encoding.variables import Categorical, Variable
 from logitkit.errors import DataError
 from logitkit.evaluation.result import class_position
 from logitkit.fitting.options import check_number

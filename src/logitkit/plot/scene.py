@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.encoder import build_design
+from logitkit.data.encoding.encoder import build_design
+from logitkit.data.encoding.variables import Categorical, Numeric, Variable
+from logitkit.data.learning.target import class_codes
 from logitkit.data.reading import read_table
 from logitkit.data.table import Table
-from logitkit.data.target import class_codes
-from logitkit.data.variables import Categorical, Numeric, Variable
 from logitkit.engine.designs import Design
 from logitkit.errors import DataError, suggestion
 from logitkit.plot.inputs import model_of

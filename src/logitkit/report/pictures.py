@@ -16,7 +16,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from logitkit import plot
-from logitkit.data.variables import Categorical
+from logitkit.data.encoding.variables import Categorical
 from logitkit.plot.terms import prominent_variables
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.factors import Levels
+from logitkit.data.encoding.factors import Levels
 from logitkit.data.messages import listing
 from logitkit.inference import tables as estimates
 from logitkit.model.formatting import figure, p_value, ratio

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.columns import Text
+from logitkit.data.learning.plan import Profiles, Request, merge_profiles
 from logitkit.data.messages import listing, quoted
 from logitkit.data.options import ColumnOptions, ReadOptions
-from logitkit.data.plan import Profiles, Request, merge_profiles
 from logitkit.data.prepare import Prepared, prepare_batches
 from logitkit.data.table import Table
+from logitkit.data.table.columns import Text
 from logitkit.engine.sources import Source
 from logitkit.errors import DataError
 from logitkit.streams.batches import Batches

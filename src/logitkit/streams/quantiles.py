@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from logitkit.data.plan import Rows
-from logitkit.data.summary import weighted_quantiles
+from logitkit.data.learning.plan import Rows
+from logitkit.data.learning.summary import weighted_quantiles
 from logitkit.data.table import Table
 from logitkit.engine.arrays import Floats
 from logitkit.streams.batches import Batches

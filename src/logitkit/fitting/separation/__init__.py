@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logitkit.data.cells import Label
 from logitkit.data.encoding import Encoding
 from logitkit.data.messages import listing
+from logitkit.data.table.cells import Label
 from logitkit.engine.arrays import to_host
 from logitkit.engine.solvers.result import Solution, Status
 from logitkit.engine.sources import Block

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from logitkit.data.cells import Label
 from logitkit.data.encoding import Encoding
-from logitkit.data.factors import Levels
+from logitkit.data.encoding.factors import Levels
+from logitkit.data.encoding.variables import Categorical
 from logitkit.data.messages import listing
-from logitkit.data.variables import Categorical
+from logitkit.data.table.cells import Label
 from logitkit.engine.arrays import Floats, Indices, namespace, to_host
 from logitkit.engine.designs import Dense, Design
 from logitkit.engine.designs.coded import dense_if_small

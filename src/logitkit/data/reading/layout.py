@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from logitkit.data.cells import EITHER, clean, is_marker, to_number
+from logitkit.data.table.cells import EITHER, clean, is_marker, to_number
 
 _SEPARATORS = "\t;,|"  # in a tie the first wins: a comma may be a decimal mark, a tab never is
 _PREAMBLE = 50  # the most rows that are looked through for the header

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.cells import EITHER, TRUTH, is_marker, to_days, to_number
-from logitkit.data.columns import Column, Labels, Text, to_labels, to_numpy
+from logitkit.data.table.cells import EITHER, TRUTH, is_marker, to_days, to_number
+from logitkit.data.table.columns import Column, Labels, Text, to_labels, to_numpy
 
 _LEADING_ZERO = re.compile(r"0\d")
 _PROBE = 40  # cells looked at to choose the faster of two routes to the same answer

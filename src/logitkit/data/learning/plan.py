@@ -10,15 +10,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from logitkit.data.cells import clean
-from logitkit.data.columns import Labels, Text
-from logitkit.data.encoder import missing_numbers
-from logitkit.data.factors import Factor, Levels, Linear
-from logitkit.data.formula import Product, parse_formula
+from logitkit.data.encoding.encoder import missing_numbers
+from logitkit.data.encoding.factors import Factor, Levels, Linear
+from logitkit.data.learning.formula import Product, parse_formula
+from logitkit.data.learning.profiles import EMPTY, ROW_COUNTER, Profile, Type
 from logitkit.data.messages import listing, option
 from logitkit.data.options import ColumnOptions
-from logitkit.data.profiles import EMPTY, ROW_COUNTER, Profile, Type
 from logitkit.data.table import Table
+from logitkit.data.table.cells import clean
+from logitkit.data.table.columns import Labels, Text
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.averaged import Averaged
-from logitkit.data.encoding import Encoding, nesting
-from logitkit.data.factors import Levels, Linear, Missing, Term
+from logitkit.data.encoding.averaged import Averaged
+from logitkit.data.encoding.encoding import Encoding, nesting
+from logitkit.data.encoding.factors import Levels, Linear, Missing, Term
+from logitkit.data.encoding.variables import MISSING, UNSEEN, Numeric
 from logitkit.data.messages import count, listing, quoted
 from logitkit.data.table import Table
-from logitkit.data.variables import MISSING, UNSEEN, Numeric
 from logitkit.engine.designs import Codes, Dense, Design, stack
 from logitkit.engine.threads import fold
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.cells import number_label
-from logitkit.data.columns import Column, Labels, Text, from_dictionary, to_label, to_numpy, to_strings
 from logitkit.data.options import ReadOptions
 from logitkit.data.table import Origin, Table, column_names
+from logitkit.data.table.cells import number_label
+from logitkit.data.table.columns import Column, Labels, Text, from_dictionary, to_label, to_numpy, to_strings
 from logitkit.engine.devices import is_device_array
 from logitkit.errors import DataError
 

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from math import isfinite, prod
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.factors import Factor, Levels, Linear, Missing, Spline, Term
-from logitkit.data.formula import Product
-from logitkit.data.levels import as_numbers, position_of, settle_levels
+from logitkit.data.encoding.factors import Factor, Levels, Linear, Missing, Spline, Term
+from logitkit.data.encoding.variables import Categorical, Numeric, Variable
+from logitkit.data.learning.formula import Product
+from logitkit.data.learning.levels import as_numbers, position_of, settle_levels
+from logitkit.data.learning.plan import Plan
+from logitkit.data.learning.summary import Summary
 from logitkit.data.limits import MAX_COLUMNS
 from logitkit.data.messages import quoted
-from logitkit.data.plan import Plan
-from logitkit.data.summary import Summary
-from logitkit.data.variables import Categorical, Numeric, Variable
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 

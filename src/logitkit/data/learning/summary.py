@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.columns import Labels
-from logitkit.data.encoder import column_sums
-from logitkit.data.levels import in_order
+from logitkit.data.encoding.encoder import column_sums
+from logitkit.data.learning.levels import in_order
+from logitkit.data.learning.plan import Plan, Rows
 from logitkit.data.limits import MAX_CLASSES, MAX_LEVELS
-from logitkit.data.plan import Plan, Rows
+from logitkit.data.table.columns import Labels
 from logitkit.engine.designs import stack
 from logitkit.errors import DataError
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from logitkit.data.cells import Label, is_marker, number_label
-from logitkit.data.columns import Labels, to_label
 from logitkit.data.table import Table
+from logitkit.data.table.cells import Label, is_marker, number_label
+from logitkit.data.table.columns import Labels, to_label
 
 MISSING, UNSEEN = -1, -2  # the codes of values that are no level
 

@@ -18,12 +18,12 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from logitkit.data.cells import tidy
-from logitkit.data.columns import to_arrow, to_numpy
-from logitkit.data.layout import Layout, find_layout, records
 from logitkit.data.messages import count, option, quoted, values
 from logitkit.data.options import ReadOptions
+from logitkit.data.reading.layout import Layout, find_layout, records
 from logitkit.data.table import column_names
+from logitkit.data.table.cells import tidy
+from logitkit.data.table.columns import to_arrow, to_numpy
 from logitkit.errors import DataError, suggestion
 
 _HEAD_BYTES = 1 << 18

@@ -7,15 +7,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from logitkit.data.cells import Label
-from logitkit.data.columns import Labels
-from logitkit.data.levels import OddLevel, in_order, position_of, rank, settle_levels
+from logitkit.data.encoding.variables import MISSING, UNSEEN, Matcher
+from logitkit.data.learning.levels import OddLevel, in_order, position_of, rank, settle_levels
+from logitkit.data.learning.plan import Plan
+from logitkit.data.learning.summary import Summary
 from logitkit.data.messages import listing, option, quoted, values
 from logitkit.data.options import ColumnOptions
-from logitkit.data.plan import Plan
-from logitkit.data.summary import Summary
 from logitkit.data.table import Table
-from logitkit.data.variables import MISSING, UNSEEN, Matcher
+from logitkit.data.table.cells import Label
+from logitkit.data.table.columns import Labels
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 

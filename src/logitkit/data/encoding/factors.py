@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from logitkit.data.cells import tidy
 from logitkit.data.limits import MAX_EXPONENT
+from logitkit.data.table.cells import tidy
 
 Domain = Literal["any", "positive", "nonnegative", "nonzero"]
 

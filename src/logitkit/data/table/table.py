@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from logitkit.data.cells import Label, clean, tidy
-from logitkit.data.columns import Column, Labels, Rows, Text, to_labels
 from logitkit.data.messages import option, quoted, values
-from logitkit.data.parsing import Parsed, parse_dates, parse_numbers
+from logitkit.data.table.cells import Label, clean, tidy
+from logitkit.data.table.columns import Column, Labels, Rows, Text, to_labels
+from logitkit.data.table.parsing import Parsed, parse_dates, parse_numbers
 from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError, suggestion
 

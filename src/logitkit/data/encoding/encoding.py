@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from logitkit.data.factors import Factor, Levels, Linear, Term
+from logitkit.data.encoding.factors import Factor, Levels, Linear, Term
+from logitkit.data.encoding.variables import Categorical, Numeric, Variable
 from logitkit.data.limits import MAX_COLUMNS
-from logitkit.data.variables import Categorical, Numeric, Variable
 
 if TYPE_CHECKING:
-    from logitkit.data.encoder import Encoded
+    from logitkit.data.encoding.encoder import Encoded
     from logitkit.data.table import Table
 
 
@@ -131,7 +131,7 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
 
     def encode(self, table: Table) -> Encoded:
         """The design of any rows. Types come from the encoding, and no row is dropped."""
-        from logitkit.data.encoder import encode
+        from logitkit.data.encoding.encoder import encode
 
         return encode(self, table)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, NoReturn
 
-from logitkit.data.factors import Factor, Levels, Linear, Log, Power, Spline, Sqrt
+from logitkit.data.encoding.factors import Factor, Levels, Linear, Log, Power, Spline, Sqrt
 from logitkit.data.limits import MAX_INTERACTIONS, MAX_KNOTS, MAX_NESTING
 from logitkit.data.messages import quoted
 from logitkit.errors import DataError

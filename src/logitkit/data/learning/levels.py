@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 from unicodedata import normalize
 
-from logitkit.data.cells import ANSWERS, Label, number_label
+from logitkit.data.encoding.variables import Matcher
+from logitkit.data.learning.plan import Plan
 from logitkit.data.messages import option, quoted, values
-from logitkit.data.plan import Plan
-from logitkit.data.variables import Matcher
+from logitkit.data.table.cells import ANSWERS, Label, number_label
 from logitkit.errors import DataError, suggestion
 
 

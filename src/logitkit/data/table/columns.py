@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.cells import Label, clean, tidy
+from logitkit.data.table.cells import Label, clean, tidy
 
 Rows = slice | np.ndarray
 

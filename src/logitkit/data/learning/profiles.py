@@ -11,10 +11,10 @@ from typing import Literal
 
 import numpy as np
 
-from logitkit.data.cells import to_days, unit_of
-from logitkit.data.columns import Labels, Text
 from logitkit.data.limits import MAX_LEVELS
 from logitkit.data.table import Table
+from logitkit.data.table.cells import to_days, unit_of
+from logitkit.data.table.columns import Labels, Text
 
 Type = Literal["empty", "number", "truth", "date", "text", "declared"]
 

@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.data.frames import assemble, from_arrow, from_memory
 from logitkit.data.messages import listing, quoted
 from logitkit.data.options import ReadOptions
+from logitkit.data.reading.frames import assemble, from_arrow, from_memory
 from logitkit.data.table import Origin, Table
 from logitkit.errors import DataError, suggestion
 
 if TYPE_CHECKING:
-    from logitkit.data.files import Batch, File
+    from logitkit.data.reading.files import Batch, File
 
 _DEFAULTS = ReadOptions()
 
@@ -80,7 +80,7 @@ def _check(options: ReadOptions) -> None:
 
 
 def _files(data: Any) -> Iterator[File]:
-    from logitkit.data.files import File
+    from logitkit.data.reading.files import File
 
     if isinstance(data, io.IOBase):
         yield File.spooled(str(getattr(data, "name", "the data")), data)  # type: ignore[arg-type]
@@ -95,7 +95,7 @@ def _files(data: Any) -> Iterator[File]:
 
 
 def _batches(data: Any, options: ReadOptions, batch_bytes: int | None) -> Iterator[tuple[str, Batch]]:
-    from logitkit.data.files import read_file
+    from logitkit.data.reading.files import read_file
 
     first, names = "", []
     for file in _files(data):

@@ -1,0 +1,1 @@
+"""Decide the types, rows, classes and encoding of training data."""
