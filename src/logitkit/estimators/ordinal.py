@@ -65,18 +65,23 @@ class OrdinalRegression(FixedPenaltyClassifier):
         return self._coded_classes()
 
     def _arranged(self, rows: Rows) -> Rows:
-        order = rows.order if self.order is None else self.order
-        if order is not None:
-            return rows.recoded(rows.classes[positions(rows.classes, order, "order").argsort()], "order")
-        if len(rows.classes) > 2 and rows.classes.dtype.kind in "OSU":
-            # scikit-learn requires of every classifier that it fit text labels, or this would be an error.
-            warn(
-                f"The classes are text, and were taken from low to high as {rows.classes.tolist()}, which "
-                "is only their alphabetical order. Pass order=[lowest, ..., highest]."
-            )
-        return rows
+        return low_to_high(rows, self.order)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # on the checks' classes, which have no order
         return tags
+
+
+def low_to_high(rows: Rows, order: Sequence[Any] | None) -> Rows:
+    """The rows with their classes in the given order, or else in the one that y declares."""
+    order = rows.order if order is None else order
+    if order is not None:
+        return rows.recoded(rows.classes[positions(rows.classes, order, "order").argsort()], "order")
+    if len(rows.classes) > 2 and rows.classes.dtype.kind in "OSU":
+        # scikit-learn requires of every classifier that it fit text labels, or this would be an error.
+        warn(
+            f"The classes are text, and were taken from low to high as {rows.classes.tolist()}, which "
+            "is only their alphabetical order. Pass order=[lowest, ..., highest]."
+        )
+    return rows

@@ -13,7 +13,7 @@ from logitkit.engine.losses import Binary, Loss, Multinomial, OneVsRest, Ordinal
 from logitkit.engine.objective import Objective
 from logitkit.engine.solvers.result import Stop
 from logitkit.errors import DataError
-from logitkit.estimators.ordinal import OrdinalRegression
+from logitkit.estimators.ordinal import low_to_high
 from logitkit.estimators.parameters import ConvergenceWarning
 from logitkit.estimators.rows import Rows, read_rows
 from logitkit.findings import warn
@@ -91,7 +91,7 @@ def _with_loss(rows: Rows, kind: str, order: Sequence[Any] | None) -> tuple[Rows
     if order is not None and kind not in ("auto", "ordinal"):
         raise DataError(f"order has no effect with kind={kind!r}. Leave one of them out.")
     if kind == "ordinal" or order is not None or (kind == "auto" and rows.order and n_classes > 2):
-        rows = OrdinalRegression(order=order)._arranged(rows).without_weightless_classes()
+        rows = low_to_high(rows, order).without_weightless_classes()
         return rows, Ordinal(len(rows.classes))
     if n_classes == 2:
         return rows, Binary()
