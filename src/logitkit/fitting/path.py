@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.factors import Linear
 from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.designs import Dense
 from logitkit.engine.losses import OneVsRest
 from logitkit.engine.objective import Objective
 from logitkit.engine.penalty import Penalty
@@ -18,7 +19,7 @@ from logitkit.engine.solvers.one_vs_rest import against_the_rest
 from logitkit.engine.solvers.proximal import has_cheap_hessian, solve_sequence
 from logitkit.engine.solvers.proximal.screening import Pool
 from logitkit.engine.solvers.result import Status, Stop
-from logitkit.engine.sources import Source
+from logitkit.engine.sources import MemorySource, Source
 
 # A ridge never empties the model, so its grid starts where that of this much L1 would, as in glmnet.
 _LEAST_L1_RATIO = 1e-3
@@ -77,15 +78,21 @@ def follow(objective: Objective, unit: Penalty, strengths: Floats, stop: Stop) -
         for stages in zip(*(follow(part, unit, strengths, stop) for part in parts), strict=True):
             intercepts, slopes, iterations, converged = zip(*stages, strict=True)
             yield Stage(np.concatenate(intercepts), np.concatenate(slopes), max(iterations), all(converged))
-    elif unit.smooth and not has_cheap_hessian(objective):
+    elif unit.smooth and not _keeps_its_work(objective):
         yield from _follow_ridge(objective, unit, strengths, stop)
     else:
         for found in solve_sequence(objective, unit, strengths, objective.null_point(), stop):
             yield Stage(*objective.to_raw(found.theta), found.iterations, found.status is Status.CONVERGED)
 
 
+def _keeps_its_work(objective: Objective) -> bool:
+    """Whether a ridge path gains from a Hessian or from packed columns that last for all its strengths."""
+    source = objective.source
+    plain = isinstance(source, MemorySource) and isinstance(source.layout, Dense) and not objective.wide
+    return has_cheap_hessian(objective) or (plain and objective.loss.n_scores == 1)
+
+
 def _follow_ridge(objective: Objective, unit: Penalty, strengths: Floats, stop: Stop) -> Iterator[Stage]:
-    """With no zeros to find and no Hessian to keep, the solvers of single fits are the quickest."""
     theta = None
     for strength in strengths:
         penalized = objective.variant(penalty=Penalty(l2=strength * unit.l2))

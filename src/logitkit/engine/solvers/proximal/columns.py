@@ -29,7 +29,7 @@ class ColumnModel:
         self._points: list[Point] = []  # block by block, where the loss was last evaluated
         self._damping = _MOST_DAMPING
         # Where closeness costs next to nothing, the coefficients are settled too.
-        self.margin = 0.15 if len(self._packed.entries) > 2**16 else 1e-3
+        self.margin = 0.07 if len(self._packed.entries) > 2**16 else 1e-3
 
     def evaluate(self, theta: Floats) -> Local:
         objective = self._objective
