@@ -116,6 +116,43 @@ def test_test_size_is_stratified_and_seeded():
     assert fits[0].statistics == fits[1].statistics != fits[2].statistics
 
 
+def test_only_rows_that_the_fit_held_out_are_called_so():
+    whole, split = lk.fit("low", BIRTHS), lk.fit("low", BIRTHS, test_size=0.25)
+    results = whole.evaluate(BIRTHS), whole.evaluate(BIRTHS[1:]), split.evaluate(BIRTHS), split.evaluate()
+    assert [each.sample for each in results] == ["in-sample", "given rows", "partly in-sample", "held out"]
+    assert [each.in_sample for each in results] == [True, None, True, False]
+
+
+@pytest.mark.parametrize(
+    ("term", "options"), [("x", {}), ("log(x)", {}), ("x", {"penalty": 1e-4, "l1_ratio": 1})]
+)
+def test_rows_edited_after_the_fit_are_refused(term, options):
+    random = np.random.default_rng(0)
+    data = {"x": random.uniform(1, 3, 200), "y": random.integers(0, 2, 200)}
+    fit = lk.fit(f"y ~ {term}", data, **options)
+    fit.margins()
+    data["x"] *= 2
+    for ask in (fit.margins, fit.tests, fit.evaluate, fit.validate):
+        with pytest.raises(lk.DataError, match="changed in place"):
+            ask()
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.ConvergenceWarning")
+@pytest.mark.parametrize("solver", ["gd", "sgd"])
+def test_gradient_solvers_name_separation(solver):
+    data = BIRTHS.assign(rare=BIRTHS.low * (BIRTHS.age > 30))
+    with pytest.warns(lk.FindingWarning, match="separation: .*rare"):
+        lk.fit("low", data, solver=solver, max_iter=20)
+    with pytest.raises(lk.DataError, match="separation"):
+        lk.fit("low", data, solver=solver, max_iter=20, firth=False)
+
+
+def test_results_hold_plain_values_of_one_kind():
+    fit = lk.fit("low", BIRTHS)
+    assert {type(value) for value in fit.statistics.values()} <= {bool, int, float, str}
+    assert {type(value) for value in fit.reasons(BIRTHS, top=6).to_numpy().flat} == {str, float}
+
+
 @pytest.mark.parametrize("memory_limit", [None, 1])
 def test_test_size_keeps_clusters_whole(memory_limit):
     data = pd.read_csv(path := data_path("bacteria.csv"))

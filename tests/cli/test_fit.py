@@ -145,7 +145,7 @@ def test_the_main_job(run, births, tmp_path):
     assert list(scored.prediction == "1") == list(scored.p_1.astype(float) > 0.25)
     judged = run("evaluate", "m.json", births, "--json").json()
     assert judged["accuracy"] == pytest.approx((scored.low == scored.prediction).mean())
-    assert judged["sample"] == "in-sample"  # three quarters of it are
+    assert judged["sample"] == "partly in-sample"
     assert "held" in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 

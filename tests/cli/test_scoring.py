@@ -123,7 +123,7 @@ def test_evaluate_marks_new_rows_and_counts_those_left_out(run, model, births):
     data = pd.read_csv(births)[::2]
     data.assign(low=data.low.mask(data.index == 0), age=data.age.mask(data.index == 2)).to_csv("new.csv")
     done = run("evaluate", model, "new.csv")
-    assert f"held out (n = {len(data) - 2})" in done.out
+    assert f"given rows (n = {len(data) - 2})" in done.out
     assert "leaves out 2 rows" in done.err
     whole, streamed = (
         run("evaluate", model, "new.csv", "--json", *more).json() for more in ([], ["--memory-limit", "1"])

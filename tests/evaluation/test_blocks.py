@@ -13,7 +13,7 @@ from logitkit.evaluation.tally import Tally
 def in_blocks(y, p, n_blocks, max_groups):
     blocks = zip(np.array_split(y, n_blocks), np.array_split(p, n_blocks), strict=True)
     tallies = (Tally.of(y, np.stack([1 - p, p]), p > 0.5, max_groups=max_groups) for y, p in blocks)
-    return Evaluation(reduce(Tally.merged, tallies), [0, 1], False)
+    return Evaluation(reduce(Tally.merged, tallies), [0, 1], "given rows")
 
 
 def draw(scores):

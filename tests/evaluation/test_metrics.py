@@ -169,7 +169,7 @@ def test_successes_out_of_trials_are_that_many_rows():
     p, trials = rng.random(40), rng.integers(1, 30, 40)
     successes = rng.binomial(trials, p)
     grouped = Evaluation(
-        Tally.of(successes / trials, np.stack([1 - p, p]), p > 0.5, trials * 1.0), [0, 1], False
+        Tally.of(successes / trials, np.stack([1 - p, p]), p > 0.5, trials * 1.0), [0, 1], "given rows"
     )
     y = np.concatenate([np.arange(n) < k for k, n in zip(successes, trials, strict=True)])
     rows = evaluate(y, p.repeat(trials))
@@ -189,7 +189,8 @@ def test_what_the_rows_do_not_define_is_nan():
 
 def test_figures_are_marked():
     assert "in-sample" in repr(evaluate([0, 1], [0.2, 0.7], in_sample=True))
-    assert "held out" in repr(evaluate([0, 1], [0.2, 0.7]))
+    assert "held out" in repr(evaluate([0, 1], [0.2, 0.7], in_sample=False))
+    assert "given rows" in repr(evaluate([0, 1], [0.2, 0.7]))
 
 
 @pytest.mark.parametrize(

@@ -82,9 +82,7 @@ def test_an_ordinal_risk_is_that_of_a_higher_class():
     frame = training_rows()
     model = random_model("y ~ size", frame, "ordinal")
     raised = log_odds(model, frame) > log_odds(model, frame[["size"]].mean().to_frame().T)
-    assert (
-        reasons(model, read_table(frame), 1)["reason_1"].tolist() == np.where(raised, "size", None).tolist()
-    )
+    assert (reasons(model, read_table(frame), 1)["reason_1"] == "size").tolist() == list(raised)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -85,7 +85,7 @@ def test_pictures_of_training_rows_are_marked(picture, births, iris):
 
     for subject in [(births,), (births, BIRTHS), (iris, PETALS, SPECIES)]:
         assert title(*subject).endswith("in-sample")
-    assert title(iris, PETALS + 0.05, SPECIES).endswith("held out")
+    assert title(iris, PETALS + 0.05, SPECIES).endswith("given rows")
 
 
 def test_confusion_counts_stand_in_their_cells(iris, ax):

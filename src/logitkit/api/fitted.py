@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -36,13 +36,14 @@ class Fit(Model):
 
     @cached_property
     def _own_evaluation(self) -> Evaluation:
-        held_out = self.training.held_out
-        return self._in_sample() if held_out is None else self._evaluate(held_out)
+        if self.training.held_out is None:
+            return self._in_sample()
+        return replace(self._evaluate(self.training.held_out), sample="held out")
 
     def _in_sample(self) -> Evaluation:
         from logitkit.evaluation.scoring import evaluate_model
 
-        return evaluate_model(self, self.training.observed, in_sample=True)
+        return evaluate_model(self, self.training.unedited().observed, "in-sample")
 
 
 def fit(formula: str, data: Any, **options: Any) -> Fit:

@@ -255,13 +255,13 @@ class Model(Predictor):
 
         if isinstance(rows, Table):
             block, left_out = outcome_block(self, rows)
-            evaluation = evaluate_model(self, MemorySource(block), in_sample=False)
+            evaluation = evaluate_model(self, MemorySource(block))
         else:
             from logitkit.streams.source import NewRows
 
             source = NewRows(rows, partial(outcome_block, self))
-            evaluation, left_out = evaluate_model(self, source, in_sample=False), source.notes
-        evaluation.in_sample = self.was_fitted_on(evaluation.tally.log_loss, evaluation.confusion.sum())
+            evaluation, left_out = evaluate_model(self, source), source.notes
+        evaluation.sample = self.sample_of(evaluation.tally.log_loss, evaluation.confusion.sum())
         if message := left_out.message():
             warn(message)
         return evaluation
@@ -277,7 +277,7 @@ class Model(Predictor):
                 f"{wanted} needs the training rows, which only the result of lk.fit has: a loaded, pickled "
                 "or estimator's model holds none. Fit the model again with lk.fit."
             )
-        return self.training
+        return self.training.unedited()
 
 
 def load(path: PathLike) -> Model:

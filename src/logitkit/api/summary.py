@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.api.layout import Section, table_section
-from logitkit.data.encoding.factors import Levels
 from logitkit.data.messages import listing
 from logitkit.inference import tables
 from logitkit.model.formatting import decimals_for, figure, p_value
@@ -117,14 +116,10 @@ def _description(model: Predictor) -> list[str]:
         "offset": model.encoding.offset,
         "clusters": roles.cluster,
     }
-    factors = (factor for term in model.encoding.terms for factor in term.factors)
-    compared = dict.fromkeys(f.variable for f in factors if isinstance(f, Levels) and not f.full)
     lines = {
         "Rows": ", ".join(f"{figure(n, 1)} {what}" for what, n in counts.items() if n),
         "Design": "; ".join(f"{role} {name}" for role, name in design.items() if name),
-        "Reference levels": listing(
-            [f"{v} = {model.encoding.categorical(v).level_names[0]}" for v in compared]
-        ),
+        "Reference levels": listing([f"{name} = {level}" for name, level in model.reference_levels.items()]),
         "Method": _method(model),
     }
     return [outcome, *(f"{heading}: {text}." for heading, text in lines.items() if text)]

@@ -13,6 +13,7 @@ from logitkit.evaluation.calibration import calibration_table
 from logitkit.evaluation.metrics import class_rates, metrics
 from logitkit.evaluation.ranking import Ranking
 from logitkit.evaluation.tally import Tally
+from logitkit.model.predictor import Sample
 
 
 @dataclass(eq=False, repr=False)
@@ -25,7 +26,7 @@ class Evaluation:
 
     tally: Tally
     classes: list[Any]
-    in_sample: bool
+    sample: Sample  # the mark that goes with every figure
     ordinal: bool = False
     threshold: float | None = None  # of a binary decision; None means 0.5
     intervals: bool = True  # false where weights are not counts, so that their sum is no sample size
@@ -35,9 +36,9 @@ class Evaluation:
             raise DataError("There is nothing to evaluate. Give rows with an outcome and a positive weight.")
 
     @property
-    def sample(self) -> str:
-        """The mark that goes with every figure: "in-sample" or "held out"."""
-        return "in-sample" if self.in_sample else "held out"
+    def in_sample(self) -> bool | None:
+        """Whether training rows are among these, or None where that is not known."""
+        return None if self.sample == "given rows" else self.sample != "held out"
 
     @cached_property
     def metrics(self) -> dict[str, float]:

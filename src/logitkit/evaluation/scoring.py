@@ -17,7 +17,7 @@ from logitkit.model import prediction
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from logitkit.model.predictor import Predictor
+    from logitkit.model.predictor import Predictor, Sample
 
 # How many distinct predictions a ranking may hold, at 24 bytes each, and all classes' rankings together.
 _STREAMED_GROUPS = 1 << 16
@@ -27,7 +27,7 @@ _STREAMED_CELLS = 1 << 19
 _CELLS_IN_MEMORY = 1 << 23
 
 
-def evaluate_model(predictor: Predictor, source: Source, in_sample: bool) -> Evaluation:
+def evaluate_model(predictor: Predictor, source: Source, sample: Sample = "given rows") -> Evaluation:
     """Evaluate a model on encoded rows, in one pass. Their weights should leave out any class weights."""
     n_classes = len(predictor.classes)
     if isinstance(source, MemorySource):
@@ -37,7 +37,7 @@ def evaluate_model(predictor: Predictor, source: Source, in_sample: bool) -> Eva
     return Evaluation(
         source.reduce(partial(_tally, predictor, max_groups), Tally.merged, min_rows=cells // n_classes),
         predictor.classes,
-        in_sample,
+        sample,
         ordinal=predictor.kind == "ordinal",
         threshold=predictor.threshold,
         intervals=predictor.roles.sampling_weights is None,
@@ -70,12 +70,13 @@ def evaluate(
     weights: ArrayLike | None = None,
     threshold: float | None = None,
     ordinal: bool = False,
-    in_sample: bool = False,
+    in_sample: bool | None = None,
 ) -> Evaluation:
     """Evaluate any classifier's probabilities against the labels `y`.
 
     `probabilities` has a column for each of `classes`, by default the sorted labels; a single column is the
-    probability of the second class. A weight of k counts as k rows.
+    probability of the second class. A weight of k counts as k rows. `in_sample` says, if you know, whether
+    the classifier was fitted on these rows.
     """
     by_class = _by_class(probabilities)
     labels, codes = _codes(np.asarray(y), classes, len(by_class))
@@ -93,7 +94,8 @@ def evaluate(
         raise DataError(f"threshold is {threshold}. Give a probability, and only for two classes.")
     predicted = prediction.decide(by_class, threshold)
     tally = Tally.of(codes, by_class, predicted, weights, max_groups=_groups_in_memory(len(labels)))
-    return Evaluation(tally, labels, in_sample, ordinal, threshold)
+    sample: Sample = "given rows" if in_sample is None else "in-sample" if in_sample else "held out"
+    return Evaluation(tally, labels, sample, ordinal, threshold)
 
 
 def _by_class(probabilities: ArrayLike) -> np.ndarray:

@@ -20,7 +20,7 @@ _CELLS = 2**19  # rows times variables, worked on at a time
 
 
 def reasons(predictor: Predictor, table: Table, top: int = 4, effects: bool = False) -> dict[str, np.ndarray]:
-    """`reason_1` to `reason_<top>`, the strongest first and None where there are no more.
+    """`reason_1` to `reason_<top>`, the strongest first and NaN where there are no more.
 
     With `effects`, also `effect_1` and so on: how much each raised the log odds.
     """
@@ -33,7 +33,7 @@ def reasons(predictor: Predictor, table: Table, top: int = 4, effects: bool = Fa
         raise DataError(f"The number of reasons must be a whole number of 1 or more, not {top!r}.")
     encoded = predictor.encoding.encode(table)
     explainer = _Explainer(predictor)
-    names = np.array([*predictor.encoding.variable, None], dtype=object)
+    names = np.array([*predictor.encoding.variable, np.nan], dtype=object)
     places, sizes = np.full((top, len(table)), -1), np.full((top, len(table)), np.nan)
     unscored = encoded.unscored
 

@@ -12,7 +12,7 @@ from logitkit.errors import DataError
 from logitkit.fitting.class_weights import class_factors, with_class_factors
 from logitkit.fitting.options import Options
 from logitkit.fitting.training import Training
-from logitkit.fitting.unpenalized import fit_unpenalized
+from logitkit.fitting.unpenalized import fit_unpenalized, separation_after_descent
 from logitkit.model.predictor import Method, loss_of
 from logitkit.streams import is_large
 
@@ -90,6 +90,7 @@ def _descend(prepared: Prepared, source: Source, options: Options) -> Training:
     )
     descent = Descent(settings)
     solution = descent.run(source, loss, shrinkage.penalty(source, strength))
+    penalized = strength or options.signs
     return Training(
         prepared=prepared,
         options=options,
@@ -97,12 +98,13 @@ def _descend(prepared: Prepared, source: Source, options: Options) -> Training:
         objective=solution.objective,
         solution=solution,
         method=Method(
-            "penalized" if strength or options.signs else "likelihood",
+            "penalized" if penalized else "likelihood",
             solution.method,
             penalty=strength,
             l1_ratio=options.l1_ratio,
             standardize=bool(strength and options.standardize),
         ),
         refit=lambda rows: Descent(settings).run(rows, loss, shrinkage.penalty(rows, strength)),
+        findings=[] if penalized else separation_after_descent(prepared, solution, options),
         history=descent.history,
     )

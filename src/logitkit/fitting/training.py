@@ -4,9 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import isclose
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from logitkit.engine.penalty import Penalty
+from logitkit.engine.sources import MemorySource
+from logitkit.errors import DataError
 from logitkit.fitting.class_weights import with_class_factors
 
 if TYPE_CHECKING:
@@ -52,3 +58,18 @@ class Training:
         """The rows as they count in the data, without any class weights."""
         factors = self.class_factors
         return self.source if factors is None else with_class_factors(self.source, 1 / factors)
+
+    def unedited(self) -> Training:
+        """This, if the rows still give the fit's own loss. They share the caller's memory."""
+        table, source, solution = self.prepared.table, self.source, self.solution
+        if self.paths or table is None or not isinstance(source, MemorySource):
+            return self
+        rows = MemorySource(source.block._replace(design=self.encoding.encode(table).design))
+        with np.errstate(all="ignore"):
+            loss = self.objective.variant(rows, Penalty()).first_order(solution.theta).value
+        if not isclose(loss, -solution.loglik / self.objective.total_weight, rel_tol=1e-6, abs_tol=1e-12):
+            raise DataError(
+                "The data was changed in place after the fit, which keeps no copy of it. "
+                "Fit again, or give lk.fit a copy."
+            )
+        return self

@@ -81,6 +81,18 @@ def fit_unpenalized(
     )
 
 
+def separation_after_descent(prepared: Prepared, solution: Solution, options: Options) -> list[Finding]:
+    """Gradient steps stay too far from infinity to reveal separation, so an exact fit is asked if cheap."""
+    objective = solution.objective
+    if objective.source.n_rows * objective.size**2 < 10 * _COSTLY_HESSIAN:
+        solution = solve(Objective(objective.source, objective.loss), exact=True)
+    found = find_separation(solution, prepared.encoding, prepared.target, prepared.classes)
+    if found and options.firth is False:
+        raise _refusal(found)
+    remedy = "These estimates grow with each epoch. Add a penalty, or use the default solver."
+    return [_with_remedy(found, remedy)] if found else []
+
+
 def unit_weight(objective: Objective, options: Options) -> float:
     """The mean weight of an observation, by which weights that are not counts are scaled."""
     return float(objective.total_weight / _observations(objective, options).sum())
@@ -132,10 +144,7 @@ def _by_ridge(
     separation: Finding, obstacle: str, options: Options, ridge: Callable[[], Training]
 ) -> Training:
     if options.firth is False:
-        raise DataError(
-            f"{separation.message} Leave out the column or merge the level, or pass "
-            f"{option('firth', 'auto')} or {option('penalty', 'cv')} for finite estimates."
-        )
+        raise _refusal(separation)
     try:
         training = ridge()
     except DataError as error:
@@ -143,6 +152,13 @@ def _by_ridge(
     remedy = f"Firth's method is not for {obstacle}, so this is a cross-validated ridge, with no p-values."
     training.findings.insert(0, _with_remedy(separation, remedy))
     return training
+
+
+def _refusal(separation: Finding) -> DataError:
+    return DataError(
+        f"{separation.message} Leave out the column or merge the level, or pass "
+        f"{option('firth', 'auto')} or {option('penalty', 'cv')} for finite estimates."
+    )
 
 
 def _with_remedy(finding: Finding, remedy: str) -> Finding:

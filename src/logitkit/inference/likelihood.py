@@ -33,6 +33,7 @@ def profile_table(training: Training, level: float, tests: bool = False) -> Floa
         )
     objective, solution, known = training.objective, training.solution, _PROFILES.setdefault(training, {})
     if (level, tests) not in known:
+        training.unedited()
         surface: Surface
         if training.method.estimator == "firth":
             firth = _firth(training)

@@ -23,7 +23,7 @@ def infer(training: Training) -> dict[str, Any]:
     """The fields `covariance`, `why_no_covariance`, `profile` and `statistics` of a `Predictor`."""
     statistics, why = _statistics(training), _why_no_covariance(training)
     if why:
-        return {"why_no_covariance": why, "statistics": statistics}
+        return {"why_no_covariance": why, "statistics": _plain(statistics)}
     matrix, method = covariance(training, statistics["n_observations"]), training.method
     if df := training.solution.slopes.size:
         name, statistic = "likelihood ratio", 2 * max(statistics["loglik"] - statistics["loglik_null"], 0.0)
@@ -35,7 +35,11 @@ def infer(training: Training) -> dict[str, Any]:
             statistics |= {"model_test": name, "model_statistic": statistic, "model_df": df, "model_p": p}
     profiled = method.estimator == "firth" and method.covariance == "model"
     profile = profile_table(training, STORED_LEVEL, tests=True) if profiled else None
-    return {"covariance": matrix, "profile": profile, "statistics": statistics}
+    return {"covariance": matrix, "profile": profile, "statistics": _plain(statistics)}
+
+
+def _plain(statistics: dict[str, Any]) -> dict[str, Any]:
+    return {name: v.item() if isinstance(v, np.generic) else v for name, v in statistics.items()}
 
 
 def _why_no_covariance(training: Training) -> str:

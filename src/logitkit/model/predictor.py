@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from msgspec import Struct
 
+from logitkit.data.encoding.factors import Levels
 from logitkit.engine.losses import Binary, Loss, Multinomial, Ordinal
 from logitkit.engine.losses.one_vs_rest import OneVsRest
 from logitkit.findings import Finding
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 Kind = Literal["binary", "multinomial", "ordinal", "ovr"]
 Label = bool | int | float | str
 Statistic = bool | int | float | str | None
+# What is known of evaluated rows. "given rows" claims nothing: they may or may not overlap the training rows.
+Sample = Literal["in-sample", "partly in-sample", "held out", "given rows"]
 
 
 class Method(Struct, frozen=True, forbid_unknown_fields=True):
@@ -68,18 +71,28 @@ class Predictor:
     na: list[str] = field(default_factory=list)  # the user's markers of missing values, for scoring too
     statistics: dict[str, Any] = field(default_factory=dict)  # values are `Statistic`s
     findings: list[Finding] = field(default_factory=list)
-    known_losses: list[float] = field(default_factory=list)  # see `was_fitted_on`
+    known_losses: list[float] = field(default_factory=list)  # see `sample_of`
 
     @property
     def loss(self) -> Loss:
         """The link and the likelihood."""
         return loss_of(self.kind, len(self.classes), reference=len(self.slopes) < len(self.classes))
 
-    def was_fitted_on(self, log_loss: float, n_rows: float) -> bool:
-        """Whether rows with this total log loss are the training rows, alone or with those held out."""
+    @property
+    def reference_levels(self) -> dict[str, str]:
+        """For each variable that has one, the level that the others are compared with."""
+        factors = (factor for term in self.encoding.terms for factor in term.factors)
+        compared = (f.variable for f in factors if isinstance(f, Levels) and not f.full)
+        return {name: self.encoding.categorical(name).level_names[0] for name in dict.fromkeys(compared)}
+
+    def sample_of(self, log_loss: float, n_rows: float) -> Sample:
+        """Recognise by their total log loss the training rows, alone or with those that were held out."""
         if not self.known_losses:  # a weighted estimator's loss cannot be recognised without its weights
-            return bool(n_rows == self.statistics.get("n_rows"))
-        return any(isclose(log_loss, known, rel_tol=1e-9) for known in self.known_losses)
+            return "in-sample" if n_rows == self.statistics.get("n_rows") else "given rows"
+        for place, known in enumerate(self.known_losses):
+            if isclose(log_loss, known, rel_tol=1e-9):
+                return "partly in-sample" if place else "in-sample"
+        return "given rows"
 
 
 def loss_of(kind: Kind, n_classes: int, reference: bool) -> Loss:

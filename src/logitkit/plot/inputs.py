@@ -38,7 +38,7 @@ def evaluation_of(subject: Any, data: Any, y: Any) -> Evaluation:
     probabilities = subject.predict_proba(data)[:, [own.index(label) for label in model.classes]]
     ordinal = model.kind == "ordinal"
     evaluation = evaluate(y, probabilities, classes=model.classes, threshold=model.threshold, ordinal=ordinal)
-    evaluation.in_sample = model.was_fitted_on(evaluation.tally.log_loss, len(probabilities))
+    evaluation.sample = model.sample_of(evaluation.tally.log_loss, len(probabilities))
     return evaluation
 
 

@@ -26,7 +26,7 @@ class Scene:
         self.model = model_of(subject)
         self.encoding = self.model.encoding
         training = getattr(subject, "training", None)
-        data = training.prepared.table if data is None and training is not None else data
+        data = training.unedited().prepared.table if data is None and training is not None else data
         if isinstance(data, list) and data and isinstance(data[0], list | tuple):
             data = np.array(data)
         # A matrix has its columns by position, and a sparse one must not be filled in whole.

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.encoding.factors import Levels
 from logitkit.data.messages import listing
 from logitkit.inference import tables as estimates
 from logitkit.model.formatting import figure, p_value, ratio
@@ -68,9 +67,7 @@ def odds_ratios(model: Predictor, ratios: estimates.Result, level: float) -> Tab
     if len(rows) < n_terms:
         zeros = f", of which {n_zeros:,} have no effect" * bool(n_zeros)
         notes.append(f"These are the {len(rows)} strongest of {n_terms:,} terms{zeros}.")
-    factors = (factor for term in model.encoding.terms for factor in term.factors)
-    if compared := dict.fromkeys(f.variable for f in factors if isinstance(f, Levels) and not f.full):
-        references = [f"{name}[{model.encoding.categorical(name).level_names[0]}]" for name in compared]
+    if references := [f"{name}[{level}]" for name, level in model.reference_levels.items()]:
         notes.append(f"Levels are compared with {listing([style.short(name, 60) for name in references])}.")
     return Table("Term", shown["term"], numbers, notes, _forest(*terms.forest(ratios, rows)), groups)
 

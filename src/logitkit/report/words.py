@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from logitkit.model.predictor import Predictor
 
 _FEW_ROWS = 30  # of a class; with fewer, its recall is uncertain by some 20 points either way
+_ROWS = {
+    "in-sample": "the rows that it was fitted to",
+    "partly in-sample": "the rows that it was fitted to and those held out, together",
+    "held out": "held-out rows",
+    "given rows": "the given rows",
+}
 
 
 def modelled(model: Predictor) -> list[str]:
@@ -50,7 +56,7 @@ def modelled(model: Predictor) -> list[str]:
 
 def quality(evaluation: Evaluation) -> list[str]:
     figures = evaluation.metrics
-    rows = "the rows that it was fitted to" if evaluation.in_sample else "held-out rows"
+    rows = _ROWS[evaluation.sample]
     sentences = [
         f"On {rows} (n = {figures['n']:,.0f}), it picks the right class {_percent(figures['accuracy'])} of "
         f"the time, against {_percent(figures['baseline_accuracy'])} for always picking the commonest."
@@ -92,12 +98,12 @@ def cautions(model: Predictor, evaluation: Evaluation | None) -> list[str]:
     sizes, slope = confusion.sum(axis=1), figures.get("calibration_slope", nan)
     if evaluation.in_sample:
         sentences.append(
-            "These figures are in-sample, and so flatter the model. To judge it, hold out rows with "
-            "--test-size 0.25, or evaluate it on new data."
+            f"These figures are {evaluation.sample}, and so flatter the model. To judge it, hold out rows "
+            "with --test-size 0.25 when fitting, or evaluate it on new data."
         )
     elif evaluation.intervals and sizes.min() < _FEW_ROWS:
         rarest = f"{sizes.min():.3g} of the class {short(classes[sizes.argmin()])}"
-        sentences.append(f"The held-out rows have only {rarest}, so these figures are rough.")
+        sentences.append(f"These rows have only {rarest}, so the figures are rough.")
     if figures["log_loss"] >= figures["baseline_log_loss"] > 0:
         sentences.append("Its probabilities are no better than each class's overall share would be.")
     elif not evaluation.in_sample and sizes.min() >= _FEW_ROWS and abs(slope - 1) > 0.25:
