@@ -54,7 +54,9 @@ class BatchSource(Source):
         if (overview := self.reduce(survey, _Overview.merged, n_rows)) is None:
             raise DataError("All weights are zero, so no row counts. Give some rows a positive weight.")
         super().__init__(n_rows, overview.glimpse.design.shape[1])
-        self._class_weights, self.glimpse, self._sample, self._sample_size, self._moments = overview
+        self._overview: _Overview = overview
+        self._class_weights, self._moments = overview.class_weights, overview.moments
+        self.glimpse = overview.glimpse
 
     def reduce(
         self, function: Callable[[Block], Result], combine: Combine[Result], min_rows: int = 1
@@ -62,9 +64,9 @@ class BatchSource(Source):
         return self._blocks.reduce(partial(_in_pieces, function, combine, min_rows), _past_empty(combine))
 
     def sample(self, size: int, n_classes: int) -> Block:
-        if size > 3 * self._sample_size:  # a third as many rows are still worth more than a pass
+        if size > 3 * self._overview.sample_size:  # short of that, more rows are not worth a pass
             return super().sample(size, n_classes)
-        return thin(join(self._sample), self.class_weights(n_classes), size)
+        return thin(join(self._overview.sample), self.class_weights(n_classes), size)
 
 
 class NewRows(Source):
