@@ -5,6 +5,7 @@ one. Each step comes from a `hessian` where that is cheap, and otherwise from de
 """
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +16,10 @@ from logitkit.engine.objective import Objective
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solvers.proximal.hessian import HessianModel
 from logitkit.engine.solvers.proximal.screening import Pool, screened
-from logitkit.engine.solvers.proximal.sequence import has_cheap_hessian, rows_in_memory, solve_each
+from logitkit.engine.solvers.proximal.sequence import FEW, has_cheap_hessian, rows_in_memory, solve_each
 from logitkit.engine.solvers.proximal.steps import Found, Terms, minimize
 from logitkit.engine.solvers.result import Solution, Status, Stop
+from logitkit.engine.threads import threads_for
 
 __all__ = ["has_cheap_hessian", "proximal_newton", "solve_sequence"]
 
@@ -25,7 +27,7 @@ __all__ = ["has_cheap_hessian", "proximal_newton", "solve_sequence"]
 def proximal_newton(objective: Objective, start: Floats, stop: Stop) -> Solution:
     bare = objective.variant(penalty=Penalty()) if np.any(objective.penalty.l2) else objective
     # With no neighbour on a path to start from, slow directions are further from settled.
-    stop, iterations = replace(stop, gap=stop.gap / 5), 0
+    stop, iterations = replace(stop, gap=stop.gap / 2), 0
     while True:
         (found,) = solve_sequence(bare, objective.penalty, np.ones(1), start, stop)
         iterations += found.iterations
@@ -42,9 +44,12 @@ def solve_sequence(
         solutions = solve_each(objective, unit, strengths, range(len(strengths)), {0: start}, stop)
     else:
         solutions = screened(objective, unit, strengths, start, stop)
-    if not objective.loss.symmetric:
-        return solutions
-    return (found._replace(theta=_balanced(objective, unit, found.theta)) for found in solutions)
+    # BLAS's own threads gain little on these many short products, and on a busy machine they wait for each
+    # other far longer than they work.
+    with threads_for(objective.source.layout) if objective.size > FEW else nullcontext():
+        for found in solutions:
+            symmetric = objective.loss.symmetric
+            yield found._replace(theta=_balanced(objective, unit, found.theta)) if symmetric else found
 
 
 @np.errstate(all="ignore")

@@ -18,6 +18,8 @@ from logitkit.engine.penalty import Penalty
 from logitkit.engine.solvers.proximal.sequence import FEW, rows_in_memory, solve_each
 from logitkit.engine.solvers.proximal.steps import Found, pull
 from logitkit.engine.solvers.result import Status, Stop
+from logitkit.engine.sources import add
+from logitkit.engine.threads import fold
 
 # A batch reaches down to this share of its first penalty; beyond that a pool is a poor guess.
 _BATCH_REACH = 0.45
@@ -132,5 +134,6 @@ class Pool:
         if (rows := rows_in_memory(whole)) is None:
             (gradients,) = whole.source.sum(sums, 32 * k * len(thetas))
         else:
-            (gradients,) = sums(rows, self.objective.source.layout)
+            pooled, spans = self.objective.source.layout, rows.design.row_spans(rows.n_rows // 2)
+            (gradients,) = fold(lambda span: sums(rows.rows(span), pooled.rows(span)), spans, add)
         return require_finite(Local(thetas[0], 0.0, gradients)).gradient.reshape(len(thetas), k, -1)
