@@ -44,6 +44,8 @@ def atomic_write(path: PathLike, binary: bool = False) -> Iterator[IO[Any]]:
 
 def check_destination(path: PathLike, inputs: Iterable[Path] = ()) -> None:
     """Refuse a path that cannot be written, or is one of `inputs`. Long work asks before it starts."""
+    if not isinstance(path, str | os.PathLike):
+        raise DataError(f"Give the path of a file to write, not a {type(path).__name__}.")
     path = Path(path).expanduser()
     if path.is_file() and any(each.exists() and path.samefile(each) for each in inputs):
         raise DataError(

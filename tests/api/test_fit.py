@@ -116,11 +116,27 @@ def test_test_size_is_stratified_and_seeded():
     assert fits[0].statistics == fits[1].statistics != fits[2].statistics
 
 
+@pytest.mark.filterwarnings("ignore::logitkit.FindingWarning")
+def test_test_size_leaves_a_rare_class_enough_rows():
+    data = BIRTHS.assign(low=BIRTHS.index < 2)
+    assert lk.fit("low ~ age", data, test_size=0.5).statistics["n_events"] == 2
+
+
+def test_survey_weights_do_not_pass_for_a_sample_size():
+    evaluation = lk.fit("low ~ age", BIRTHS.assign(w=1000), sampling_weights="w").evaluate()
+    assert "in-sample, total weight 189,000" in repr(evaluation)
+
+
 def test_only_rows_that_the_fit_held_out_are_called_so():
     whole, split = lk.fit("low", BIRTHS), lk.fit("low", BIRTHS, test_size=0.25)
     results = whole.evaluate(BIRTHS), whole.evaluate(BIRTHS[1:]), split.evaluate(BIRTHS), split.evaluate()
     assert [each.sample for each in results] == ["in-sample", "given rows", "partly in-sample", "held out"]
     assert [each.in_sample for each in results] == [True, None, True, False]
+
+
+def test_training_rows_are_recognised_far_from_zero():
+    data = BIRTHS.assign(time=1.7e9 + BIRTHS.age / 100)
+    assert lk.fit("low ~ time", data).evaluate(data).in_sample
 
 
 @pytest.mark.parametrize(

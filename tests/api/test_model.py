@@ -73,6 +73,27 @@ def test_editing_the_frame_afterwards_leaves_the_fit_alone():
     assert fit.margins().equals(before)
 
 
+def test_data_in_place_of_a_name_is_refused(fit):
+    for method in (fit.save, fit.report, fit.to_onnx, fit.to_sql):
+        with pytest.raises(lk.DataError, match="not a DataFrame"):
+            method(BIRTHS)
+    with pytest.raises(lk.DataError, match="one mapping"):
+        fit.predict_one(np.ones(3))
+
+
+def test_counts_of_successes_need_their_trials():
+    data = pd.DataFrame({"x": [1, 2, 3], "won": [10, 25, 30], "played": 50})
+    with pytest.raises(lk.DataError, match="no column 'played'"):
+        lk.fit("won ~ x", data, trials="played").evaluate(data[["x", "won"]])
+
+
+def test_clustered_rows_get_no_interval_that_assumes_independence():
+    plain, clustered = (lk.fit("low ~ lwt", BIRTHS, cluster=name).evaluate() for name in (None, "age"))
+    assert np.isfinite(plain.metrics["auc_lower"])
+    assert np.isnan(clustered.metrics.get("auc_lower", np.nan))
+    assert clustered.size == "n = 189"
+
+
 def test_a_fit_does_not_write_over_its_data(tmp_path):
     path = shutil.copy(data_path("birthwt.csv"), tmp_path)
     fit = lk.fit("low ~ age", path)

@@ -112,7 +112,7 @@ def test_refusals():
         (lambda: scorecard(binary, odds=0), "odds must be a positive number"),
         (lambda: scorecard(binary, points="600"), "points must be a number"),
         (lambda: reasons(multinomial, table), "Fit a binary model"),
-        (lambda: reasons(binary, table, top=0), "1 or more"),
+        (lambda: reasons(binary, table, top=0), "at least 1"),
     ]:
         with pytest.raises(DataError, match=message):
             call()

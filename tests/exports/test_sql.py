@@ -50,6 +50,12 @@ class Database:
         assert [row[1] for row in rows] == labels(model, expected)
 
 
+@pytest.fixture(autouse=True)
+def no_complaint_from_sqlglot(caplog):
+    yield
+    assert not caplog.get_records("call")
+
+
 @pytest.fixture(params=["duckdb", "sqlite", "postgres"])
 def database(request):
     if request.param == "postgres":

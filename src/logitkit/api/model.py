@@ -17,7 +17,7 @@ from logitkit.engine.sources import MemorySource
 from logitkit.errors import DataError
 from logitkit.findings import warn
 from logitkit.fitting.options import chosen_threshold, reading_options
-from logitkit.model.prediction import decide, row_probabilities
+from logitkit.model.prediction import decide, in_one_pass, row_probabilities
 from logitkit.model.predictor import Label, Predictor
 from logitkit.output import PathLike, check_destination
 from logitkit.streams import is_dask, is_large
@@ -46,8 +46,7 @@ class Model(Predictor):
             from logitkit.streams.lazy import map_rows
 
             return map_rows(data, partial(self.predict_proba, **reading), len(self.classes), np.float64)
-        encoded = self._encode(data, options)
-        return row_probabilities(self, encoded.design, encoded.offset)
+        return self._predict(data, options, decided=False)
 
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
         """Each row's likeliest class, or the event above a stored `threshold`. NaN for a missing value."""
@@ -57,7 +56,7 @@ class Model(Predictor):
             from logitkit.streams.lazy import map_rows
 
             return map_rows(data, partial(self.predict, **reading), None, labels.dtype)
-        codes = decide(self.predict_proba(data, **reading).T, self.threshold)
+        codes = self._predict(data, reading_options(reading, self.na), decided=True)
         if codes.min(initial=0) == 0 and not any(isinstance(label, str) for label in self.classes):
             labels = np.array(self.classes)
         return labels.take(codes)
@@ -241,6 +240,15 @@ class Model(Predictor):
         from logitkit.exports.serving import row_scorer
 
         return row_scorer(self)
+
+    def _predict(self, data: Any, options: ReadOptions, decided: bool) -> np.ndarray:
+        """Probabilities by row, or class codes."""
+        table = read_table(data, options)
+        if (result := in_one_pass(self, table, decided)) is not None:
+            return result
+        encoded = self._encode(table, options)
+        result = row_probabilities(self, encoded.design, encoded.offset)
+        return decide(result.T, self.threshold) if decided else result
 
     def _encode(self, data: Any, options: ReadOptions) -> Encoded:
         encoded = self.encoding.encode(read_table(data, options))

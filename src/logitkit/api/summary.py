@@ -63,7 +63,7 @@ def evaluation_sections(evaluation: Evaluation) -> list[Section]:
     metrics, classes = evaluation.metrics, evaluation.classes
     groups = [[name for name in group if np.isfinite(metrics.get(name, np.nan))] for group in _METRICS]
     lines = ["   ".join(f"{name} {metrics[name]:.4f}" for name in group) for group in groups if group]
-    sections = [Section(f"Evaluation, {evaluation.sample} (n = {metrics['n']:,.10g})", lines)]
+    sections = [Section(f"Evaluation, {evaluation.sample} ({evaluation.size})", lines)]
     if len(classes) <= _MOST_CLASSES:
         matrix = {f"predicted {c}": counts for c, counts in zip(classes, evaluation.confusion.T, strict=True)}
         title = "" if evaluation.threshold is None else f"At the threshold {evaluation.threshold:.4g}"

@@ -29,7 +29,8 @@ class Evaluation:
     sample: Sample  # the mark that goes with every figure
     ordinal: bool = False
     threshold: float | None = None  # of a binary decision; None means 0.5
-    intervals: bool = True  # false where weights are not counts, so that their sum is no sample size
+    counts: bool = True  # false for survey weights, whose sum is no sample size
+    clustered: bool = False
 
     def __post_init__(self) -> None:
         if not self.tally.confusion.any():
@@ -39,6 +40,17 @@ class Evaluation:
     def in_sample(self) -> bool | None:
         """Whether training rows are among these, or None where that is not known."""
         return None if self.sample == "given rows" else self.sample != "held out"
+
+    @property
+    def intervals(self) -> bool:
+        """Whether the figures have intervals, which take each case for an independent draw."""
+        return self.counts and not self.clustered
+
+    @property
+    def size(self) -> str:
+        """How much was evaluated, in words. A sum of survey weights must not pass for a sample size."""
+        n = self.metrics["n"]
+        return f"n = {n:,.10g}" if self.counts else f"total weight {n:,.{0 if n >= 100 else 2}f}"
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -110,7 +122,7 @@ class Evaluation:
     def __repr__(self) -> str:
         width = max(map(len, self.metrics))
         lines = [f"  {name:<{width}}  {value:.4f}" for name, value in self.metrics.items() if name != "n"]
-        return "\n".join([f"Evaluation, {self.sample}, n = {self.metrics['n']:,.10g}", *lines])
+        return "\n".join([f"Evaluation, {self.sample}, {self.size}", *lines])
 
 
 def class_position(classes: list[Any], label: Any) -> int:

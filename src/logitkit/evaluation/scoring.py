@@ -40,7 +40,8 @@ def evaluate_model(predictor: Predictor, source: Source, sample: Sample = "given
         sample,
         ordinal=predictor.kind == "ordinal",
         threshold=predictor.threshold,
-        intervals=predictor.roles.sampling_weights is None,
+        counts=predictor.roles.sampling_weights is None,
+        clustered=predictor.roles.cluster is not None,
     )
 
 

@@ -13,8 +13,8 @@ _TRUTH = "CASE LOWER(CAST(x AS {text})) WHEN 'true' THEN 1 WHEN 'false' THEN 0 E
 _SQLITE_NUMBER = "CASE WHEN x = CAST(x AS REAL) OR TYPEOF(x) = 'integer' THEN CAST(x AS REAL) END"
 # A time without a zone is in UTC, whatever the connection's zone.
 _DAYS = """CAST(CASE WHEN REGEXP_LIKE(CAST(x AS TEXT), ':[0-9.]+ ?([+-][0-9]|Z)')
-    THEN EXTRACT(EPOCH FROM CAST(x AS TIMESTAMPTZ))
-    ELSE EXTRACT(EPOCH FROM CAST(x AS TIMESTAMP)) END AS DOUBLE PRECISION) / 86400"""
+    THEN {epoch}CAST(x AS TIMESTAMPTZ))
+    ELSE {epoch}CAST(x AS TIMESTAMP)) END AS DOUBLE PRECISION) / 86400"""
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,14 @@ class Dialect:
 _DIALECTS = [
     Dialect(
         "postgres",
-        days=_DAYS,
+        days=_DAYS.format(epoch="EXTRACT(EPOCH FROM "),
         number_or_truth=_TRUTH.format(text="TEXT", otherwise="CAST(CAST(x AS TEXT) AS DOUBLE PRECISION)"),
         spelt_number=f"CASE WHEN x ~ {_SPELLS_NUMBER} THEN CAST(x AS DOUBLE PRECISION) END",
         fence=" OFFSET 0",
         folds_case=False,
         name_bytes=63,
     ),
-    Dialect("duckdb", days=_DAYS),
+    Dialect("duckdb", days=_DAYS.format(epoch="EPOCH(")),
     Dialect(
         "sqlite",
         days="JULIANDAY(x, 'auto') - 2440587.5",

@@ -1,7 +1,6 @@
 """Which source variables raised each row's risk: how far its log odds would fall were one average."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from logitkit.data.table import Table
 from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError
 from logitkit.exports.effects import NumericFactor, effects, numeric_bases, numeric_inputs
+from logitkit.fitting.options import check_count
 from logitkit.model.predictor import Predictor
 
 _ROUNDING = 1e-9  # a rise in the log odds below this is none
@@ -29,8 +29,7 @@ def reasons(predictor: Predictor, table: Table, top: int = 4, effects: bool = Fa
             f"Reasons explain one risk, and a {predictor.kind} model has one for each class. "
             "Fit a binary model of the class that matters, or an ordinal one."
         )
-    if not isinstance(top, Integral) or top < 1:
-        raise DataError(f"The number of reasons must be a whole number of 1 or more, not {top!r}.")
+    top = check_count("The number of reasons", top)
     encoded = predictor.encoding.encode(table)
     explainer = _Explainer(predictor)
     names = np.array([*predictor.encoding.variable, np.nan], dtype=object)

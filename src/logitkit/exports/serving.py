@@ -107,12 +107,11 @@ class _RowScorer:
     def __call__(self, row: Mapping[str, Any]) -> dict[Label, float] | None:
         try:
             numbers, codes = self._numbers(row), self._codes(row)
-            if (
-                min(codes) < 0 or not abs(sum(numbers)) < 1e150
-            ):  # also true of NaN; beyond it a score may overflow
+            # NaN fails the comparison too. Beyond that size a score may overflow.
+            if min(codes) < 0 or not abs(sum(numbers)) < 1e150:
                 return None
             weights = np.array(numbers, np.float64).take(self._number_places)
-        except (KeyError, TypeError, ValueError, ArithmeticError):
+        except (LookupError, TypeError, ValueError, ArithmeticError):
             return None
         lines = self._table
         if self._levels:

@@ -43,6 +43,8 @@ def to_sql(
 
 def _table(table: str, rules: Dialect) -> Node:
     """`table`, `schema.table` or `catalog.schema.table`. Double quotes go around a part with a dot."""
+    if not isinstance(table, str):
+        raise DataError(f"Give the name of the table that the query will read, not a {type(table).__name__}.")
     parts = next(csv.reader([table], delimiter=".")) if "." in table else [table]
     if len(parts) > 3 or not all(parts):
         raise DataError(f"{table!r} is no table or schema.table. Put double quotes around a name with dots.")

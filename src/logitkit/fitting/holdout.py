@@ -30,8 +30,8 @@ def training_rows(options: Options, target: str, table: Table, batch: int | None
     quota = np.floor(np.arange(len(table) + 1) * share + (0.5 if batch is None else random.random()))
     keep = np.empty(len(table), bool)
     keep[order] = quota[1:] == quota[:-1]
-    if options.trials is None:  # a class must not vanish from training
-        keep |= np.bincount(strata, keep)[strata] == 0
+    if options.trials is None:  # a class must not vanish from training, or shrink to what looks like a typo
+        keep |= np.bincount(strata, keep)[strata] < 2
     return keep
 
 

@@ -6,7 +6,7 @@ from logitkit.engine.arrays import Floats
 from logitkit.engine.blocks import Block
 from logitkit.errors import DataError
 from logitkit.evaluation.ranking import Ranking
-from logitkit.fitting.options import check_number
+from logitkit.fitting.options import check_count
 from logitkit.fitting.separation.columns import class_shares
 from logitkit.fitting.training import Training
 from logitkit.fitting.unpenalized import unit_weight
@@ -28,7 +28,7 @@ def goodness_of_fit(predictor: Predictor, training: Training, groups: int = 10) 
             "weights and clusters rule out. Look at the calibration curve of evaluate() instead."
         )
     loss, intercepts, slopes = predictor.loss, predictor.intercepts, predictor.slopes
-    cuts = _risk_cuts(predictor, training, int(check_number("groups", groups, 3, closed=True)))
+    cuts = _risk_cuts(predictor, training, check_count("groups", groups, 3))
 
     def totals(block: Block) -> tuple[Floats, Floats, float]:
         expected, observed = (

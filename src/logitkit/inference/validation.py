@@ -9,7 +9,7 @@ from logitkit.engine.sources import MemorySource
 from logitkit.errors import DataError
 from logitkit.evaluation.calibration import calibration_line
 from logitkit.evaluation.tally import Tally
-from logitkit.fitting.options import check_number
+from logitkit.fitting.options import check_count
 from logitkit.fitting.training import Training
 from logitkit.inference.rows import rows_in_memory
 from logitkit.inference.tables import Result, method_note
@@ -22,11 +22,10 @@ _METRICS = ["auc", "brier", "calibration_slope"]
 def validate(predictor: Predictor, training: Training, resamples: int = 200, seed: int = 0) -> Result:
     """Refit on resamples, and correct each metric by how much better they score on their own rows."""
     block = rows_in_memory(training.source, "The bootstrap")
-    observed = rows_in_memory(
-        training.observed, "The bootstrap"
-    )  # class weights shape the fit, not its scores
-    resamples = int(check_number("resamples", resamples, 1, closed=True))
-    generator = np.random.default_rng(int(check_number("seed", seed, 0, closed=True)))
+    # Class weights shape the fit, not its scores.
+    observed = rows_in_memory(training.observed, "The bootstrap")
+    resamples = check_count("resamples", resamples)
+    generator = np.random.default_rng(check_count("seed", seed, 0))
     gains = np.full((resamples, len(_METRICS)), np.nan)
     for done in range(resamples):
         advance("Resampling", done, resamples)

@@ -49,6 +49,8 @@ def outcome_block(predictor: Predictor, table: Table) -> tuple[Block, LeftOut]:
     rows = Plan(target=target, products=[], options=options, readings=readings, findings=[]).rows(table)
     table = table if rows.kept is None else table.take(rows.kept)
     trials = rows.table.numbers(roles["trials"]) if "trials" in roles else None
+    if predictor.roles.trials and trials is None and (table.numbers(target) > 1).any():
+        table.find(predictor.roles.trials)  # raises: counts of successes mean nothing without their trials
     outcomes = (
         class_codes(table, target, predictor.classes)
         if trials is None

@@ -90,7 +90,7 @@ class Predictor:
         if not self.known_losses:  # a weighted estimator's loss cannot be recognised without its weights
             return "in-sample" if n_rows == self.statistics.get("n_rows") else "given rows"
         for place, known in enumerate(self.known_losses):
-            if isclose(log_loss, known, rel_tol=1e-9):
+            if isclose(log_loss, known, rel_tol=1e-6):  # a column such as a timestamp costs digits
                 return "partly in-sample" if place else "in-sample"
         return "given rows"
 

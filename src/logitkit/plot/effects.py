@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from logitkit.data.encoding.variables import Categorical, Variable
 from logitkit.errors import DataError
 from logitkit.evaluation.result import class_position
-from logitkit.fitting.options import check_number
+from logitkit.fitting.options import check_count
 from logitkit.inference import tables
 from logitkit.inference.probabilities import probability_limits
 from logitkit.model import prediction
@@ -37,7 +37,7 @@ def odds_ratios(
     """The forest plot: each term's odds ratio with its interval. Of many terms, the strongest are shown."""
     model = model_of(model)
     table = tables.odds_ratios(model, per, level, training=getattr(model, "training", None))
-    rows = prominent_rows(model, int(check_number("max_terms", max_terms, 0)))
+    rows = prominent_rows(model, check_count("max_terms", max_terms))
     if not rows.size:
         raise DataError("This model has no terms with an effect. Fit it with more columns or less penalty.")
     logs, low, high = forest(table, rows)

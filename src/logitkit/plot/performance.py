@@ -84,7 +84,7 @@ def calibration(
     """
     evaluation, ax = evaluation_of(subject, data, y), style.axes(ax)
     if bins is None:
-        bins = int(np.clip(evaluation.confusion.sum() // 15, 4, 10)) if evaluation.intervals else 10
+        bins = int(np.clip(evaluation.confusion.sum() // 15, 4, 10)) if evaluation.counts else 10
     for each, name, look in _curves(evaluation, label, ax, marked=True):
         table = evaluation.calibration(each, bins)
         lines = ax.plot(table["predicted"], table["observed"], **look)
@@ -122,7 +122,7 @@ def confusion(subject: Any, data: Any = None, y: Any = None, *, ax: Axes | None 
         style.name_ticks(ax.yaxis, evaluation.classes, 16)
         style.name_ticks(ax.xaxis, evaluation.classes, 16)
         style.slant_if_crowded(ax)
-    style.finish(ax, f"Confusion matrix, {evaluation.sample}", "Predicted", "Observed", grid="")
+    style.finish(ax, f"Confusion, {evaluation.sample}", "Predicted", "Observed", grid="")
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0, labelsize="small" if n_classes <= 15 else "xx-small")
     return ax

@@ -58,7 +58,7 @@ def quality(evaluation: Evaluation) -> list[str]:
     figures = evaluation.metrics
     rows = _ROWS[evaluation.sample]
     sentences = [
-        f"On {rows} (n = {figures['n']:,.0f}), it picks the right class {_percent(figures['accuracy'])} of "
+        f"On {rows} ({evaluation.size}), it picks the right class {_percent(figures['accuracy'])} of "
         f"the time, against {_percent(figures['baseline_accuracy'])} for always picking the commonest."
     ]
     if isfinite(figures["auc"]):
@@ -101,7 +101,7 @@ def cautions(model: Predictor, evaluation: Evaluation | None) -> list[str]:
             f"These figures are {evaluation.sample}, and so flatter the model. To judge it, hold out rows "
             "with --test-size 0.25 when fitting, or evaluate it on new data."
         )
-    elif evaluation.intervals and sizes.min() < _FEW_ROWS:
+    elif evaluation.counts and sizes.min() < _FEW_ROWS:
         rarest = f"{sizes.min():.3g} of the class {short(classes[sizes.argmin()])}"
         sentences.append(f"These rows have only {rarest}, so the figures are rough.")
     if figures["log_loss"] >= figures["baseline_log_loss"] > 0:
