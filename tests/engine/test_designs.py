@@ -67,6 +67,15 @@ def test_joining_centring_and_extent(name):
         np.testing.assert_array_equal(design.minus(center).to_dense(), X - center)
 
 
+def test_many_coded_rows_sum_as_sparse_ones_do():
+    n = 2**18
+    design = stack([Codes(rng.integers(-1, 5, n), 5), rng.random(n), Codes(rng.integers(0, 900, n), 900)])
+    for rows in (design, design.rows(slice(10, 50))):
+        matrix, weights = rows.to_csc(), rng.random(rows.shape[0])
+        np.testing.assert_allclose(rows.multiply_transposed(weights[None])[0], weights @ matrix)
+        np.testing.assert_allclose(rows.gram(weights), (matrix.T * weights @ matrix).toarray())
+
+
 def test_large_columns_are_not_copied_whole():
     values = rng.random((2**17, 40), np.float32)
     frame = pd.DataFrame(values)

@@ -163,11 +163,10 @@ class Objective:
                 block = block._replace(design=Dense(block.design.to_dense()))  # one cast for both products
             return _gradient_sums(block, point_at(block))
 
-        min_rows = 256 if self.loss.n_scores > 1 else 1
         if not center_later:
-            return self._local(theta, *self.sum(sums, min_rows))
+            return self._local(theta, *self.sum(sums, self.min_rows))
         self.passes += 1
-        value, by_intercept, by_slope = self._rows.sum(sums, min_rows)
+        value, by_intercept, by_slope = self._rows.sum(sums, self.min_rows)
         return self._local(theta, value, by_intercept, by_slope - self.by_score(by_intercept) * self.center)
 
     def second_order(self, theta: Floats) -> Local:
@@ -183,6 +182,11 @@ class Objective:
         entries = self.loss.n_scores * self._rows.layout.row_size + 1 if self.size > 200 else self.size + 1
         min_rows = max(min(2 * self.size, 2048), int(8 * (self.size / entries) ** 2))
         return self._local(theta, *self.sum(sums, min_rows))
+
+    @property
+    def min_rows(self) -> int:
+        """With many classes a block's sums are large, so it should have enough rows to be worth adding up."""
+        return min(16 * self.loss.n_scores, 256)
 
     @property
     def wide(self) -> bool:

@@ -36,7 +36,7 @@ class Survey:
                 [to_host(curvature)] * keep,
             )
 
-        totals, first, second, thresholds, rows = objective.sum(sums, 256)
+        totals, first, second, thresholds, rows = objective.sum(sums, objective.min_rows)
         weight = objective.total_weight
         # A class with no rows has no curvature, and rounding must not send its intercept flying.
         self.totals = np.maximum(totals, 1e-10 * totals.max() + 1e-300)[:, None] / weight

@@ -8,13 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.arrays import Floats, Indices, sum_by_code
 from logitkit.engine.designs.base import Design
 from logitkit.engine.designs.dense import Dense, from_columns
 
 _BLOCK_ROWS = 2**15
 # Below this many entries one BLAS call beats a NumPy call for each part.
 _CHEAPER_DENSE = 2**16
+# Fewer rows than this are summed by NumPy, which spares a short fit the loading of Numba.
+_WORTH_COMPILING = 2**18
 
 
 class Codes(Design):
@@ -23,6 +25,7 @@ class Codes(Design):
     def __init__(self, codes: Indices, n_columns: int, values: Floats | None = None) -> None:
         self.codes, self.values = codes, values
         self.shape = (len(codes), n_columns)
+        self._compiled = len(codes) >= _WORTH_COMPILING
 
     @property
     def row_size(self) -> float:
@@ -33,7 +36,9 @@ class Codes(Design):
         return max(_BLOCK_ROWS, self.shape[1])
 
     def rows(self, index: slice | Indices) -> "Codes":
-        return Codes(self.codes[index], self.shape[1], None if self.values is None else self.values[index])
+        part = Codes(self.codes[index], self.shape[1], None if self.values is None else self.values[index])
+        part._compiled = self._compiled
+        return part
 
     def columns(self, index: Indices) -> "Codes":
         renumbered = np.full(self.shape[1] + 1, -1, np.int32)
@@ -48,14 +53,21 @@ class Codes(Design):
     def scaled(self, values: Floats) -> Floats:
         return values if self.values is None else values * self.values
 
+    def sum_by(self, slots: Indices, values: Floats, size: int) -> Floats:
+        if not self._compiled:
+            return sum_by_code(slots, values, size)
+        from logitkit.engine.kernels.coded import sum_by_slot
+
+        return sum_by_slot(slots, np.ascontiguousarray(values, np.float64), size)
+
     def multiply(self, slopes: Floats) -> Floats:
         padded = np.zeros((len(slopes), self.shape[1] + 1))
         padded[:, 1:] = slopes
-        return self.scaled(padded.take(self.slots, axis=1))
+        return self.scaled(padded.take(self.slots, axis=1, mode="clip"))
 
     def multiply_transposed(self, values: Floats) -> Floats:
         slots, width = self.slots, self.shape[1] + 1
-        sums = [np.bincount(slots, row, width) for row in self.scaled(values)]
+        sums = [self.sum_by(slots, row, width) for row in self.scaled(values)]
         return np.array(sums, np.float64).reshape(-1, width)[:, 1:]
 
     def squares(self, weights: Floats) -> Floats:
@@ -95,8 +107,8 @@ def cross(left: Design, right: Design, weights: Floats) -> Floats:
     if not isinstance(left, Codes):
         return cross(right, left, weights).T
     height, width = left.shape[1] + 1, right.shape[1] + 1
-    sums = np.bincount(left.slots * width + right.slots, left.scaled(right.scaled(weights)), height * width)
-    return sums.reshape(height, width)[1:, 1:].astype(np.float64, copy=False)
+    sums = left.sum_by(left.slots * width + right.slots, left.scaled(right.scaled(weights)), height * width)
+    return sums.reshape(height, width)[1:, 1:]
 
 
 class Stacked(Design):

@@ -45,7 +45,7 @@ class Dense(Design):
         width = max(self.shape[1], 1)
         if not self.on_host:
             return min(max(_DEVICE_BLOCK_ENTRIES // width, 1), _MOST_DEVICE_BLOCK_ROWS)
-        return min(max(_BLOCK_ENTRIES // width, 32), _MOST_BLOCK_ROWS)
+        return min(max(_BLOCK_ENTRIES // width, 16), _MOST_BLOCK_ROWS)
 
     def rows(self, index: slice | Indices) -> "Dense":
         return Dense(take_rows(self.values, index))

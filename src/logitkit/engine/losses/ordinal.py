@@ -29,8 +29,8 @@ _FAR = 1e300
 _BELOW_UPPER_ONLY = np.array([[0.0], [1.0]])
 
 
-def _edges(thresholds: Floats) -> Floats:
-    return np.concatenate([[-_FAR], thresholds, [_FAR]])
+def _edges(thresholds: Floats, far: float = _FAR) -> Floats:
+    return np.concatenate([[-far], thresholds, [far]])
 
 
 def _log_width_factor(edges: Floats) -> Floats:
@@ -42,7 +42,9 @@ def _log_width_factor(edges: Floats) -> Floats:
 class OrdinalPoint(Point):
     def __init__(self, scores: Array, thresholds: Floats, target: Array, weights: Array | None) -> None:
         xp = namespace(scores)
-        edges = _edges(thresholds)
+        # No farther than it takes to vanish in rounding, because an `exp` that underflows is slow.
+        reach = float(xp.max(xp.abs(scores))) if scores.shape[1] else 0.0
+        edges = _edges(thresholds, 2 * (reach + np.abs(thresholds).max()) + 50)
         self._codes = codes = xp.astype(target, xp.int64, copy=False)
         self._weights = weights
         self._n_classes = len(thresholds) + 1

@@ -1,0 +1,16 @@
+"""Sums by category code. Unlike `np.bincount`, they run in threads and do not stall on runs of one code."""
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.kernels.jit import kernel
+
+
+@kernel
+def sum_by_slot(slots: Indices, values: Floats, size: int) -> Floats:
+    # Neighbouring rows add to different copies, so that neither waits for the other.
+    copies = 4 if 16 * size < len(slots) else 1
+    sums = np.zeros((copies, size))
+    for row in range(len(slots)):
+        sums[row & (copies - 1), np.uintp(slots[row])] += values[row]
+    return sums.sum(axis=0)
