@@ -32,6 +32,5 @@ def device_array(array: Array, name: str) -> Array:
 
 def working_on(array: Array) -> AbstractContextManager[Any]:
     """Make the array's GPU the current one: CuPy computes there, wherever its operands are."""
-    return (
-        array.device if isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ())) else nullcontext()
-    )
+    cupy = sys.modules.get("cupy")
+    return array.device if cupy and isinstance(array, cupy.ndarray) else nullcontext()

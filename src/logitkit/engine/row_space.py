@@ -10,11 +10,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.costs import Costs
 from logitkit.engine.designs import Dense
 from logitkit.engine.linear import pivoted_cholesky
 from logitkit.engine.objective import Objective
 from logitkit.engine.penalty import Penalty
-from logitkit.engine.solvers.result import Solution
 from logitkit.engine.sources import MemorySource
 from logitkit.engine.threads import fold
 
@@ -23,8 +23,21 @@ _PIECE_COLUMNS = 1024
 _DROWNING = 1e7
 
 
-def solve_in_row_space(objective: Objective, solve: Callable[[Objective], Solution]) -> Floats:
-    """The optimal `theta` of dense rows in host memory, given a way to solve the restated problem."""
+def suits_row_space(objective: Objective) -> bool:
+    source, costs = objective.source, Costs(objective)
+    if not (objective.wide and costs.dense and source.layout.on_host and isinstance(source, MemorySource)):
+        return False
+    penalised = np.count_nonzero(np.broadcast_to(objective.penalty.l2, source.n_columns))
+    affordable = costs.product(source.n_rows, source.n_columns, source.n_rows / 2) < 100 * costs.one_pass
+    return affordable and bool(2 * penalised > source.n_columns)
+
+
+@np.errstate(all="ignore")
+def restated(objective: Objective) -> tuple[Objective, Callable[[Floats, Floats], Floats]]:
+    """The small objective, and the way back from its raw intercepts and slopes to a `theta` of this one.
+
+    Both hold for any multiple of the penalty.
+    """
     assert isinstance(objective.source, MemorySource)
     block, ridge = objective.source.block, np.broadcast_to(objective.penalty.l2, objective.source.n_columns)
     values, center = block.design.to_dense(), objective.center
@@ -39,18 +52,19 @@ def solve_in_row_space(objective: Objective, solve: Callable[[Objective], Soluti
         return np.dot(part, part.T)
 
     upper, basis = _factor(fold(kernel, range(0, len(ridge), _PIECE_COLUMNS), np.ndarray.__iadd__))
-    rank = len(basis)
+    rank, triangle = len(basis), upper[:, basis]
     design = Dense(np.hstack([upper.T, values[:, apart] - center[apart]]))
     penalty = Penalty(l2=np.concatenate([np.ones(rank), ridge[apart]]))
-    small = solve(
-        Objective(MemorySource(block._replace(design=design)), objective.loss, penalty, objective.intercept)
-    )
 
-    by_row = np.zeros((objective.loss.n_scores, block.n_rows))
-    by_row[:, basis] = solve_triangular(upper[:, basis], small.slopes[:, :rank].T, check_finite=False).T
-    slopes = (by_row @ values - by_row.sum(axis=1, keepdims=True) * center) * roots**2
-    slopes[:, apart] = small.slopes[:, rank:]
-    return objective.join(small.intercepts, slopes)
+    def lift(intercepts: Floats, small: Floats) -> Floats:
+        by_row = np.zeros((objective.loss.n_scores, block.n_rows))
+        by_row[:, basis] = solve_triangular(triangle, small[:, :rank].T, check_finite=False).T
+        slopes = (by_row @ values - by_row.sum(axis=1, keepdims=True) * center) * roots**2
+        slopes[:, apart] = small[:, rank:]
+        return objective.join(intercepts, slopes)
+
+    source = MemorySource(block._replace(design=design))
+    return Objective(source, objective.loss, penalty, objective.intercept), lift
 
 
 def _factor(kernel: Floats) -> tuple[Floats, Indices]:

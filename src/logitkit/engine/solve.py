@@ -10,7 +10,7 @@ from logitkit.engine.curvature import Inverse, factored
 from logitkit.engine.losses import OneVsRest, Ordinal
 from logitkit.engine.memory import fits_in_memory
 from logitkit.engine.objective import Objective
-from logitkit.engine.row_space import solve_in_row_space
+from logitkit.engine.row_space import restated, suits_row_space
 from logitkit.engine.solvers.absent_classes import without_absent_classes
 from logitkit.engine.solvers.newton import newton
 from logitkit.engine.solvers.one_vs_rest import class_by_class
@@ -67,10 +67,10 @@ def _solve_large(objective: Objective, start: Floats | None, stop: Stop, costs: 
     # Beyond memory a pass costs far more than its arithmetic, so take as few as can be.
     use_newton = not isinstance(objective.source, MemorySource) and hessian_passes < 12
     guess = None
-    if start is None and _suits_row_space(objective, costs):
-        start = solve_in_row_space(
-            objective, lambda small: solve(small, gap=stop.gap / 100, max_iterations=stop.max_iterations)
-        )
+    if start is None and suits_row_space(objective):
+        small, lift = restated(objective)
+        solved = solve(small, gap=stop.gap / 100, max_iterations=stop.max_iterations)
+        start = lift(solved.intercepts, solved.slopes)
     elif start is None:
         start, guess = _start_from_sample(objective, costs, want_guess=not use_newton)
     if use_newton:
@@ -89,15 +89,6 @@ def _solve_large(objective: Objective, start: Floats | None, stop: Stop, costs: 
         return replace(further, status=status, iterations=rough.iterations + further.iterations)
     final = newton(objective, rough.theta, stop)
     return replace(final, method="quasi-Newton, then Newton", iterations=rough.iterations + final.iterations)
-
-
-def _suits_row_space(objective: Objective, costs: Costs) -> bool:
-    source = objective.source
-    if not (objective.wide and costs.dense and source.layout.on_host and isinstance(source, MemorySource)):
-        return False
-    penalised = np.count_nonzero(np.broadcast_to(objective.penalty.l2, source.n_columns))
-    affordable = costs.product(source.n_rows, source.n_columns, source.n_rows / 2) < 100 * costs.one_pass
-    return affordable and bool(2 * penalised > source.n_columns)
 
 
 def _in_doubt(rough: Solution) -> bool:

@@ -9,13 +9,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
-from logitkit.engine.designs import Design
+from logitkit.engine.designs import Dense, Design
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -77,17 +77,18 @@ def own_threads() -> Iterator[int]:
 
 
 @contextmanager
-def _serially() -> Iterator[None]:
+def _serially(hold_blas: bool = False) -> Iterator[None]:
     was_busy, _this_thread.busy = getattr(_this_thread, "busy", False), True
     try:
-        yield
+        with own_threads() if hold_blas else nullcontext():
+            yield
     finally:
         _this_thread.busy = was_busy
 
 
 def threads_for(design: Design) -> AbstractContextManager[Any]:
     """The setting for work on such rows. A device has its own threads, and belongs to the calling one."""
-    return own_threads() if design.on_host else _serially()
+    return own_threads() if design.on_host else _serially(isinstance(design, Dense) and design.on_cpu)
 
 
 def fold(

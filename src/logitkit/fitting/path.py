@@ -14,6 +14,7 @@ from logitkit.engine.designs import Dense
 from logitkit.engine.losses import OneVsRest
 from logitkit.engine.objective import Objective
 from logitkit.engine.penalty import Penalty
+from logitkit.engine.row_space import restated, suits_row_space
 from logitkit.engine.solve import solve
 from logitkit.engine.solvers.one_vs_rest import against_the_rest
 from logitkit.engine.solvers.proximal import has_cheap_hessian, solve_sequence
@@ -78,6 +79,12 @@ def follow(objective: Objective, unit: Penalty, strengths: Floats, stop: Stop) -
         for stages in zip(*(follow(part, unit, strengths, stop) for part in parts), strict=True):
             intercepts, slopes, iterations, converged = zip(*stages, strict=True)
             yield Stage(np.concatenate(intercepts), np.concatenate(slopes), max(iterations), all(converged))
+    elif unit.smooth and objective.wide and suits_row_space(ridge := objective.variant(penalty=unit)):
+        small, lift = restated(ridge)
+        closer = replace(stop, gap=stop.gap / 10)  # nothing checks these fits on X itself
+        for stage in follow(small.variant(penalty=Penalty()), small.penalty, strengths, closer):
+            intercepts, slopes = objective.to_raw(lift(stage.intercepts, stage.slopes))
+            yield stage._replace(intercepts=intercepts, slopes=slopes)
     elif unit.smooth and not _keeps_its_work(objective):
         yield from _follow_ridge(objective, unit, strengths, stop)
     else:

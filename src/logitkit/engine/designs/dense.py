@@ -41,9 +41,14 @@ class Dense(Design):
         return isinstance(self.values, np.ndarray)
 
     @property
+    def on_cpu(self) -> bool:
+        """True of PyTorch's CPU tensors too, which have the same caches and cores as NumPy."""
+        return self.on_host or self.values.__dlpack_device__()[0] == 1
+
+    @property
     def block_rows(self) -> int:
         width = max(self.shape[1], 1)
-        if not self.on_host:
+        if not self.on_cpu:
             return min(max(_DEVICE_BLOCK_ENTRIES // width, 1), _MOST_DEVICE_BLOCK_ROWS)
         return min(max(_BLOCK_ENTRIES // width, 16), _MOST_BLOCK_ROWS)
 
