@@ -44,6 +44,25 @@ def test_limits_and_p_values_lie_on_the_profile(n_classes):
         assert_allclose(chi2.sf(statistic(j, 0.0), 1), row.p, rtol=1e-4)
 
 
+def test_a_limit_is_not_left_on_a_lower_peak():
+    rng = np.random.default_rng(21)
+    X = rng.normal(size=(rng.integers(15, 60), rng.integers(2, 5)))
+    X[:, 0] = X[:, 0] > 0.5
+    y = 1 * (X @ rng.normal(size=X.shape[1]) * 4 + rng.logistic(size=len(X)) > 0)
+    table = lk.fit("y", pd.DataFrame(X).add_prefix("x").assign(y=y)).coefficients()
+    arguments = np.c_[np.ones(len(X)), X], y, np.zeros(len(X))
+    best, rest = penalized_loss(table.estimate.to_numpy(), *arguments), np.delete(table.estimate, 1)
+
+    starts = rest * rng.uniform(0, 4, (12, len(rest)))
+
+    def held(rest, value):
+        return np.nan_to_num(penalized_loss(np.insert(rest, 1, value), *arguments), posinf=1e3)
+
+    for limit in table.lower[1], table.upper[1]:
+        lowest = min(minimize(held, start, limit).fun for start in starts)
+        assert 2 * (lowest - best) > chi2.ppf(0.95, 1) - 1e-3
+
+
 def test_a_saturated_multinomial_table_gets_half_added_to_each_cell():
     counts = np.array([[12, 5, 3], [4, 9, 0]])
     data = {"x": np.repeat([0, 1], 3), "y": list("abc") * 2, "n": counts.ravel()}

@@ -35,13 +35,14 @@ def profile_table(training: Training, level: float, tests: bool = False) -> Floa
     if (level, tests) not in known:
         training.unedited()
         surface: Surface
-        if training.method.estimator == "firth":
+        convex = training.method.estimator != "firth"
+        if not convex:
             firth = _firth(training)
             information = firth.second_order(solution.theta).hessian * firth.total_weight
             surface, covariance = firth.surface, inverse(information)
         else:
             surface, covariance = _surface(objective), inverse_information(solution)
-        known[level, tests] = profile(objective, surface, solution.theta, covariance, level, tests)
+        known[level, tests] = profile(objective, surface, solution.theta, covariance, level, tests, convex)
     return known[level, tests]
 
 

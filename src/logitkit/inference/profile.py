@@ -19,12 +19,19 @@ Surface = Callable[[Floats], tuple[Floats, Floats]]
 
 # A squared step, in standard errors. The error that it leaves in a limit is smaller still.
 _SETTLED = 2e-7
+_CLOSE = 0.7  # of a limit's distance from the estimate
 _MOST_STEPS = 500
 _MOST_MATRIX_ENTRIES = 2**22
 
 
 def profile(
-    objective: Objective, surface: Surface, theta: Floats, covariance: Floats, level: float, tests: bool
+    objective: Objective,
+    surface: Surface,
+    theta: Floats,
+    covariance: Floats,
+    level: float,
+    tests: bool,
+    convex: bool,
 ) -> Floats:
     """Rows of lower limits, upper limits and, with `tests`, p-values, for the raw flat vector.
 
@@ -37,19 +44,36 @@ def profile(
     contrasts = np.tile(to_raw, (len(sides) // size, 1))
     lowest, rise = surface(theta[None])[0][0], chdtri(1, 1 - level) / 2
 
-    found = np.full(len(sides), np.nan)
-    count = max(_MOST_MATRIX_ENTRIES // size**2, 1)
-    for group in np.split(np.arange(len(sides)), range(count, len(sides), count)):
-        walkers = _Walkers(group, contrasts[group], sides[group], theta, covariance)
-        for _ in range(_MOST_STEPS):
-            advance("Profiling", np.isfinite(found).sum(), len(found))
-            with np.errstate(all="ignore"):  # a trial point may overflow, and is then rejected
+    found, ends = np.full(len(sides), np.nan), np.tile(theta, (len(sides), 1))
+
+    @np.errstate(all="ignore")  # a trial point may overflow, and is then rejected
+    def walk(places: np.ndarray, starts: Floats | None = None) -> None:
+        count = max(_MOST_MATRIX_ENTRIES // size**2, 1)
+        for first in range(0, len(places), count):
+            group = places[first : first + count]
+            walkers = _Walkers(group, contrasts[group], sides[group], theta, covariance)
+            if starts is not None:
+                walkers.jump(starts[group], surface, lowest)
+            for _ in range(_MOST_STEPS):
+                advance("Profiling", np.isfinite(found).sum(), len(found))
                 answers, done = walkers.aim(rise)
-                found[walkers.places[done]] = answers[done]
+                # Any answer is attained at some point, so of two limits the wider is the truer.
+                wider = done & ~(walkers.sides * (answers - found[walkers.places]) <= 0)
+                found[walkers.places[wider]], ends[walkers.places[wider]] = (
+                    answers[wider],
+                    walkers.points[wider],
+                )
                 if done.all():
                     break
                 walkers.keep(~done)
                 walkers.move(surface, lowest, covariance)
+
+    walk(np.arange(len(sides)))
+    if not convex:
+        # A limit may be a local one. Where the point of another comes close to it, try from there too.
+        reach = (sides[:, None] * contrasts)[: 2 * size] @ (ends[: 2 * size] - theta).T
+        rivals = reach - np.diag(np.full(2 * size, np.inf))
+        walk(np.flatnonzero(rivals.max(axis=1) > _CLOSE * reach.diagonal()), ends[rivals.argmax(axis=1)])
     found[2 * size :] = chdtrc(1, np.maximum(2 * found[2 * size :], 0.0))
     return found.reshape(-1, size)
 
@@ -69,6 +93,10 @@ class _Walkers:
         self.points, self.inverses = np.tile(theta, (len(sides), 1)), np.tile(covariance, (len(sides), 1, 1))
         self.heights, self.gradients = np.zeros(len(sides)), np.zeros_like(self.points)
         self.trust = np.ones(len(sides))  # the share of its step that each takes
+
+    def jump(self, points: Floats, surface: Surface, lowest: float) -> None:
+        values, self.gradients = surface(points)
+        self.points, self.heights = points, values - lowest
 
     def aim(self, rise: float) -> tuple[Floats, np.ndarray]:
         """Choose the next steps. Return the answers that they lead to, and which of those are final."""
