@@ -101,8 +101,7 @@ class Encoded:
 
 
 def encode(encoding: Encoding, table: Table) -> Encoded:
-    read = table.each(lambda name: encoding.variable[name].read(table), list(encoding.variable))
-    values = dict(zip(encoding.variable, read, strict=True))
+    values = _read(encoding, table)
     numbers = {v.name: values[v.name] for v in encoding.variables if isinstance(v, Numeric)}
     filled = {v.name for v in encoding.variables if isinstance(v, Numeric) and v.fill is not None}
     offset = None
@@ -125,6 +124,18 @@ def encode(encoding: Encoding, table: Table) -> Encoded:
     if faults:
         encoded.offset = np.where(encoded.unscored, np.nan, 0.0 if offset is None else offset)
     return encoded
+
+
+def unchecked_design(encoding: Encoding, table: Table) -> Design | None:
+    """The design, if it is numeric columns as they are: a missing or infinite value then shows in a score."""
+    if encoding.offset is not None or any([*map(type, term.factors)] != [Linear] for term in encoding.terms):
+        return None
+    return build_design(encoding, _read(encoding, table), len(table))
+
+
+def _read(encoding: Encoding, table: Table) -> Values:
+    read = table.each(lambda name: encoding.variable[name].read(table), list(encoding.variable))
+    return dict(zip(encoding.variable, read, strict=True))
 
 
 def build_design(encoding: Encoding, values: Values, n_rows: int) -> Design:
