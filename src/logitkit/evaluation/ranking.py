@@ -39,8 +39,9 @@ class Ranking:
         keys <<= 1
         keys |= is_event
         keys.sort()
-        events = (keys[::-1] & 1).astype(np.float64)
-        return _pool(keys[::-1] >> 1, events, 1 - events, 0)
+        events = keys[::-1].astype(np.uint8) & 1
+        keys >>= 1
+        return _pool(keys[::-1], events, 1 - events, 0)
 
     def merged(self, other: Ranking) -> Ranking:
         """The ranking of both sets of rows."""
@@ -93,7 +94,9 @@ class Ranking:
     @property
     def precision(self) -> np.ndarray:
         """The event rate among the rows down to each group."""
-        return np.cumsum(self.events) / np.cumsum(self.events + self.others)
+        events, flagged = np.cumsum(self.events), np.cumsum(self.others)
+        flagged += events
+        return np.divide(events, flagged, out=events)
 
     @cached_property
     def auc(self) -> float:
@@ -131,13 +134,14 @@ class Ranking:
 def _pool(keys: np.ndarray, events: np.ndarray, others: np.ndarray, dropped_bits: int) -> Ranking:
     """Join runs of tied keys, given highest first, after moving each to the middle of its grid cell."""
     if dropped_bits:
-        keys = (keys >> dropped_bits << dropped_bits) | (1 << (dropped_bits - 1))
+        keys = keys >> dropped_bits
+        keys <<= dropped_bits
+        keys |= 1 << (dropped_bits - 1)
     is_first = np.ones(len(keys), dtype=bool)
     np.greater(keys[:-1] - keys[1:], _TIE, out=is_first[1:])
-    if not is_first.all():
-        group = np.cumsum(is_first) - 1
-        keys, events, others = keys[is_first], np.bincount(group, events), np.bincount(group, others)
-    return Ranking(keys.view(np.float64), events, others, dropped_bits)
+    starts = np.flatnonzero(is_first)
+    events, others = (np.add.reduceat(weights, starts, dtype=np.float64) for weights in (events, others))
+    return Ranking(keys[starts].view(np.float64), events, others, dropped_bits)
 
 
 def _cumulative_share(weights: np.ndarray) -> np.ndarray:
@@ -152,4 +156,5 @@ def _midpoints(values: np.ndarray) -> np.ndarray:
 
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> float:
-    return float(values @ weights) / (float(weights.sum()) or np.nan)
+    # Not BLAS, whose threads spin for longer than the sum takes.
+    return float(np.einsum("i,i", values, weights)) / (float(weights.sum()) or np.nan)

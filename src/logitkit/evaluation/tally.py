@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 
-from logitkit.engine.threads import parallel_map
+from logitkit.engine.threads import fold, parallel_map
 from logitkit.evaluation.ranking import Ranking
 
 _ROWS_WORTH_THREADS = 20_000
+_SPAN = 1 << 16  # rows whose temporaries stay in cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +40,16 @@ class Tally:
         """
         n_classes = len(probabilities)
         rows, observed, weights = _outcomes(target, weights)
-        probabilities, predicted = probabilities[:, rows], predicted[rows].astype(np.intp, copy=False)
-        with np.errstate(divide="ignore"):
-            if log_probabilities is None:
-                log_likelihoods = np.log(_of_observed(probabilities, observed))
-            else:
-                log_likelihoods = _of_observed(log_probabilities[:, rows], observed)
+        probabilities, predicted = probabilities[:, rows], predicted[rows]
+        likelihoods = probabilities if log_probabilities is None else log_probabilities[:, rows]
+
+        def add_up(span: slice) -> np.ndarray:
+            """The cells of the confusion matrix, then the log likelihood."""
+            codes, each = observed[span].astype(np.intp), None if weights is None else weights[span]
+            own = likelihoods[:, span][codes, np.arange(len(codes))]
+            with np.errstate(divide="ignore"):
+                loglik = _total(np.log(own) if log_probabilities is None else own, each)
+            return np.append(np.bincount(codes * n_classes + predicted[span], each, n_classes**2), loglik)
 
         def against_the_rest(code: int) -> tuple[Ranking, float]:
             probability, is_event = probabilities[code], observed == code
@@ -56,9 +62,10 @@ class Tally:
         threaded = len(observed) >= _ROWS_WORTH_THREADS
         ranked = parallel_map(against_the_rest, codes) if threaded else map(against_the_rest, codes)
         rankings, errors = zip(*ranked, strict=True)
-        cells = np.bincount(observed * n_classes + predicted, weights, minlength=n_classes**2)
-        confusion = cells.reshape(n_classes, n_classes)
-        return cls(confusion, -_total(log_likelihoods, weights), sum(errors), list(rankings), max_groups)
+        spans = [slice(i, i + _SPAN) for i in range(0, len(observed) or 1, _SPAN)]
+        sums = fold(add_up, spans, operator.add)
+        confusion = sums[:-1].reshape(n_classes, n_classes)
+        return cls(confusion, -float(sums[-1]), sum(errors), list(rankings), max_groups)
 
     def merged(self, other: Tally) -> Tally:
         """The tally of both sets of rows."""
@@ -76,7 +83,7 @@ def _outcomes(
     target: np.ndarray, weights: np.ndarray | None
 ) -> tuple[slice | np.ndarray, np.ndarray, np.ndarray | None]:
     """The rows, class codes and positive weights of the outcomes. A proportion makes one of each class."""
-    codes = target.astype(np.intp, copy=False)
+    codes = target.astype(np.intp) if target.dtype.kind == "f" else target
     if target.dtype.kind == "f" and (codes != target).any():
         shares = np.stack([1 - target, target]) * (1.0 if weights is None else weights)
         codes, rows = np.nonzero(shares)
@@ -85,10 +92,6 @@ def _outcomes(
         return slice(None), codes, weights
     rows = np.flatnonzero(weights)
     return rows, codes[rows], weights[rows]
-
-
-def _of_observed(values: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    return values[observed, np.arange(len(observed))]
 
 
 def _total(values: np.ndarray, weights: np.ndarray | None) -> float:
