@@ -59,8 +59,11 @@ class File:
         with self.raw() as stream:
             return stream.read(4)
 
+    def is_gzip(self) -> bool:
+        return self.start()[:2] == b"\x1f\x8b"
+
     def open(self) -> Any:
-        return pa.input_stream(self.raw(), compression="gzip" if self.start()[:2] == b"\x1f\x8b" else None)
+        return pa.input_stream(self.raw(), compression="gzip" if self.is_gzip() else None)
 
 
 @dataclass(frozen=True)
@@ -159,33 +162,36 @@ def _as_utf8(file: File, encoding: str) -> File:
         return File.spooled(file.name, stream)
 
 
-def _delimited(file: File, batch_bytes: int | None) -> Iterator[Batch]:
+def csv_settings(layout: Layout, block_bytes: int) -> tuple[Any, Any, Any]:
+    """Arrow's options to read, parse and convert. Every cell is text: the column rules say what it means."""
     from pyarrow import csv as arrow_csv
 
-    layout, block_bytes = _layout(file)
-    names = column_names(layout.header)
-    blank = f' \t"{layout.separator}'
-    settings = {
-        "read_options": arrow_csv.ReadOptions(
-            column_names=names, skip_rows=layout.lines_before_data, block_size=block_bytes
-        ),
-        "parse_options": arrow_csv.ParseOptions(
+    names, blank = layout.names, f' \t"{layout.separator}'
+    return (
+        arrow_csv.ReadOptions(column_names=names, skip_rows=layout.lines_before_data, block_size=block_bytes),
+        arrow_csv.ParseOptions(
             delimiter=layout.separator,
             newlines_in_values=True,
             ignore_empty_lines=False,  # so that rows keep their numbers
             invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
         ),
-        # Every cell is text: the column rules decide what it means.
-        "convert_options": arrow_csv.ConvertOptions(
+        arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), strings_can_be_null=True, null_values=[""]
         ),
-    }
+    )
+
+
+def _delimited(file: File, batch_bytes: int | None) -> Iterator[Batch]:
+    from pyarrow import csv as arrow_csv
+
+    layout, block_bytes = read_layout(file)
+    settings = csv_settings(layout, block_bytes)
     done = layout.lines_before_data
     try:
         if batch_bytes is None:
-            tables = iter([arrow_csv.read_csv(file.open(), **settings)])
+            tables = iter([arrow_csv.read_csv(file.open(), *settings)])
         else:
-            tables = _gathered(arrow_csv.open_csv(file.open(), **settings), batch_bytes)
+            tables = _gathered(arrow_csv.open_csv(file.open(), *settings), batch_bytes)
         for cells in tables:
             yield _tidied(Batch(cells, range(done, done + len(cells)), layout.decimal), layout, file)
             done += len(cells)
@@ -197,7 +203,7 @@ def _delimited(file: File, batch_bytes: int | None) -> Iterator[Batch]:
         raise
 
 
-def _layout(file: File) -> tuple[Layout, int]:
+def read_layout(file: File) -> tuple[Layout, int]:
     """The layout, and a block size that holds many rows however wide they are."""
     decoder, head, size = codecs.getincrementaldecoder("utf-8-sig")(), "", _HEAD_BYTES
     with file.open() as stream:
@@ -239,11 +245,7 @@ def _tidied(batch: Batch, layout: Layout, file: File) -> Batch:
     if layout.padded_quotes:
         columns = [pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1") for column in cells.columns]
         cells = pa.Table.from_arrays(columns, schema=cells.schema)
-    empty = np.arange(len(cells))
-    for column in sorted(cells.columns, key=lambda column: column.null_count):
-        if len(empty):
-            candidates = column if len(empty) == len(cells) else column.take(to_arrow(empty))
-            empty = empty[to_numpy(pc.ascii_is_space(candidates).chunks, bool, True)]
+    empty = empty_rows(cells, np.arange(len(cells)))
     if cells.num_columns == 1:  # there an empty line is a missing value, unless nothing follows it
         empty = empty[empty == np.arange(len(cells) - len(empty), len(cells))]
     if not len(empty):
@@ -252,6 +254,17 @@ def _tidied(batch: Batch, layout: Layout, file: File) -> Batch:
         return Batch(cells[: empty[0]], batch.rows[: empty[0]], batch.decimal)
     kept = np.delete(np.arange(len(cells)), empty)
     return Batch(cells.take(to_arrow(kept)), kept + batch.rows[0], batch.decimal)
+
+
+def empty_rows(cells: Any, rows: np.ndarray) -> np.ndarray:
+    """Those of the `rows` that have no filled cell."""
+    import pyarrow.compute as pc
+
+    for column in sorted(cells.columns, key=lambda column: column.null_count):
+        if len(rows):
+            candidates = column if len(rows) == len(cells) else column.take(to_arrow(rows))
+            rows = rows[to_numpy(pc.ascii_is_space(candidates).chunks, bool, True)]
+    return rows
 
 
 def _refuse_ragged_row(file: File, layout: Layout) -> None:

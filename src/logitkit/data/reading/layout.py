@@ -8,8 +8,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
+from logitkit.data.table import column_names
 from logitkit.data.table.cells import EITHER, clean, is_marker, to_number
 
 _SEPARATORS = "\t;,|"  # in a tie the first wins: a comma may be a decimal mark, a tab never is
@@ -24,6 +26,20 @@ class Layout:
     lines_before_data: int
     decimal: str | None
     padded_quotes: bool  # a space stands between separators and opening quotes
+    first_rows: list[list[str]]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return column_names(self.header)
+
+    def fractional_columns(self) -> list[str]:
+        """Those that start with numbers, not all of them whole."""
+        columns = zip(self.names, zip(*self.first_rows, strict=False), strict=False)
+        return [
+            name
+            for name, cells in columns
+            if any((to_number(cell) or 0) % 1 for cell in cells) and all(map(_is_value, filter(None, cells)))
+        ]
 
 
 def find_layout(head: str) -> Layout | None:
@@ -44,7 +60,8 @@ def find_layout(head: str) -> Layout | None:
         if not any(header[width:]) and not any(any(row[len(header) :]) for row in body):
             header = (header + [""] * width)[:width]  # only the header, or only the data, ends in a separator
     decimal = _decimal_mark((cell for row in body for cell in row[:_SAMPLE]), separator)
-    return Layout(separator, header, samples[separator][position][0], decimal, f'{separator} "' in head)
+    padded_quotes = f'{separator} "' in head
+    return Layout(separator, header, samples[separator][position][0], decimal, padded_quotes, body)
 
 
 def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:

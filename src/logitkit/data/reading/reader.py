@@ -9,8 +9,11 @@ import io
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,12 +22,14 @@ from logitkit.data.messages import listing, quoted
 from logitkit.data.options import ReadOptions
 from logitkit.data.reading.frames import assemble, from_arrow, from_memory
 from logitkit.data.table import Origin, Table
+from logitkit.data.table.columns import Decimals, Text
 from logitkit.errors import DataError, suggestion
 
 if TYPE_CHECKING:
     from logitkit.data.reading.files import Batch, File
 
 _DEFAULTS = ReadOptions()
+_LARGE_BYTES = 1 << 22
 
 
 def read_table(data: Any, options: ReadOptions = _DEFAULTS) -> Table:
@@ -36,7 +41,12 @@ def read_table(data: Any, options: ReadOptions = _DEFAULTS) -> Table:
         if options.sheet is not None or options.encoding is not None:
             raise DataError("sheet and encoding apply to files, and this data is in memory. Leave them out.")
         return from_memory(data, options)
-    return _joined(list(_batches(data, options, None)), options)
+    paths = find_paths(data)
+    as_is = not options.na and options.decimal != "," and options.sheet is None and options.encoding is None
+    if as_is and len(paths) == 1 and paths[0].stat().st_size > _LARGE_BYTES:
+        with suppress(ValueError, OSError):  # reading it as text then says what is wrong, if anything
+            return _with_decimals(paths[0], options)
+    return _whole(data, options)
 
 
 def read_batches(data: Any, options: ReadOptions = _DEFAULTS, batch_bytes: int = 1 << 24) -> Iterator[Table]:
@@ -77,6 +87,28 @@ def find_paths(data: Any) -> list[Path]:
 def _check(options: ReadOptions) -> None:
     if options.decimal not in (None, ".", ","):
         raise DataError(f"decimal is {options.decimal!r}. Give '.' or ','.")
+
+
+def _whole(data: Any, options: ReadOptions) -> Table:
+    return _joined(list(_batches(data, options, None)), options)
+
+
+def _with_decimals(path: Path, options: ReadOptions) -> Table:
+    """The same table as `_whole` gives, which is read only if the text of a decimal column is wanted."""
+    from logitkit.data.reading.decimals import read_decimals
+
+    read, rows = read_decimals(path)
+    as_text, lock = cache(partial(_whole, path.absolute(), options)), Lock()
+
+    def fetch(name: str) -> Any:
+        with lock:
+            return as_text()[name]
+
+    columns = {
+        name: Decimals(cells, partial(fetch, name)) if isinstance(cells, np.ndarray) else Text(cells)
+        for name, cells in read.items()
+    }
+    return Table(columns, Origin(rows, [(0, str(path))]), options.decimal)
 
 
 def _files(data: Any) -> Iterator[File]:

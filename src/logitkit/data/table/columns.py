@@ -71,6 +71,23 @@ class Text:
         return from_dictionary(self.cells.dictionary_encode())
 
 
+class Decimals(Text):
+    """Text that is known to spell these numbers. Its cells are fetched only if somebody asks for them."""
+
+    def __init__(self, values: np.ndarray, fetch: Callable[[], Text]) -> None:
+        self.values, self._fetch = values, fetch
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Rows) -> Decimals:
+        return Decimals(self.values[rows], lambda: self._fetch()[rows])
+
+    @cached_property
+    def cells(self) -> Any:
+        return self._fetch().cells
+
+
 Column = np.ndarray | Labels | Text
 
 

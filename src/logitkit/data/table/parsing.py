@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.table.cells import EITHER, TRUTH, is_marker, to_days, to_number
-from logitkit.data.table.columns import Column, Labels, Text, to_labels, to_numpy
+from logitkit.data.table.columns import Column, Decimals, Labels, Text, to_labels, to_numpy
 
 _LEADING_ZERO = re.compile(r"0\d")
 _PROBE = 40  # cells looked at to choose the faster of two routes to the same answer
@@ -34,6 +34,8 @@ class Parsed:
 
 def parse_numbers(column: Column, decimal: str | None) -> Parsed:
     """Read numbers with the decimal mark that fits the column. Where both do, `decimal` is the file's."""
+    if isinstance(column, Decimals):
+        return Parsed(column.values, {})
     mark = decimal or "."
     if not isinstance(column, Text) or mark == EITHER or not (bulk := _bulk_numbers(column.cells, mark)):
         return _each_number(to_labels(column), decimal)
@@ -47,8 +49,8 @@ def parse_numbers(column: Column, decimal: str | None) -> Parsed:
     return replace(bulk, values=values, unread=rest.unread, first_unread=first_unread)
 
 
-def parse_dates(column: Column) -> Parsed:
-    """Read dates as days since 1970, with the order of day and month that fits the column."""
+def parse_dates(column: Column, day_first: bool | None) -> Parsed:
+    """Read dates as days since 1970, in the order of day and month that is given or fits the column."""
     if isinstance(column, Text):
         import pyarrow as pa
 
@@ -58,10 +60,10 @@ def parse_dates(column: Column) -> Parsed:
                 ticks = column.cells.cast(pa.timestamp("us", zone))
                 return Parsed(to_numpy(ticks.chunks, np.int64, np.nan) / 86_400e6, {})
     labels = to_labels(column).renamed(str)
-    day_first = _each_level(labels, lambda cell: to_days(cell, day_first=True))
-    if all(str(level)[:4].isdigit() for level in labels.levels):
-        return day_first
-    return _better(day_first, _each_level(labels, lambda cell: to_days(cell, day_first=False)))
+    parsed = _each_level(labels, lambda cell: to_days(cell, day_first is not False))
+    if day_first is not None or all(str(level)[:4].isdigit() for level in labels.levels):
+        return parsed
+    return _better(parsed, _each_level(labels, lambda cell: to_days(cell, day_first=False)))
 
 
 def _each_number(labels: Labels, decimal: str | None) -> Parsed:

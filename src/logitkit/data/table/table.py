@@ -142,12 +142,12 @@ class Table:
             cell = self.cell(name, int(infinite.argmax()))
             raise DataError(f"{cell}, which is infinite. Correct it, or make it missing.")
 
-    def days(self, name: str) -> np.ndarray:
+    def days(self, name: str, day_first: bool | None = None) -> np.ndarray:
         """A column of dates as days since 1970-01-01 (UTC), NaN where missing."""
         column = self[name]
         if isinstance(column, np.ndarray) and column.dtype.kind == "M":
             return (column - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
-        parsed = parse_dates(column)
+        parsed = parse_dates(column, day_first)
         for row, fault in (
             (parsed.first_unread, "is not a date"),
             (parsed.first_ambiguous, "is ambiguous: either the day or the month could come first"),
