@@ -180,7 +180,11 @@ def test_a_frames_classes_keep_their_type_and_declared_order():
         ({"t": cycle(2.5)}, {"trials": "t"}, "whole numbers"),
         ({"g": cycle("a")}, {"cluster": "g"}, "single cluster"),
         ({"v": with_cell(X, None)}, {"missing": "error"}, "'v' has a missing value in row 42"),
-        ({"v": cycle(1, None), "w": cycle(None, 1)}, {}, "Dropped 60 of 60 rows.*--missing impute"),
+        (
+            {"v": cycle(1, None, 2, None), "w": cycle(None, 1, None, 2)},
+            {},
+            "Dropped 60 of 60 rows.*--missing impute",
+        ),
         ({}, {"features": ["x"], "categorical": ["xx"]}, "Did you mean 'x'"),
         ({"v": X}, {"features": ["x"], "categorical": ["v"]}, "not a predictor"),
     ],

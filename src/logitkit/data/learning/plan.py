@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ import numpy as np
 from logitkit.data.encoding.encoder import missing_numbers
 from logitkit.data.encoding.factors import Factor, Levels, Linear
 from logitkit.data.learning.formula import Product, parse_formula
-from logitkit.data.learning.profiles import EMPTY, ROW_COUNTER, Profile, Type
+from logitkit.data.learning.profiles import EMPTY, ONE_VALUE, ROW_COUNTER, Profile, Type
 from logitkit.data.messages import listing, option
 from logitkit.data.options import ColumnOptions
 from logitkit.data.table import Table
@@ -105,7 +105,7 @@ class Request(_Columns):
                 profile = Profile(stated="text") if name in as_typed else Profile.of(table, name)
                 if not (profile.n_words or profile.stated):
                     columns[name] = table.numbers(name)
-                elif not profile.countless:
+                elif not profile.n_skipped:
                     columns[name] = column.labels
         return replace(table, columns=columns)
 
@@ -120,14 +120,16 @@ class Request(_Columns):
             if readings.setdefault(name, "numbers") != "numbers":
                 raise DataError(f"Column {name!r} must be numbers, so it cannot also be levels. Use a copy.")
         typed = {tuple(dict.fromkeys(_typed(f, readings[f.variable]) for f in p)): None for p in products}
-        return Plan(self.target, list(typed), self.options, readings, _left_out(unusable))
+        day_first = {name: p.day_first.most_common()[0][0] for name, p in profiles.items() if p.day_first}
+        return Plan(self.target, list(typed), self.options, readings, _left_out(unusable), day_first)
 
     def _unusable(self, profiles: Profiles) -> dict[str, str]:
         grouped = self.options.weights is not None or self.options.trials is not None
+        imputed = self.options.missing == "impute"
         unusable = {
             name: why
             for name in self.variables
-            if name in self.optional and (why := profiles[name].why_unusable(name, grouped))
+            if name in self.optional and (why := profiles[name].why_unusable(name, grouped, imputed))
         }
         if not unusable or len(unusable) < len(self.variables):
             return unusable
@@ -175,6 +177,7 @@ class Plan(_Columns):
 
     readings: dict[str, Reading]
     findings: list[Finding]
+    day_first: dict[str, bool] = field(default_factory=dict)  # of dates, since one batch may not show it
 
     def rows(self, table: Table) -> Rows:
         """Read a batch, and drop its incomplete rows and those of no weight."""
@@ -197,7 +200,7 @@ class Plan(_Columns):
             case "numbers":
                 return table.numbers(name, levels_allowed=name != self.target and name not in self.amounts)
             case "dates":
-                return table.days(name)
+                return table.days(name, self.day_first.get(name))
             case "number labels":
                 return table.number_labels(name)
             case "text":
@@ -257,7 +260,10 @@ def _left_out(unusable: dict[str, str]) -> list[Finding]:
     findings = []
     for name, why in unusable.items():
         message = f"Column {name!r} {why}, so it was left out."
-        if why != EMPTY:
+        if why == ONE_VALUE:
+            fix = f"With {option('missing', 'impute')} its gaps count as a second value."
+            findings.append(Finding("constant", [name], f"{message} {fix}"))
+        elif why != EMPTY:
             findings.append(Finding("identifier", [name], f"{message} Name it in a formula to use it."))
         elif not name.startswith("Unnamed: "):
             findings.append(Finding("constant", [name], message))
