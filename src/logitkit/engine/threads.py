@@ -10,10 +10,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import copy_context
 from functools import cache, reduce
 from typing import Any, TypeVar
-
-import numpy as np
 
 from logitkit.engine.designs import Dense, Design
 
@@ -108,12 +107,11 @@ def fold(
     total: list[Result] = []
     turn = 0
     lock = threading.Lock()
-    error_settings: Any = np.geterr()
 
     def work() -> None:
         nonlocal turn
         try:
-            with _serially(), np.errstate(**error_settings):
+            with _serially():
                 while True:
                     try:
                         position, item = pending.pop()
@@ -129,7 +127,8 @@ def fold(
             pending.clear()  # after an error or Ctrl-C, the other threads stop too
 
     with own_threads() as threads:
-        helpers = [_shared.pool.submit(work) for _ in range(min(threads, len(items)) - 1)]
+        # The context carries NumPy's error settings and the progress listener.
+        helpers = [_shared.pool.submit(copy_context().run, work) for _ in range(min(threads, len(items)) - 1)]
         work()
         for helper in helpers:
             if not helper.cancel():

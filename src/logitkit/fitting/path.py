@@ -83,8 +83,8 @@ def follow(objective: Objective, unit: Penalty, strengths: Floats, stop: Stop) -
         small, lift = restated(ridge)
         closer = replace(stop, gap=stop.gap / 10)  # nothing checks these fits on X itself
         for stage in follow(small.variant(penalty=Penalty()), small.penalty, strengths, closer):
-            intercepts, slopes = objective.to_raw(lift(stage.intercepts, stage.slopes))
-            yield stage._replace(intercepts=intercepts, slopes=slopes)
+            theta = lift(stage.intercepts, stage.slopes)
+            yield Stage(*objective.to_raw(theta), stage.iterations, stage.converged)
     elif unit.smooth and not _keeps_its_work(objective):
         yield from _follow_ridge(objective, unit, strengths, stop)
     else:
