@@ -14,6 +14,8 @@ from contextvars import copy_context
 from functools import cache, reduce
 from typing import Any, TypeVar
 
+import numpy as np
+
 from logitkit.engine.designs import Dense, Design
 
 Item = TypeVar("Item")
