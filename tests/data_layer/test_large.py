@@ -127,3 +127,19 @@ def test_a_gap_or_infinity_late_in_a_large_numeric_frame_is_noticed():
     frame.loc[99_999, "b"] = np.inf
     with pytest.raises(DataError, match="infinite"):
         fit.predict(frame)
+
+
+@pytest.mark.parametrize("limit", [None, 1])
+def test_files_that_declare_different_orders_agree_or_are_refused(tmp_path, limit):
+    rng = np.random.default_rng(0)
+
+    def fit(formula, *orders):
+        for part, order in enumerate(orders):
+            grade = pd.Categorical(rng.choice(order, 80), order, ordered=True)
+            pd.DataFrame({"grade": grade, "z": rng.integers(2, size=80)}).to_parquet(tmp_path / f"{part}.pq")
+        return lk.fit(formula, tmp_path / "*.pq", memory_limit=limit)
+
+    assert list(fit("grade ~ z", ["lo", "hi"], ["lo", "mid", "hi"]).classes) == ["lo", "mid", "hi"]
+    assert fit("z ~ grade", ["lo", "hi"], ["lo", "mid", "hi"]).encoding.names == ["grade[mid]", "grade[hi]"]
+    with pytest.raises(DataError, match="same categories in the same order"):
+        fit("grade ~ z", ["lo", "hi"], ["hi", "mid", "lo"])

@@ -13,7 +13,7 @@ from logitkit.data.encoding.encoder import column_sums
 from logitkit.data.learning.levels import in_order
 from logitkit.data.learning.plan import Plan, Rows
 from logitkit.data.limits import MAX_CLASSES, MAX_LEVELS
-from logitkit.data.table.columns import Labels
+from logitkit.data.table.columns import Labels, common_order
 from logitkit.engine.designs import stack
 from logitkit.errors import DataError
 
@@ -28,7 +28,7 @@ class Summary:
     unknown: dict[str, float]  # the weight of the values that are to be imputed, by variable
     levels: dict[str, dict[Any, float]]  # the weight of each level, in the source's order; None is missing
     class_rows: dict[Any, float]  # with frequency weights, the rows that they stand for
-    ordered: bool  # the target's levels are declared to run from low to high
+    ordered: set[str]  # the columns whose levels are declared to run from low to high
 
     @classmethod
     def of(cls, plan: Plan, rows: Rows) -> Summary:
@@ -54,7 +54,7 @@ class Summary:
             shares = table.numbers(str(plan.target)) / table.numbers(str(plan.options.trials))
             class_rows = {0: float((1 - shares) @ weights), 1: float(shares @ weights)}
             levels[str(plan.target)] = class_rows.copy()
-        ordered = isinstance(target, Labels) and target.ordered
+        ordered = {name for name in levels if getattr(table[name], "ordered", False)}
         summary = cls(
             len(table), rows.n_dropped, rows.missing, total, sums, unknown, levels, class_rows, ordered
         )
@@ -69,9 +69,12 @@ class Summary:
         for name in ("missing", "sums", "unknown", "class_rows"):
             _add(getattr(self, name), getattr(other, name))
         for name, weights in self.levels.items():
+            if name in self.ordered:
+                orders = ([key for key in each if key is not None] for each in (weights, other.levels[name]))
+                self.levels[name] = weights = dict.fromkeys(common_order(*orders), 0) | weights
             new = other.levels[name].keys() - weights.keys() - {None}
             _add(weights, other.levels[name])
-            if new and plan.readings[name] == "declared" and not (self.ordered and name == plan.target):
+            if new and plan.readings[name] == "declared":
                 # Batches that declare different levels declare no one order.
                 self.levels[name] = {level: weights[level] for level in in_order(list(weights))}
         return self._within_limits(plan)

@@ -28,14 +28,15 @@ def settle_classes(plan: Plan, summary: Summary, findings: list[Finding]) -> tup
     """The reference comes first: binary is [other, event], and ordinal runs from low to high."""
     name, options = str(plan.target), plan.options
     classes = list(settle_levels(plan, name, summary.levels[name]))
-    if len(classes) == 2 and not summary.ordered:
+    ordered = name in summary.ordered
+    if len(classes) == 2 and not ordered:
         classes = in_order(classes)
     rows, matcher = dict.fromkeys(classes, 0.0), Matcher(classes)
     for label, n_rows in summary.class_rows.items():
         if n_rows:
             rows[classes[matcher.find(label)]] += n_rows
     _require_classes(name, rows, options)
-    kind = _kind(plan, rows, summary.ordered) if options.kind == "auto" else options.kind
+    kind = _kind(plan, rows, ordered) if options.kind == "auto" else options.kind
 
     reference = (options.reference or {}).get(name)
     for what, value, applies in (
@@ -46,7 +47,7 @@ def settle_classes(plan: Plan, summary: Summary, findings: list[Finding]) -> tup
         if value is not None and not applies:
             raise DataError(f"{what} does not apply to a model that is {kind}. Leave it out, or change kind.")
     if kind == "ordinal":
-        return kind, _low_to_high(name, classes, options.order, summary.ordered, findings)
+        return kind, _low_to_high(name, classes, options.order, ordered, findings)
 
     first = 0 if reference is None else position_of(reference, classes, "The reference", name)
     if options.event is not None:

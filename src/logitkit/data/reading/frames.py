@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from functools import reduce
 from itertools import groupby
 from typing import Any
 
@@ -15,7 +16,16 @@ import numpy as np
 from logitkit.data.options import ReadOptions
 from logitkit.data.table import Origin, Table, column_names
 from logitkit.data.table.cells import number_label
-from logitkit.data.table.columns import Column, Labels, Text, from_dictionary, to_label, to_numpy, to_strings
+from logitkit.data.table.columns import (
+    Column,
+    Labels,
+    Text,
+    common_order,
+    from_dictionary,
+    to_label,
+    to_numpy,
+    to_strings,
+)
 from logitkit.engine.devices import is_device_array
 from logitkit.errors import DataError
 
@@ -184,7 +194,10 @@ def from_arrow(array: Any) -> Column:
         labels = replace(
             from_dictionary(array.unify_dictionaries()), declared=True, ordered=bool(kind.ordered)
         )
-        return labels if kind.ordered else _sorted(labels)
+        if not kind.ordered:  # it lists its levels as it met them, which is nobody's choice
+            return _reordered(labels, sorted(labels.levels))
+        orders = (from_dictionary(pa.chunked_array([chunk[:0]])).levels for chunk in array.chunks)
+        return _reordered(labels, reduce(common_order, orders, []))
     if types.is_boolean(kind):
         truth = to_numpy(array.chunks, bool, np.int8(-1))
         return Labels(truth, [False, True]) if array.null_count else truth
@@ -203,11 +216,9 @@ def from_arrow(array: Any) -> Column:
     return _from_objects(array.to_pylist())
 
 
-def _sorted(labels: Labels) -> Labels:
-    """An unordered Arrow dictionary lists its levels as it met them, which is nobody's choice."""
-    order = sorted(range(len(labels.levels)), key=labels.levels.__getitem__)
-    codes = labels.lookup(np.argsort(order), -1, np.int32)
-    return replace(labels, codes=codes, levels=[labels.levels[i] for i in order])
+def _reordered(labels: Labels, levels: list[Any]) -> Labels:
+    position = {level: i for i, level in enumerate(levels)}
+    return replace(labels, codes=labels.lookup(map(position.get, labels.levels), -1, np.int32), levels=levels)
 
 
 def _without_markers(column: Column, markers: set[str]) -> Column:

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from logitkit.data import messages
 from logitkit.data.table.cells import Label, clean, tidy
+from logitkit.errors import DataError
 
 Rows = slice | np.ndarray
 
@@ -89,6 +91,18 @@ class Decimals(Text):
 
 
 Column = np.ndarray | Labels | Text
+
+
+def common_order(one: list[Any], other: list[Any]) -> list[Any]:
+    """The order of levels that parts of one column declare: the longer, if it holds the other in order."""
+    shorter, longer = sorted([one, other], key=len)
+    remaining = iter(longer)
+    if not all(level in remaining for level in shorter):
+        raise DataError(
+            f"An ordered column has the categories {messages.values(one)} in one file or partition, and "
+            f"{messages.values(other)} in another. Give all of them the same categories in the same order."
+        )
+    return longer
 
 
 def to_label(value: object) -> Label | None:
