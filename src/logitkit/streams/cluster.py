@@ -21,7 +21,9 @@ try:
     import dask
     import distributed
 except ImportError:
-    raise DataError("Working with Dask needs the extra: pip install 'logitkit[dask]'.") from None
+    raise DataError(
+        "Working with Dask needs the dask extra: pip install 'dask[dataframe,distributed]'."
+    ) from None
 
 # The workers combine results this many at a time, so what reaches the client does not grow with the data.
 _FAN_IN = 16
