@@ -26,7 +26,12 @@ MAIN = "y ~ age + income + stamp + region"
 
 @pytest.fixture(scope="module")
 def cluster():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100, "threads_per_worker": 1}
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": 100,
+        "threads_per_worker": 1,
+    }
     with LocalCluster(n_workers=2, processes=True, **settings) as cluster:
         yield cluster
 
