@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.engine.arrays import Floats, to_host
+from logitkit.engine.centering import can_wait, centered, compacted, is_negligible
 from logitkit.engine.designs import Dense, Sparse
-from logitkit.engine.designs.coded import dense_if_small
 from logitkit.engine.hessians import block_hessian
 from logitkit.engine.losses import Loss, Point
 from logitkit.engine.memory import require_memory
@@ -18,8 +18,6 @@ from logitkit.errors import DataError
 
 # Data this small is centred once, in a copy.
 _SMALL_ENTRIES = 2**19
-# Centring after the product instead of before it costs this factor in precision, at most.
-_LOSSY_CENTER = 1e4
 
 
 class Local(NamedTuple):
@@ -34,8 +32,7 @@ class Local(NamedTuple):
 class Objective:
     """Works on a flat vector `theta`: the intercepts (if any), then each class's slopes.
 
-    The intercepts in `theta` belong to columns less `center`, because a column whose mean dwarfs its
-    spread (a timestamp) would otherwise cancel most digits of the Hessian. `to_raw` undoes that.
+    The intercepts in `theta` belong to the columns less `center`. `to_raw` undoes that.
     """
 
     def __init__(
@@ -60,18 +57,15 @@ class Objective:
         small = isinstance(source, MemorySource) and source.n_rows * source.layout.row_size <= _SMALL_ENTRIES
         if center is None and intercept:
             center = source.glimpse.design.center()
-            # Large data whose columns already lie around zero is spared the subtraction.
-            if not (center is None or small or self.wide or np.any(np.abs(center) > _spread(source, center))):
+            if center is not None and not (small or self.wide) and is_negligible(source, center):
                 center = None
         self.center = np.zeros(source.n_columns) if center is None else center
         # `_rows` less `_pending` are the centred rows.
+        self._rows, self._pending = source, None
         if small:
-            self._rows, self._pending = (
-                source.transformed(lambda block: _centered(block, center, compact=True)),
-                None,
-            )
-        else:
-            self._rows, self._pending = source, center if self.center.any() else None
+            self._rows = source.transformed(lambda block: compacted(centered(block, center)))
+        elif self.center.any():
+            self._pending = center
 
     def variant(self, source: Source | None = None, penalty: Penalty | None = None) -> "Objective":
         """The objective of other rows or another penalty, in which `theta` means the same."""
@@ -99,24 +93,19 @@ class Objective:
         m, raw = self.n_intercepts, covariance.copy()
         if m:
             for side in (raw, raw.T):
-                side[:, :m] -= self.loss.intercept_sign * (
-                    side[:, m:].reshape(len(raw), *self.slope_shape) @ self.center
-                )
+                shifts = side[:, m:].reshape(len(raw), *self.slope_shape) @ self.center
+                side[:, :m] -= self.loss.intercept_sign * shifts
         return raw
 
     def null_point(self) -> Floats:
         """Zero slopes and, but for any offset, the best intercepts."""
-        theta = np.zeros(self.size)
-        if self.intercept:
-            # An absent class has no finite intercept; start it far away.
-            theta[: self.n_intercepts] = self.loss.null_intercepts(
-                self.class_weights + 1e-18 * self.total_weight
-            )
-            if self.source.glimpse.offset is not None:
-                theta[: self.n_intercepts] -= self.loss.intercept_sign * np.median(
-                    to_host(self.source.glimpse.offset)
-                )
-        return theta
+        if not self.intercept:
+            return np.zeros(self.size)
+        # An absent class has no finite intercept; start it far away.
+        intercepts = self.loss.null_intercepts(self.class_weights + 1e-18 * self.total_weight)
+        if (offset := self.source.glimpse.offset) is not None:
+            intercepts -= self.loss.intercept_sign * np.median(to_host(offset))
+        return self.join(intercepts, np.zeros(self.slope_shape))
 
     def balanced(self, vector: Floats) -> Floats:
         """Remove, in place, the part common to all classes, to which a symmetric softmax is blind."""
@@ -129,22 +118,15 @@ class Objective:
         """One pass over the centred blocks, which are the ones that `theta` applies to."""
         self.passes += 1
         center = self._pending
-        return self._rows.sum(
-            function if center is None else lambda block: function(_centered(block, center)), min_rows
-        )
+        return self._rows.sum(lambda block: function(centered(block, center)), min_rows)
 
     def centered(self, block: Block) -> Block:
-        return _centered(block, self.center if self.center.any() else None)
+        return centered(block, self.center if self.center.any() else None)
 
     def extent(self) -> Floats:
         """One pass: the largest distance of each column from its centre."""
         center = self._pending
-        return self._rows.reduce(lambda block: _centered(block, center).design.extent(), np.maximum)
-
-    def spread(self) -> Floats:
-        """The usual distance of each dense column from its median, and 0 for the others."""
-        center = self.source.glimpse.design.center()
-        return np.zeros(self.source.n_columns) if center is None else _spread(self.source, center)
+        return self._rows.reduce(lambda block: centered(block, center).design.extent(), np.maximum)
 
     def point_function(self, theta: Floats) -> Callable[[Block], Point]:
         """The loss at `theta` as a function of a centred block. It can be sent to a cluster."""
@@ -155,15 +137,16 @@ class Objective:
         intercepts, slopes = self.split(theta)
         if isinstance(self._rows.layout, Sparse):
             slopes = np.asfortranarray(slopes)  # as sparse rows read them, once and not for each block
-        center_later = self._pending is not None and not self._must_center_first
-        point_at = _point_function(self.loss, self.to_raw(theta)[0] if center_later else intercepts, slopes)
+        if self._centers_later:
+            intercepts = self.to_raw(theta)[0]
+        point_at = _point_function(self.loss, intercepts, slopes)
 
         def sums(block: Block) -> tuple[float, Floats, Floats]:
             if isinstance(block.design, Dense):
                 block = block._replace(design=Dense(block.design.to_dense()))  # one cast for both products
             return _gradient_sums(block, point_at(block))
 
-        if not center_later:
+        if not self._centers_later:
             return self._local(theta, *self.sum(sums, self.min_rows))
         self.passes += 1
         value, by_intercept, by_slope = self._rows.sum(sums, self.min_rows)
@@ -207,14 +190,12 @@ class Objective:
 
     def by_score(self, by_intercept: Floats) -> Floats:
         """From derivatives by the intercepts, the (K, 1) derivatives by a shift of each score."""
-        return self.loss.intercept_sign * by_intercept.reshape(self.loss.n_scores, -1).sum(
-            axis=1, keepdims=True
-        )
+        totals = by_intercept.reshape(self.loss.n_scores, -1).sum(axis=1, keepdims=True)
+        return self.loss.intercept_sign * totals
 
     @cached_property
-    def _must_center_first(self) -> bool:
-        harmless = np.maximum(_LOSSY_CENTER * _spread(self.source, self.center), 1.0)
-        return bool(np.any(np.abs(self.center) > harmless))
+    def _centers_later(self) -> bool:
+        return self._pending is not None and can_wait(self.source, self._pending)
 
     def _local(
         self, theta: Floats, value: float, by_intercept: Floats, by_slope: Floats, hessian: Any = None
@@ -252,22 +233,3 @@ def _point_function(loss: Loss, intercepts: Floats, slopes: Floats) -> Callable[
 
 def _gradient_sums(block: Block, point: Point) -> tuple[float, Floats, Floats]:
     return point.value, point.intercept_gradient(), block.design.multiply_transposed(point.residuals)
-
-
-def _centered(block: Block, center: Floats | None, compact: bool = False) -> Block:
-    design = block.design if center is None else block.design.minus(center)
-    if compact:
-        design = dense_if_small(design)
-        if isinstance(design, Dense) and design.on_host:
-            design = Dense(
-                np.asfortranarray(design.values, np.float64)
-            )  # scaling rows is faster in this order
-    return Block(design, *block[1:])
-
-
-def _spread(source: Source, center: Floats) -> Floats:
-    spread, moved = np.zeros(len(center)), np.flatnonzero(center)
-    if len(moved):
-        values = to_host(source.glimpse.design.columns(moved).to_dense())
-        spread[moved] = np.sort(np.abs(values - center[moved]), axis=0)[len(values) // 2]
-    return spread

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from logitkit.engine.arrays import Floats
+from logitkit.engine.centering import usual_spread
 from logitkit.engine.costs import Costs
 from logitkit.engine.curvature import Inverse, factored
 from logitkit.engine.losses import OneVsRest, Ordinal
@@ -81,9 +82,8 @@ def _solve_large(objective: Objective, start: Floats | None, stop: Stop, costs: 
     rough = quasi_newton(objective, start, replace(stop, gap=gap), guess)
     if not (stop.exact or _in_doubt(rough)):
         return rough
-    if not stop.exact and (
-        objective.wide or hessian_passes > 100 or not fits_in_memory(objective.hessian_bytes)
-    ):
+    affordable = hessian_passes <= 100 and not objective.wide and fits_in_memory(objective.hessian_bytes)
+    if not (stop.exact or affordable):
         further = quasi_newton(objective, rough.theta, replace(stop, gap=stop.gap / _OUTLIER**2))
         status = Status.CONVERGED if rough.converged else further.status
         return replace(further, status=status, iterations=rough.iterations + further.iterations)
@@ -95,7 +95,8 @@ def _in_doubt(rough: Solution) -> bool:
     """Whether a quasi-Newton run may have stopped early: one wild value can hide a whole column from it."""
     if not rough.converged or rough.iterations < 8:
         return rough.status is Status.STALLED
-    spread = rough.objective.spread()
+    source = rough.objective.source
+    spread = usual_spread(source, source.glimpse.design.center())
     return bool(spread.any() and np.any(rough.objective.extent()[spread > 0] > _OUTLIER * spread[spread > 0]))
 
 
@@ -113,9 +114,8 @@ def _start_from_sample(objective: Objective, costs: Costs, want_guess: bool) -> 
     sample = objective.variant(MemorySource(source.sample(n_rows, objective.loss.n_classes)))
     extent = np.nan_to_num(sample.extent())
     # A weak ridge keeps a rare column, which may well separate the sample, from starting far out.
-    steadied = sample.variant(
-        penalty=replace(sample.penalty, l2=sample.penalty.l2 + extent**2 / (4 * n_rows))
-    )
+    ridge = sample.penalty.l2 + extent**2 / (4 * n_rows)
+    steadied = sample.variant(penalty=replace(sample.penalty, l2=ridge))
     # The sample's own optimum is only about `size / n_rows` from the true one.
     start = solve(steadied, gap=0.5 * size / n_rows).theta
     useful = want_guess and extent.all() and costs.hessian(n_rows) < 10 * costs.one_pass

@@ -20,10 +20,10 @@ Inverse = Callable[[Floats], Floats]
 _GATHERED_ENTRIES = 2**19
 
 
-def whole(survey: Survey, theta: Floats, n_rows: int) -> Inverse:
+def whole(survey: Survey, n_rows: int) -> Inverse:
     """The full Hessian of drawn rows."""
     objective, m = survey.objective, survey.objective.n_intercepts
-    point_at = objective.point_function(theta)
+    point_at = objective.point_function(survey.theta)
 
     def hessian_of(block: Block, weights: Floats) -> tuple[Floats]:
         return (block_hessian(block.design, point_at(block.reweighted(beside(weights, block.target))), m),)

@@ -21,7 +21,7 @@ class Survey:
     """
 
     def __init__(self, objective: Objective, theta: Floats, pool: Block | None) -> None:
-        self.objective, self.pool = objective, pool
+        self.objective, self.theta, self.pool = objective, theta, pool
         point_at = objective.point_function(theta)
         keep = pool is not None and pool is getattr(objective.source, "block", None)
         coupled_intercepts = objective.loss.n_intercepts > objective.loss.n_scores
