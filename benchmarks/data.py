@@ -88,6 +88,7 @@ def as_csv(X: np.ndarray, y: np.ndarray) -> Path:
     path = CACHE / "data" / "table.csv"
     path.parent.mkdir(parents=True, exist_ok=True)
     pyarrow.csv.write_csv(pyarrow.Table.from_pandas(named(X, y), nthreads=1), path)
+    os.sync()  # or the first contender would share the machine with the writing
     return path
 
 
