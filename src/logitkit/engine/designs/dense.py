@@ -18,6 +18,7 @@ _MOST_BLOCK_ROWS = 2**15
 _DEVICE_BLOCK_ENTRIES = 2**26
 _MOST_DEVICE_BLOCK_ROWS = 2**17
 _WORTH_NOT_COPYING = 2**22
+_QUICKER_COPIED = 2**17
 
 
 def _product(left: Array, right: Array) -> Array:
@@ -135,11 +136,11 @@ class Columns(Dense):
 def from_columns(arrays: Sequence[NDArray[Any]]) -> Dense:
     """1-D arrays side by side, copied only if they are small."""
     first, columns = arrays[0], Columns(arrays)
-    if first.size * len(arrays) < _WORTH_NOT_COPYING:
+    if (size := first.size * len(arrays)) < _QUICKER_COPIED:
         return Dense(columns.values)
     steps = np.diff([array.ctypes.data for array in arrays])
     alike = all(a.base is first.base and (a.dtype, a.strides) == (first.dtype, first.strides) for a in arrays)
     if alike and first.base is not None and len(set(steps)) == 1 and steps[0] > 0:
         # Evenly spaced views of one matrix, as pandas holds columns of one type.
         return Dense(as_strided(first, columns.shape, (first.strides[0], steps[0]), writeable=False))
-    return columns
+    return Dense(columns.values) if size < _WORTH_NOT_COPYING else columns
