@@ -111,6 +111,19 @@ def test_tall_optimum(case):
     assert binary_gap(X.astype(float), y, solution, 1e-9, weights) < 1e-7
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_wild_tails_and_rare_dummies_never_end_a_softmax_early(seed):
+    rng = np.random.default_rng(seed)
+    n, n_classes = int(10 ** rng.uniform(3, 4.3)), rng.choice([3, 6])
+    X = rng.standard_t(1.2, (n, 12))
+    X[:, :4] = rng.random((n, 4)) < 10 ** rng.uniform(-3.5, -1, 4)
+    logits = np.clip(X, -5, 5) @ rng.normal(size=(12, n_classes))
+    y = np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
+    solution = fit(X, y, Multinomial(n_classes), 1e-6 / n)
+    best = newton(solution.objective, solution.theta, Stop(exact=True))
+    assert solution.objective.first_order(solution.theta).value / best.value - 1 < 1e-7
+
+
 def test_tall_data_takes_few_passes():
     X, y = draw(200_000, 20)
     raw_units(X, y)

@@ -22,6 +22,10 @@ from logitkit.engine.threads import threads_for
 
 # A Newton step that takes fewer nanoseconds than this is not worth avoiding.
 _SMALL = 7e5
+# Nor is one this quick, where it checks a slow and so a doubtful quasi-Newton run.
+_NEGLIGIBLE = 2e7
+# Quasi-Newton iterations, after which the problem is too far from quadratic for them.
+_PATIENCE = 300
 # Each pass divides the gap by about the sample's rows per coefficient: these finish in 2, 3, 4 and 5 passes.
 _ROWS_PER_COEFFICIENT = (8000, 400, 90, 40)
 # A value this many times its column's usual spread is a code for "missing", or some such accident.
@@ -77,27 +81,51 @@ def _solve_large(objective: Objective, start: Floats | None, stop: Stop, costs: 
     if use_newton:
         return newton(objective, start, stop)
 
+    return _by_quasi_newton(objective, start, stop, costs, guess)
+
+
+def _by_quasi_newton(
+    objective: Objective, start: Floats, stop: Stop, costs: Costs, guess: Inverse | None
+) -> Solution:
+    """Newton takes over where the Hessian is wanted, or where the run leaves doubt and it can be afforded."""
+    n_rows = objective.source.n_rows
+    hessian_cost = costs.hessian(n_rows)
+
+    def newton_costs_under(passes: int) -> bool:
+        budget = max(_NEGLIGIBLE, 0 if objective.wide else passes * costs.one_pass)
+        return hessian_cost <= budget and fits_in_memory(objective.hessian_bytes)
+
     # Before exact steps, go so far that one Hessian serves for both the last step and the covariance.
-    gap = stop.exact_gap(n_rows) if stop.exact and hessian_passes > 2 else stop.gap
-    rough = quasi_newton(objective, start, replace(stop, gap=gap), guess)
-    if not (stop.exact or _in_doubt(rough)):
-        return rough
-    affordable = hessian_passes <= 100 and not objective.wide and fits_in_memory(objective.hessian_bytes)
-    if not (stop.exact or affordable):
-        further = quasi_newton(objective, rough.theta, replace(stop, gap=stop.gap / _OUTLIER**2))
-        status = Status.CONVERGED if rough.converged else further.status
-        return replace(further, status=status, iterations=rough.iterations + further.iterations)
+    gap = stop.exact_gap(n_rows) if stop.exact and hessian_cost > 2 * costs.one_pass else stop.gap
+    limit = min(stop.max_iterations, _PATIENCE) if newton_costs_under(100) else stop.max_iterations
+    rough, certain = quasi_newton(objective, start, Stop(gap, stop.exact, limit), guess)
+    if not stop.exact:
+        roughly_will_do = stop.gap > 1e-5
+        if (
+            certain
+            or roughly_will_do
+            or rough.status is Status.UNBOUNDED
+            or rough.iterations > stop.max_iterations
+        ):
+            return rough
+        doubt = not rough.converged or _has_outliers(objective)
+        if not newton_costs_under(100 if doubt else rough.iterations):
+            return _much_further(rough, stop) if doubt else rough
+        stop = stop if doubt else replace(stop, gap=30 * stop.gap)  # a check needs no great precision
     final = newton(objective, rough.theta, stop)
     return replace(final, method="quasi-Newton, then Newton", iterations=rough.iterations + final.iterations)
 
 
-def _in_doubt(rough: Solution) -> bool:
-    """Whether a quasi-Newton run may have stopped early: one wild value can hide a whole column from it."""
-    if not rough.converged or rough.iterations < 8:
-        return rough.status is Status.STALLED
-    source = rough.objective.source
-    spread = usual_spread(source, source.glimpse.design.center())
-    return bool(spread.any() and np.any(rough.objective.extent()[spread > 0] > _OUTLIER * spread[spread > 0]))
+def _has_outliers(objective: Objective) -> bool:
+    """One wild value can hide a whole column from the quasi-Newton solver, until the gap is tiny."""
+    spread = usual_spread(objective.source, objective.source.glimpse.design.center())
+    return bool(spread.any() and np.any(objective.extent()[spread > 0] > _OUTLIER * spread[spread > 0]))
+
+
+def _much_further(rough: Solution, stop: Stop) -> Solution:
+    further, _ = quasi_newton(rough.objective, rough.theta, replace(stop, gap=stop.gap / _OUTLIER**2))
+    status = Status.CONVERGED if rough.converged else further.status
+    return replace(further, status=status, iterations=rough.iterations + further.iterations)
 
 
 def _start_from_sample(objective: Objective, costs: Costs, want_guess: bool) -> tuple[Floats, Inverse | None]:

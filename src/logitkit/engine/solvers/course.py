@@ -1,5 +1,6 @@
 """The course of a quasi-Newton run: how far it still has to go, and when that is close enough."""
 
+from enum import Enum, auto
 from math import inf, log
 
 import numpy as np
@@ -12,6 +13,13 @@ _STALE = 0.02
 _ROUNDING = 1e-18
 
 
+class Verdict(Enum):
+    FAR = auto()
+    LIKELY = auto()  # progress has all but stopped, which an exact Hessian should confirm where it can
+    CERTAIN = auto()
+    ONE_STEP_AWAY = auto()  # within the gap, but so narrowly that one more step is taken, unchecked
+
+
 class Course:
     def __init__(self, objective: Objective, wanted_gap: float) -> None:
         self._objective, self._wanted = objective, wanted_gap
@@ -22,11 +30,6 @@ class Course:
     def stale(self) -> bool:
         return self.values[-len(self.gaps)] > (1 + _STALE) * self.values[-1]
 
-    @property
-    def rate(self) -> float:
-        """The share of the predicted gap that the last step left."""
-        return self.gaps[-1] / self.gaps[-2] if len(self.gaps) > 1 else 0.1
-
     def remaining(self) -> float:
         """How many more steps it would take at the pace of the later half of this estimate's."""
         span = max(2, len(self.gaps) // 2)
@@ -36,24 +39,22 @@ class Course:
         to_go = log(max(now / (self._wanted * self.values[-1] / 4), 1.0))
         return to_go * span / log(before / now) if 0 < now < before else inf
 
-    def arrived(self, here: Local, reach: Reach, nothing_better: bool) -> bool:
+    def verdict(self, here: Local, reach: Reach, nothing_better: bool) -> Verdict:
         """Whether the true gap is small enough. The less an estimate sees, the less it is believed."""
-        allowed, gap = self._wanted * here.value, abs(self.gaps[-1])
-        if self.can_be_trusted(reach):
-            return gap * max(1.0, 30 * self.rate) <= allowed
-        if gap > allowed / 4:
-            return False
+        allowed, gap = self._wanted * here.value, self.gaps[-1]
+        if gap > allowed:
+            return Verdict.FAR
+        # Only an estimate that acts like the true Hessian cuts the gap so sharply at every step.
+        rates = np.divide(self.gaps[1:], self.gaps[:-1])[-3:]
+        if reach is Reach.EVERYTHING and not self.stale and len(rates) and rates.max() <= 0.15:
+            if gap * 40 * rates[-1] > allowed:
+                return Verdict.FAR
+            return Verdict.CERTAIN if gap <= allowed / 4 else Verdict.ONE_STEP_AWAY
         # The ridge alone guarantees this much curvature, so this is a proof.
         ridge, slopes = self._objective.penalty.l2, self._objective.split(here.gradient)[1]
-        if gap <= _ROUNDING * here.value or (
-            np.all(ridge) and gap + np.sum(slopes**2 / ridge) / 2 <= allowed
-        ):
-            return True
-        lately = self.values[-min(len(self.values), 4 + len(self.values) // 10)] - here.value
-        return lately <= allowed and (
-            reach > Reach.COLUMNS_APART or (nothing_better and gap <= 1e-5 * allowed)
-        )
-
-    def can_be_trusted(self, reach: Reach) -> bool:
-        """Whether the estimate acts like the true Hessian, so that its step needs no checking."""
-        return reach is Reach.EVERYTHING and not self.stale and self.rate <= 0.2
+        if np.all(ridge) and 4 * gap + np.sum(slopes**2 / ridge) / 2 <= allowed:
+            return Verdict.CERTAIN
+        lately = self.values[-min(len(self.values), 4 + len(self.values) // 6)] - here.value
+        margin = 0.1 if reach > Reach.COLUMNS_APART else 1e-5 * nothing_better
+        settled = gap <= _ROUNDING * here.value or (lately <= allowed / 2 and gap <= margin * allowed)
+        return Verdict.LIKELY if settled else Verdict.FAR

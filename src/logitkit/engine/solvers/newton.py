@@ -44,10 +44,11 @@ def newton(
             break
         at_floor = gap <= _ROUNDING * scale or (gap <= 1e-13 * scale and not collapsed and not creeping)
         if (gap <= tolerance * scale and collapsed) or at_floor:
-            here, status = (
-                Local(here.theta + step, here.value - gap, here.gradient, here.hessian),
-                Status.CONVERGED,
-            )
+            if stop.exact or (iterations > 1 and gap <= 1e-3 * previous_gap):
+                here = Local(here.theta + step, here.value - gap, here.gradient, here.hessian)
+            else:  # along a flat direction even this step can throw a row out of the tail
+                here = backtrack(objective.second_order, here, step, tries=1) or here
+            status = Status.CONVERGED
             break
         there = backtrack(objective.second_order, here, step)
         if there is None:

@@ -9,10 +9,13 @@ from scipy.linalg.blas import daxpy
 from logitkit.engine.arrays import Floats
 from logitkit.engine.curvature import Inverse, Ladder, Reach
 from logitkit.engine.objective import Local, Objective
-from logitkit.engine.solvers.course import Course
+from logitkit.engine.solvers.course import Course, Verdict
 from logitkit.engine.solvers.line_search import backtrack, first_point
 from logitkit.engine.solvers.result import PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
 from logitkit.progress import advance
+
+# The corrections are believed when they shrink the predicted gap by up to this factor.
+_CORRECTABLE = 4
 
 
 class _Pair(NamedTuple):
@@ -46,6 +49,10 @@ class _Memory:
         self._remember(step, gradient - self._gradient, steered - self._steered)
         self._gradient, self._steered = gradient, steered
 
+    def plain_gap(self) -> float:
+        """The gap by the estimate alone. One poor step can shrink all that the corrections predict."""
+        return float(self._gradient @ self._steered) / 2
+
     def direction(self) -> Floats:
         gradient, result, shares = -self._gradient, -self._steered, []
         for pair in reversed(self._pairs):
@@ -64,24 +71,31 @@ class _Memory:
             self._pairs.append(_Pair(step, change, steered, curvature))
 
 
-def quasi_newton(objective: Objective, start: Floats, stop: Stop, guess: Inverse | None = None) -> Solution:
-    """Minimise from `start`. `guess` is an inverse of the whole Hessian there, if a sample has given one."""
+def quasi_newton(
+    objective: Objective, start: Floats, stop: Stop, guess: Inverse | None = None
+) -> tuple[Solution, bool]:
+    """Minimise from `start`. `guess` is an inverse of the whole Hessian there, if a sample has given one.
+
+    Also says whether the solution is certain, or only likely, to be within the gap.
+    """
     here = first_point(objective, objective.first_order, start)
     ladder = Ladder(objective, guess if here.theta is start else None)
     course, memory = Course(objective, stop.gap), _Memory(objective)
     course.values.append(here.value)
     status, step, keep = Status.OUT_OF_ITERATIONS, np.zeros_like(start), 0
+    verdict = Verdict.FAR
     while len(course.values) <= stop.max_iterations:
         rung = ladder.current
         if not course.gaps:
             memory.steer_by(rung.build(here.theta), here, keep if rung.reach < Reach.EVERYTHING else 0)
         step = memory.direction()
-        course.gaps.append(gap := -float(here.gradient @ step) / 2)
+        gap = -float(here.gradient @ step) / 2
+        course.gaps.append(max(gap, memory.plain_gap() / _CORRECTABLE, 1e-300))
         if here.value < PERFECT_FIT:
             status = ran_out_of_loss(objective)
             break
-        if course.arrived(here, rung.reach, ladder.at_top):
-            if course.can_be_trusted(rung.reach):
+        if (verdict := course.verdict(here, rung.reach, ladder.at_top)) is not Verdict.FAR:
+            if verdict is Verdict.ONE_STEP_AWAY:
                 here = Local(here.theta + step, here.value - gap, here.gradient)
             status = Status.CONVERGED
             break
@@ -103,4 +117,7 @@ def quasi_newton(objective: Objective, start: Floats, stop: Stop, guess: Inverse
         else:
             status = Status.STALLED
             break
-    return Solution(objective, here.theta, here.value, status, "quasi-Newton", len(course.values), None, step)
+    found = Solution(
+        objective, here.theta, here.value, status, "quasi-Newton", len(course.values), None, step
+    )
+    return found, verdict in (Verdict.CERTAIN, Verdict.ONE_STEP_AWAY)
