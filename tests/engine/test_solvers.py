@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from optimality import Problem
 from scipy import sparse
 from scipy.special import expit, log_expit, log_softmax
 
@@ -122,6 +123,48 @@ def test_wild_tails_and_rare_dummies_never_end_a_softmax_early(seed):
     solution = fit(X, y, Multinomial(n_classes), 1e-6 / n)
     best = newton(solution.objective, solution.theta, Stop(exact=True))
     assert solution.objective.first_order(solution.theta).value / best.value - 1 < 1e-7
+
+
+def rare_level_among_rare_events(n, seed):
+    """Undamped, Newton throws the dummy's slope so far that its curvature vanishes."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 3))
+    y = (X[:, 1] * (seed % 3 + 1) - np.log(n) + 2 + rng.logistic(size=n) > 0).astype(int)
+    X[:, 0], y[:2] = np.arange(n) < 2, (0, 1)
+    return X, y
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("n", [3000, 8000, 50_000])
+@pytest.mark.parametrize("l1", [0.0, 1e-6])
+def test_a_rare_level_among_rare_events(l1, n, seed):
+    X, y = rare_level_among_rare_events(n, seed)
+    solution = solve(Objective(MemorySource(Block(Dense(X), y)), Binary(), Penalty(l1)))
+    assert solution.converged
+    assert Problem("binary", X, y, l1).gap(solution.intercepts, solution.slopes) < 1e-7
+
+
+@pytest.mark.parametrize("far", [60.0, 900.0])
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_start_at_which_a_column_has_no_curvature(exact, far):
+    X, y = draw(3000, 3)
+    X[:, 0], y[:2] = np.arange(3000) < 2, (0, 1)
+    best = fit(X, y, exact=True)
+    solution = fit(X, y, start=best.theta + np.array([0, far, 0, 0]), exact=exact)
+    assert solution.converged
+    assert binary_gap(X, y, solution, 0.0) < 1e-7
+    assert solution.theta == pytest.approx(best.theta, abs=1e-3)
+
+
+@pytest.mark.parametrize("n", [300, 40_000])
+@pytest.mark.parametrize("gaps", [0, 3])
+def test_a_timestamp_in_a_sparse_matrix(n, gaps):
+    X, y = draw(n, 5)
+    X[:, 0], X[:, 1:] = 1.7e9 + 10 * X[:, 0], X[:, 1:] * (X[:, 1:] > 1)
+    X[np.flatnonzero(y == 0)[:gaps], 0] = 0
+    solution = fit(Sparse(sparse.csr_array(X)), y, l2=1e-6)
+    assert solution.converged
+    assert binary_gap(X, y, solution, 1e-6) < 1e-7
 
 
 def test_tall_data_takes_few_passes():

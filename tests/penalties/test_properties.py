@@ -200,3 +200,20 @@ def test_a_hundred_thousand_levels():
     gradient = np.bincount(codes, residuals, 100_000) / len(y)
     assert np.abs(gradient[slopes == 0]).max() <= 2e-5 * 1.001
     np.testing.assert_allclose(gradient[slopes != 0], -2e-5 * np.sign(slopes[slopes != 0]), rtol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_weak_lasso_on_nearly_equal_columns_in_wild_units(seed):
+    """Descent on the columns crawls here. A stream takes the other route, by the Hessian."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(350, 57)) + 50 * random.normal(size=(350, 1))
+    y = draw("multinomial", X, seed, n_classes=5)
+    problem = Problem("multinomial", X * 10 ** random.uniform(-3, 5, 57), y, l1=2e-5)
+    solution, streamed = (
+        solve(Objective(source(Block(Dense(problem.X), y)), Multinomial(5), Penalty(problem.l1)))
+        for source in (MemorySource, Stream)
+    )
+    assert solution.converged and streamed.converged
+    assert problem.violation(solution.intercepts, solution.slopes) < 1e-6
+    values = [problem.value(each.intercepts, each.slopes) for each in (solution, streamed)]
+    assert values[0] == pytest.approx(values[1], rel=1e-7)

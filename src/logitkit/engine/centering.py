@@ -1,4 +1,4 @@
-"""Moving dense columns to around zero.
+"""Moving columns to around zero.
 
 A column whose mean dwarfs its spread, such as a timestamp, would otherwise cancel most digits of a Hessian.
 """

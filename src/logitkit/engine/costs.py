@@ -34,5 +34,10 @@ class Costs:
         return rows * inner * columns * _MULTIPLY_ADD
 
     @staticmethod
+    def sweep(entries: int, scores: int) -> float:
+        """One round of coordinate descent."""
+        return 0.2 * entries + 4 * scores
+
+    @staticmethod
     def factor(size: float) -> float:
         return size**2 * (size * _MULTIPLY_ADD / 4 + 10) + 5e4

@@ -134,6 +134,10 @@ class Objective:
 
     def first_order(self, theta: Floats) -> Local:
         """The value and the gradient, in one pass."""
+        return self.with_points(theta, self.min_rows, keep=False)[0]
+
+    def with_points(self, theta: Floats, min_rows: int, keep: bool = True) -> tuple[Local, list[Point]]:
+        """The same, and the loss on each block."""
         intercepts, slopes = self.split(theta)
         if isinstance(self._rows.layout, Sparse):
             slopes = np.asfortranarray(slopes)  # as sparse rows read them, once and not for each block
@@ -141,24 +145,29 @@ class Objective:
             intercepts = self.to_raw(theta)[0]
         point_at = _point_function(self.loss, intercepts, slopes)
 
-        def sums(block: Block) -> tuple[float, Floats, Floats]:
+        def sums(block: Block) -> tuple[float, Floats, Floats, list[Point]]:
             if isinstance(block.design, Dense):
                 block = block._replace(design=Dense(block.design.to_dense()))  # one cast for both products
-            return _gradient_sums(block, point_at(block))
+            point = point_at(block)
+            return *_gradient_sums(block, point), [point] * keep
 
-        if not self._centers_later:
-            return self._local(theta, *self.sum(sums, self.min_rows))
-        self.passes += 1
-        value, by_intercept, by_slope = self._rows.sum(sums, self.min_rows)
-        return self._local(theta, value, by_intercept, by_slope - self.by_score(by_intercept) * self.center)
+        if self._centers_later:
+            self.passes += 1
+            value, by_intercept, by_slope, points = self._rows.sum(sums, min_rows)
+            by_slope -= self.by_score(by_intercept) * self.center
+        else:
+            value, by_intercept, by_slope, points = self.sum(sums, min_rows)
+        return self._local(theta, value, by_intercept, by_slope), points
 
-    def second_order(self, theta: Floats) -> Local:
-        """The value, the gradient and the exact Hessian, in one pass."""
+    def second_order(self, theta: Floats, damping: float = 0.0) -> Local:
+        """The value, the gradient and the Hessian, in one pass. `Point.damp` explains `damping`."""
         self.require_hessian()
         point_at, m = self.point_function(theta), self.n_intercepts
 
         def sums(block: Block) -> tuple[float, Floats, Floats, Floats]:
             point = point_at(block)
+            if damping:
+                point.damp(damping)
             return *_gradient_sums(block, point), block_hessian(block.design, point, m)
 
         # Each block's Hessian must be worth adding up.

@@ -58,8 +58,11 @@ class FirthObjective(Objective):
         values, gradients = zip(*parallel_map(lambda batch: self._evaluate(batch)[:2], batches), strict=True)
         return np.concatenate(values), np.concatenate(gradients)
 
-    def second_order(self, theta: Floats) -> Local:
-        """The plain loss's Hessian with the pseudo-observations added bounds the true one, and is cheap."""
+    def second_order(self, theta: Floats, damping: float = 0.0) -> Local:
+        """The plain loss's Hessian with the pseudo-observations added bounds the true one, and is cheap.
+
+        The penalty keeps every column's curvature from vanishing, so it needs no `damping`.
+        """
         (value,), (gradient,), *factors = self._evaluate(theta[None])
         rows = self.block._replace(weights=self._weights + self._added(*factors) * self.loss.n_classes)
         hessian = block_hessian(rows.design, self.point_function(theta)(rows), self.n_intercepts)

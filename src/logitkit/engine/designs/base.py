@@ -76,7 +76,7 @@ class Design(ABC):
         return csc_array(self.to_dense())
 
     def center(self) -> Floats | None:
-        """A typical value of each column that can be subtracted without filling in zeros, else 0."""
+        """A typical value of each column that can be subtracted without filling in many zeros, else 0."""
         return None
 
     def minus(self, center: Floats) -> "Design":

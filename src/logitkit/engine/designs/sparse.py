@@ -7,8 +7,11 @@ import numpy as np
 
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.designs.base import Design
+from logitkit.engine.designs.dense import Dense
 
 _BLOCK_ENTRIES = 2**18
+# A column is centred only if its values agree to this share, since that takes a copy of each block.
+_NARROW = 1e-3
 
 
 class Sparse(Design):
@@ -86,6 +89,29 @@ class Sparse(Design):
 
     def to_csc(self) -> Any:
         return self.matrix.tocsc()
+
+    def center(self) -> Floats | None:
+        """Only for a mostly filled column whose values dwarf their spread, such as a timestamp."""
+        matrix, n_rows = self.matrix, self.shape[0]
+        columns, counts = np.unique(matrix.indices, return_counts=True)
+        if not len(filled := columns[counts > n_rows / 2]):
+            return None
+        values = self.columns(filled).to_dense()
+        middle = Dense(values).center()
+        distances = np.abs(values - middle)
+        near = distances < _NARROW * np.abs(middle)
+        dummy = (middle == 1) & ~(near & (distances > 0)).any(axis=0)
+        narrow = (near.sum(axis=0) > n_rows / 2) & ~dummy
+        center = np.zeros(self.shape[1])
+        center[filled] = middle * narrow
+        return center if narrow.any() else None
+
+    def minus(self, center: Floats) -> "Sparse":
+        if not center.any():
+            return self
+        from scipy.sparse import csr_array
+
+        return Sparse(self.matrix - csr_array(np.ones((self.shape[0], 1))) @ csr_array(center[None]))
 
     @classmethod
     def concatenate(cls, designs: Sequence[Self]) -> "Sparse":

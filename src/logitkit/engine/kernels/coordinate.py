@@ -98,12 +98,13 @@ def descend_columns(
     at: Coordinates,
     curvature: Curvature,
     goal: Floats,
+    least_sweeps: int,
     most_sweeps: int,
-) -> tuple[Floats, Floats, Floats, float, float]:
+) -> tuple[Floats, Floats, Floats, float, float, int]:
     """The minimum without a Hessian, where coordinates `edges[k]:edges[k + 1]` are score k's `columns`.
 
-    Returns it, the shift of each score, the step in the thresholds, how far the quadratic fell, and the
-    largest change in any row's score, which is infinite if the sweeps ran out.
+    Returns it, the shift of each score, the step in the thresholds, how far the quadratic fell, the
+    largest change in any row's score, which is infinite if the sweeps ran out, and their number.
     """
     size, (n_scores, n_rows) = len(columns), curvature.weights.shape
     state = np.concatenate((at.start, np.zeros(n_scores * (1 + n_rows))))
@@ -115,7 +116,7 @@ def descend_columns(
     before, residuals = np.empty(n_rows, np.float32), np.empty(n_rows, np.float32)
     shared, (entries, rows, spans) = np.zeros(n_rows), packed
     seed = streak = sweep = 0
-    while sweep < most_sweeps and not _settled(values[: sweep + 1], goal):
+    while sweep < most_sweeps and (sweep < least_sweeps or not _settled(values[: sweep + 1], goal)):
         sweep += 1
         streak = _accelerate(state, previous, values[:sweep], streak)
         _couple(curvature, scores, shared)
@@ -144,7 +145,7 @@ def descend_columns(
                     shared[i] += curvature.coupling[k, i] * before[i]
         values[sweep] = _linear_part(at, point) + _quadratic_part(curvature, scores, shifts, shared)
     reach = np.abs(scores).max() if sweep < most_sweeps else np.inf
-    return point, shifts, _threshold_step(curvature, scores[0]), -values[sweep], reach
+    return point, shifts, _threshold_step(curvature, scores[0]), -values[sweep], reach, sweep
 
 
 @kernel

@@ -18,6 +18,14 @@ class Point(ABC):
     def curvature(self) -> Array:
         """(K, n): the second derivative by each score."""
 
+    @abstractmethod
+    def damp(self, damping: float) -> None:
+        """Make later second derivatives those of rows whose outcomes have a chance of about that or more.
+
+        A row far on the wrong side pulls hard and has next to no curvature, so Newton would throw a rare
+        column's slope by thousands. Damped, no row asks for a step of much more than `1 / damping`.
+        """
+
     def coupling(self) -> Array:
         """(K, n) array `u`: the second derivative by two different scores is `-u[k] * u[l]`."""
         raise NotImplementedError("one score has nothing to be coupled with")

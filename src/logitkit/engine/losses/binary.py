@@ -54,6 +54,10 @@ class BinaryPoint(Point):
                 self._curvature *= self._weights
         return self._curvature
 
+    def damp(self, damping: float) -> None:
+        xp = namespace(self.residuals)
+        self._curvature = xp.maximum(self.curvature(), damping * xp.abs(self.residuals))
+
 
 @dataclass(frozen=True)
 class Binary(Loss):

@@ -22,17 +22,25 @@ class MultinomialPoint(Point):
         xp = namespace(logits)
         probabilities, losses = _softmax(logits)
         losses = losses - xp.take_along_axis(logits, xp.astype(target, xp.int64, copy=False)[None, :], axis=0)
-        self._probabilities = probabilities[first:, :]
-        self._weights = weights
+        self._every_class, self._probabilities, self._losses = probabilities, probabilities[first:, :], losses
+        self._weights, self._target, self._first = weights, target, first
         self.residuals = subtract_at(probabilities, target)[first:, :]
         if weights is not None:
-            losses *= weights
+            losses = losses * weights
             self.residuals *= weights
         self.value = float(row_sums(losses)[0])
 
     def curvature(self) -> Array:
         variance = self._probabilities * (1.0 - self._probabilities)
         return variance if self._weights is None else variance * self._weights
+
+    def damp(self, damping: float) -> None:
+        # A floor on each class's own curvature would also resist moving a group of classes as one.
+        xp = namespace(self._losses)
+        lacking = xp.maximum(damping - xp.exp(-self._losses), 0.0)
+        excess = subtract_at(self._every_class, self._target)[self._first :, :]
+        excess *= lacking
+        self._probabilities = self._probabilities - excess
 
     def coupling(self) -> Array:
         weights = self._weights

@@ -62,6 +62,9 @@ class OrdinalPoint(Point):
         sides = self._sides.curvature()
         return sides[:1, :] + sides[1:, :]
 
+    def damp(self, damping: float) -> None:
+        self._sides.damp(damping)
+
     def intercept_residuals(self) -> Array:
         pull = take_rows(beside(self._widening, self._codes), self._codes)
         if self._weights is not None:

@@ -46,8 +46,11 @@ class Course:
             return Verdict.FAR
         # Only an estimate that acts like the true Hessian cuts the gap so sharply at every step.
         rates = np.divide(self.gaps[1:], self.gaps[:-1])[-3:]
-        if reach is Reach.EVERYTHING and not self.stale and len(rates) and rates.max() <= 0.15:
-            if gap * 40 * rates[-1] > allowed:
+        sharp = len(rates) and rates.max() <= 0.15 and self._kept_its_word()
+        if reach is Reach.EVERYTHING and not self.stale and sharp:
+            # A pace that keeps slackening shows a direction that the estimate has misjudged.
+            slackening = len(rates) == 3 and np.all(rates[1:] > 1.5 * rates[:-1])
+            if gap * (200 if slackening else 40) * rates[-1] > allowed:
                 return Verdict.FAR
             return Verdict.CERTAIN if gap <= allowed / 4 else Verdict.ONE_STEP_AWAY
         # The ridge alone guarantees this much curvature, so this is a proof.
@@ -58,3 +61,7 @@ class Course:
         margin = 0.1 if reach > Reach.COLUMNS_APART else 1e-5 * nothing_better
         settled = gap <= _ROUNDING * here.value or (lately <= allowed / 2 and gap <= margin * allowed)
         return Verdict.LIKELY if settled else Verdict.FAR
+
+    def _kept_its_word(self) -> bool:
+        """Whether the last step gained what was predicted. An absurd prediction also shrinks quickly."""
+        return self.values[-2] - self.values[-1] >= self.gaps[-2] / 10 - 1e-14 * self.values[-1]

@@ -10,6 +10,11 @@ _SUFFICIENT = 1e-4
 _ROUNDING = 1e-12
 
 
+def is_short(step: Floats, hessian: Floats, value: float) -> bool:
+    """Whether a step may go unchecked. A long one that promises little may be mere rounding, magnified."""
+    return bool(hessian.diagonal() @ step**2 < 1e-4 * value)
+
+
 def first_point(objective: Objective, evaluate: Callable[[Floats], Local], start: Floats) -> Local:
     """Evaluate `start`, or the null model if that is far better, as after a sample that missed an outlier."""
     here = require_finite(evaluate(start))
@@ -26,7 +31,7 @@ def backtrack(
     for _ in range(tries):
         there = evaluate(here.theta + step * direction)
         rise = there.value - here.value
-        if rise <= _SUFFICIENT * step * slope:
+        if rise <= _SUFFICIENT * step * min(slope, 0.0):
             return there
         # Close to the optimum the values differ by rounding only, but the gradient still tells.
         if abs(rise) <= _ROUNDING * abs(here.value) and there.gradient @ direction <= -0.9 * slope:

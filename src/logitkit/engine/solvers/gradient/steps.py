@@ -57,8 +57,9 @@ class Stochastic:
         # A step reads whole rows, so they must be contiguous. Dense ones are centred as they are read.
         if isinstance(design, Dense):
             design = Dense(np.ascontiguousarray(design.values))
-        elif not isinstance(design, Sparse):
-            design = Sparse(design.minus(self.center).to_csc())
+        else:
+            design = design.minus(self.center)
+            design = design if isinstance(design, Sparse) else Sparse(design.to_csc())
         weights = None if block.weights is None else block.weights / mean_weight
         self.rows = Block(design, block.target, weights, block.offset)
 
@@ -91,7 +92,8 @@ class Stochastic:
         gathered = size * max(self.rows.design.block_rows // size, 1)
         for start in range(0, len(order), gathered):
             rows = self.rows.rows(order[start : start + gathered])
-            rows = rows._replace(design=rows.design.minus(self.center))
+            if isinstance(rows.design, Dense):
+                rows = rows._replace(design=rows.design.minus(self.center))
             for first in range(0, rows.n_rows, size):
                 batch = rows.rows(slice(first, first + size))
                 point = objective.point_function(theta)(batch)

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from logitkit.engine.arrays import Floats, Indices
-from logitkit.engine.blocks import Block
+from logitkit.engine.costs import Costs
 from logitkit.engine.designs import Codes, Design, Sparse, Stacked
 from logitkit.engine.kernels import coordinate
 from logitkit.engine.losses import Point
 from logitkit.engine.objective import Local, Objective
-from logitkit.engine.solvers.proximal.steps import Step, Terms, pull
+from logitkit.engine.solvers.damping import Damping
+from logitkit.engine.solvers.proximal.steps import Step, Terms, pull, shift_classes
 
 _PIECE_ENTRIES = 2**20
-_MOST_SWEEPS = 1000
-_MOST_DAMPING = 0.25
+_SLOW, _MOST_SWEEPS = 100, 1000
 
 
 class ColumnModel:
@@ -27,24 +27,14 @@ class ColumnModel:
         self._offsets = objective.center - offsets  # a packed column less the objective's centred one
         self._least_rows = int(_PIECE_ENTRIES / (design.row_size + 8 * objective.loss.n_scores))
         self._points: list[Point] = []  # block by block, where the loss was last evaluated
-        self._damping = _MOST_DAMPING
+        self._damping, self._sweeps = Damping(), 0
+        self.step_cost = 0.0  # of the last one
         # Where closeness costs next to nothing, the coefficients are settled too.
         self.margin = 0.07 if len(self._packed.entries) > 2**16 else 1e-3
 
     def evaluate(self, theta: Floats) -> Local:
-        objective = self._objective
-        intercepts, slopes = objective.to_raw(theta)
-
-        def sums(block: Block) -> tuple[float, Floats, Floats, list[Point]]:
-            point = objective.loss.evaluate(block.scores(slopes), intercepts, block.target, block.weights)
-            by_slope = block.design.multiply_transposed(point.residuals)
-            return point.value, point.intercept_gradient(), by_slope, [point]
-
-        objective.passes += 1
-        value, by_intercept, by_slope, self._points = objective.source.sum(sums, self._least_rows)
-        by_slope -= objective.by_score(by_intercept) * objective.center
-        gradient = objective.join(by_intercept, by_slope)
-        return Local(theta, value / objective.total_weight, gradient / objective.total_weight)
+        here, self._points = self._objective.with_points(theta, self._least_rows)
+        return here
 
     def improve(self, here: Local, far: bool) -> bool:
         return False
@@ -65,9 +55,14 @@ class ColumnModel:
             terms.signs[working],
         )
         edges, goal = classes.searchsorted(np.arange(n_scores + 1)), np.array([tolerance / 2, value])
-        point, shifts, thresholds, gap, reach = coordinate.descend_columns(
-            self._packed, columns, edges, at, curvature, goal, _MOST_SWEEPS
+        # Descent gathers speed, so where it has been slow its first sweeps say little of what is left.
+        least = self._sweeps // 2 if self._sweeps > _SLOW else 0
+        point, shifts, thresholds, gap, reach, self._sweeps = coordinate.descend_columns(
+            self._packed, columns, edges, at, curvature, goal, least, _MOST_SWEEPS
         )
+        entries = int(self._packed.spans[columns, 2].sum())
+        needed = self._sweeps if self._sweeps < _MOST_SWEEPS else np.inf
+        self.step_cost = needed * Costs.sweep(entries, curvature.weights.size)
         target = here.theta.copy()
         target[working] = point / scales
         if m:
@@ -75,19 +70,20 @@ class ColumnModel:
             target[:m] += objective.loss.intercept_sign * shifts + thresholds @ whitener
         if objective.loss.symmetric:
             before = terms.value(target)
-            _shift_classes(objective, terms, target)
+            shift_classes(objective, terms, target)
             gap += before - terms.value(target)
         # No row's curvature changes by more than its scores do, which bounds the error of Newton's step.
-        doubt = max(reach**2, self._damping, 0.01)
-        self._damping = min(1e-6 + 3 * abs(gap / value) ** 0.5, _MOST_DAMPING)
+        doubt = max(reach**2, self._damping.level, 0.01)
+        self._damping.update(gap, value)
         return Step(target, gap, reach < 0.3, doubt)
 
     def _curvature(self, here: Local) -> tuple[coordinate.Curvature, Floats]:
         """Also the matrix that turns the kernel's step in the thresholds into theirs."""
         objective, m, points = self._objective, self._objective.n_intercepts, self._points
         total = objective.total_weight
-        # A row on the wrong side has little curvature, and its step alone would force a short one on all.
-        weights = np.hstack([np.maximum(p.curvature(), self._damping * np.abs(p.residuals)) for p in points])
+        for point in points:
+            point.damp(self._damping.level + 1e-6)
+        weights = np.hstack([point.curvature() for point in points])
         weights /= total
         coupling = cross = np.empty((0, 0))
         whitener = np.empty((0, m))
@@ -116,19 +112,6 @@ def _working_set(here: Local, terms: Terms, n_intercepts: int) -> Indices:
     if spare > 0:
         chosen[entering[np.argpartition(force[entering] / terms.l1[entering], spare)[:spare]]] = False
     return np.flatnonzero(chosen)
-
-
-def _shift_classes(objective: Objective, terms: Terms, theta: Floats) -> None:
-    """Take from each column's slopes, in place, the number that leaves the least penalty.
-
-    The softmax ignores such a shift, but descent finds it very slowly: it moves one class at a time.
-    The best shift is a median, of the slopes and of where the ridge would balance each count of them.
-    """
-    slopes, (l1, l2, signs) = objective.split(theta)[1], (objective.split(term)[1][0] for term in terms)
-    columns = np.flatnonzero(slopes.any(axis=0) & (signs == 0) & (l1 + l2 > 0))
-    own, l1, l2 = slopes[:, columns], l1[columns], l2[columns]
-    balances = np.linspace(-1, 1, len(own) + 1).round(12)[:, None] * np.minimum(l1 / l2, 1e300)
-    slopes[:, columns] -= np.median(np.vstack([own, balances + own.mean(axis=0) * (l2 > 0)]), axis=0)
 
 
 def _pack(design: Design, intercept: bool) -> tuple[coordinate.Packed, Floats, Floats]:

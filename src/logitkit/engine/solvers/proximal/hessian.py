@@ -7,7 +7,9 @@ from logitkit.engine.arrays import Floats
 from logitkit.engine.linear import Cholesky
 from logitkit.engine.memory import require_memory
 from logitkit.engine.objective import Local, Objective
-from logitkit.engine.solvers.proximal.steps import Step, Terms, pull
+from logitkit.engine.solvers.damping import Damping
+from logitkit.engine.solvers.line_search import is_short
+from logitkit.engine.solvers.proximal.steps import Step, Terms, pull, shift_classes
 from logitkit.engine.sources import MemorySource
 
 # Up to this many products, a Hessian costs less than the extra steps that an old one takes.
@@ -29,14 +31,20 @@ class HessianModel:
         self._always_exact = source.n_rows * objective.size**2 <= _CHEAP_HESSIAN
         self.margin = 1e-3 if self._always_exact else 0.05
         self.sample: Objective | None = None
-        if not self._always_exact and source.n_rows > 3 * (rows := max(10_000, 100 * objective.size)):
+        dear = not (self._always_exact and isinstance(source, MemorySource))
+        if dear and source.n_rows > 3 * (rows := max(10_000, 100 * objective.size)):
             self.sample = objective.variant(MemorySource(source.sample(rows, objective.loss.n_classes)))
         self._last: Local | None = None  # the point of the last step, with the matrix used there
         self._exact_at: Floats | None = None
         self._sampled_at: Floats | None = None
+        self._damping = Damping()
 
     def evaluate(self, theta: Floats) -> Local:
-        return (self._objective.second_order if self._always_exact else self._objective.first_order)(theta)
+        if self._damping.unused and self._objective.split(theta)[1].any():
+            self._damping.level = 0.01  # a sample or a path has come close already
+        if self._always_exact:
+            return self._objective.second_order(theta, self._damping.level)
+        return self._objective.first_order(theta)
 
     def improve(self, here: Local, far: bool) -> bool:
         if self._always_exact or self._exact_at is here.theta:
@@ -44,13 +52,16 @@ class HessianModel:
         if far and self.sample is not None:
             if self._sampled_at is here.theta:
                 return False
-            self._sampled_at, hessian = here.theta, self.sample.second_order(here.theta).hessian
+            self._sampled_at, hessian = (
+                here.theta,
+                self.sample.second_order(here.theta, self._damping.level).hessian,
+            )
             # A column too rare to be in the sample would never move.
             if not here.gradient[hessian.diagonal() <= 0].any():
                 self._last = here._replace(hessian=hessian)
                 return True
             self.sample = None
-        self._exact_at, self._last = here.theta, self._objective.second_order(here.theta)
+        self._exact_at, self._last = here.theta, self._objective.second_order(here.theta, self._damping.level)
         return True
 
     def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> Step:
@@ -59,9 +70,10 @@ class HessianModel:
                 self.improve(here, far=True)
             assert self._last is not None
             here = self._last = here._replace(hessian=_corrected(self._last, here))
-        target, gap = _minimum(here, terms, tolerance, value)
-        short = here.hessian.diagonal() @ (target - here.theta) ** 2 < 1e-4 * value
-        return Step(target, gap, short, 100 * abs(gap) / value if self._always_exact else np.inf)
+        target, gap = _minimum(self._objective, here, terms, tolerance, value)
+        doubt = 100 * abs(gap) / value + self._damping.level**2 if self._always_exact else np.inf
+        self._damping.update(gap, value)
+        return Step(target, gap, is_short(target - here.theta, here.hessian, value), doubt)
 
 
 def _corrected(old: Local, new: Local) -> Floats:
@@ -74,48 +86,52 @@ def _corrected(old: Local, new: Local) -> Floats:
     return hessian
 
 
-def _minimum(here: Local, terms: Terms, tolerance: float, value: float) -> tuple[Floats, float]:
+def _minimum(
+    objective: Objective, here: Local, terms: Terms, tolerance: float, value: float
+) -> tuple[Floats, float]:
     """Coordinate descent finds the zeros, but can stall on nearly collinear columns. Cholesky cannot."""
     theta, hessian, kinked = here.theta, here.hessian, terms.kinked
-    point, gradient, reached = theta, here.gradient, False
+    point, gradient = theta, here.gradient
 
     def gain() -> float:
         penalty = terms.value(point)
         return value - here.value - penalty - float((here.gradient + gradient) @ (point - theta)) / 2
 
     for round_ in range(_MOST_ROUNDS):
-        entering = ((pull(gradient, terms.signs) > terms.l1 * (1 + 1e-9)) & kinked & (point == 0)).any()
-        if reached and not entering:
-            break
-        if entering or (round_ and not reached):
+        if ((pull(gradient, terms.signs) > terms.l1 * (1 + 1e-9)) & kinked & (point == 0)).any():
             from logitkit.engine.kernels.coordinate import Coordinates, descend_matrix
 
             at, goal = Coordinates(point, gradient, *terms), np.array([tolerance / 10, value])
             point, settled = descend_matrix(hessian, at, goal, 50 + len(theta) // 4)
+            if objective.loss.symmetric:
+                shift_classes(objective, terms, point)
             gradient = here.gradient + hessian @ (point - theta)
-            if settled and gain() > 1e-6 * value:
-                break  # not the last step, so it need not be exact
-        for _ in range(round_ + 1):  # descent is trusted less and less to find which slopes must go
-            point, reached = _minimum_on_support(hessian, point, gradient, terms, kinked)
-            gradient = here.gradient + hessian @ (point - theta)
-            if reached:
-                break
+            if settled and gain() > 1e-3 * value:
+                break  # far from the last step, so it need not be exact
+        elif round_:
+            break
+        point = _minimum_on_support(hessian, point, gradient, terms, kinked)
+        gradient = here.gradient + hessian @ (point - theta)
     return point, gain()
 
 
 def _minimum_on_support(
-    hessian: Floats, point: Floats, gradient: Floats, terms: Terms, kinked: np.ndarray
-) -> tuple[Floats, bool]:
-    """Go towards the minimum at which no slope changes its sign, and stop where one reaches zero."""
-    free = np.flatnonzero((point != 0) | ~kinked)
+    hessian: Floats, start: Floats, gradient: Floats, terms: Terms, kinked: np.ndarray
+) -> Floats:
+    """The minimum at which no slope has changed its sign. One that reaches zero on the way stays there."""
+    point, free = start.copy(), np.flatnonzero((start != 0) | ~kinked)
     matrix = hessian.take(free, 0).take(free, 1)
     matrix.ravel()[:: len(free) + 1] += terms.l2[free]
-    step = np.zeros_like(point)
-    step[free] = -Cholesky(matrix).solve((gradient + terms.l2 * point + terms.l1 * np.sign(point))[free])
-    target = point + step
-    crossing = np.flatnonzero(kinked & (target * point < 0))
-    if len(crossing):
-        shares = -point[crossing] / step[crossing]
-        target = point + shares.min() * step
-        target[crossing[shares <= shares.min() * (1 + 1e-12)]] = 0.0
-    return target, not len(crossing)
+    factor, force = Cholesky(matrix), -(gradient + terms.l2 * point + terms.l1 * np.sign(point))[free]
+    while True:
+        now, step = point[free], factor.solve(force)
+        crossing = np.flatnonzero(kinked[free] & ((now + step) * start[free] < 0))
+        if not len(crossing):
+            point[free] = now + step
+            return point
+        shares = -now[crossing] / step[crossing]
+        share, first = shares.min(), crossing[shares.argmin()]
+        point[free] = now + share * step
+        point[free[first]] = 0.0
+        factor.drop(first)
+        free, force = np.delete(free, first), np.delete(force, first) * (1 - share)

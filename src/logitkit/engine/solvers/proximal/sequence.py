@@ -6,15 +6,18 @@ import numpy as np
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.blocks import Block
-from logitkit.engine.objective import Objective, require_finite
+from logitkit.engine.costs import Costs
+from logitkit.engine.memory import fits_in_memory
+from logitkit.engine.objective import Local, Objective, require_finite
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solvers.proximal.hessian import HessianModel
-from logitkit.engine.solvers.proximal.steps import Found, Model, Terms, minimize
+from logitkit.engine.solvers.proximal.steps import Found, Model, Step, Terms, minimize
 from logitkit.engine.solvers.result import Stop
 from logitkit.engine.sources import MemorySource
 
 # A Hessian of this many coefficients is always cheap to use, and one of this many never is.
 FEW, _MANY = 100, 2500
+_FACTORS = 10  # in a step from a Hessian
 
 
 def rows_in_memory(objective: Objective) -> Block | None:
@@ -60,9 +63,35 @@ def _model(objective: Objective) -> Model:
     rows = rows_in_memory(objective)
     if rows is None or has_cheap_hessian(objective):
         return HessianModel(objective)
-    from logitkit.engine.solvers.proximal.columns import ColumnModel
+    return _ColumnsFirst(objective, rows)
 
-    return ColumnModel(objective, rows.design)
+
+class _ColumnsFirst:
+    """Descent on the columns, until one of its steps costs more than one from a Hessian would.
+
+    That happens on nearly collinear columns, where descent is not only slow but may stop short.
+    """
+
+    def __init__(self, objective: Objective, rows: Block) -> None:
+        from logitkit.engine.solvers.proximal.columns import ColumnModel
+
+        self._objective, self._columns = objective, ColumnModel(objective, rows.design)
+        self._model: Model = self._columns
+        self.margin, self._price = self._model.margin, np.inf
+        if objective.size <= _MANY and not objective.wide and fits_in_memory(objective.hessian_bytes):
+            self._price = Costs(objective).hessian(rows.n_rows) + _FACTORS * Costs.factor(objective.size)
+
+    def evaluate(self, theta: Floats) -> Local:
+        return self._model.evaluate(theta)
+
+    def improve(self, here: Local, far: bool) -> bool:
+        return self._model.improve(here, far)
+
+    def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> Step:
+        if self._model is self._columns and self._columns.step_cost > self._price:
+            self._model = HessianModel(self._objective)
+            here = self.evaluate(here.theta)
+        return self._model.minimum(here, terms, tolerance, value)
 
 
 def _extrapolate(objective: Objective, older: Floats, old: Floats, strengths: Floats, terms: Terms) -> Floats:

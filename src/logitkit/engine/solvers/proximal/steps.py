@@ -45,6 +45,19 @@ def pull(gradient: Floats, signs: Floats | Indices | None) -> Floats:
     return np.abs(gradient) if signs is None else np.abs(gradient) * (gradient * signs <= 0)
 
 
+def shift_classes(objective: Objective, terms: Terms, theta: Floats) -> None:
+    """Take from each column's slopes, in place, the number that leaves the least penalty.
+
+    The softmax ignores such a shift, but descent finds it very slowly: it moves one class at a time.
+    The best shift is a median, of the slopes and of where the ridge would balance each count of them.
+    """
+    slopes, (l1, l2, signs) = objective.split(theta)[1], (objective.split(term)[1][0] for term in terms)
+    columns = np.flatnonzero(slopes.any(axis=0) & (signs == 0) & (l1 + l2 > 0))
+    own, l1, l2 = slopes[:, columns], l1[columns], l2[columns]
+    balances = np.linspace(-1, 1, len(own) + 1).round(12)[:, None] * np.minimum(l1 / l2, 1e300)
+    slopes[:, columns] -= np.median(np.vstack([own, balances + own.mean(axis=0) * (l2 > 0)]), axis=0)
+
+
 class Step(NamedTuple):
     """Where a quadratic model plus the penalty is least, and by how much."""
 
@@ -86,13 +99,16 @@ def minimize(model: Model, terms: Terms, here: Local, stop: Stop) -> Found:
         rounding = _ROUNDING * max(value, 0.1)  # a row's loss is no more exact for being tiny
         tolerance = max(stop.gap * model.margin * value, rounding)
         step = model.minimum(here, terms, tolerance, value)
-        while step.gap > max(0.2 * previous_gap, rounding) and model.improve(here, step.gap > 1e-3 * value):
+        expected = min(max(0.2 * previous_gap, rounding), value)
+        while not step.gap <= expected and model.improve(here, far=1e-3 * value < step.gap <= value):
             step = model.minimum(here, terms, tolerance, value)
         gap = abs(step.gap)
         creeping = creeping + 1 if 0.2 * previous_gap < gap < 0.6 * previous_gap else 0
         if creeping > 8 and min(gap / value, value) <= 1e-11 and _escaping(terms, here.theta, step.target):
             return Found(here.theta, value, Status.UNBOUNDED, iteration)
-        believed = gap <= (tolerance if iteration > 1 and not creeping else rounding)
+        # A long step that gains little is on a plateau, unless the gap has just collapsed.
+        enough = tolerance if step.short or gap <= 0.2 * previous_gap else tolerance / 100
+        believed = gap <= max(enough if iteration > 1 and not creeping else 0.0, rounding)
         if step.short and (believed or (iteration == 1 and gap * step.doubt <= tolerance)):
             return Found(step.target, value - step.gap, Status.CONVERGED, iteration)
 

@@ -1,0 +1,26 @@
+"""How much to damp each Hessian of a run. `Point.damp` says what damping is for."""
+
+from math import inf
+
+_MOST = 0.25
+# This much keeps a column's curvature from vanishing in rounding, and slows nothing.
+_LEAST = 1e-8
+
+
+class Damping:
+    """It fades with the distance to the optimum, so that steps still square the gap."""
+
+    def __init__(self) -> None:
+        self.level, self._ceiling, self._gap = _MOST, _MOST, inf
+
+    @property
+    def unused(self) -> bool:
+        return self._gap == inf
+
+    def update(self, gap: float, value: float) -> None:
+        """Take in the gap that the last Hessian predicted."""
+        if not gap <= value:  # only curvature that has vanished can promise more than the whole loss
+            self._ceiling = _MOST
+        elif self._gap / 2 < gap < 2 * self._gap:  # the damping may be what holds the steps back
+            self._ceiling = max(self._ceiling / 4, _LEAST)
+        self.level, self._gap = min(self._ceiling, 3 * abs(gap / value) ** 0.5), gap
