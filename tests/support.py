@@ -3,7 +3,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from logitkit.evaluation.tally import Predictions
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -21,3 +24,8 @@ def data_path(name):
 def reference(name):
     """R's results for one case; `data_path(case["data"])` is its CSV."""
     return json.loads(data_path(f"{name}.json").read_text(encoding="utf-8"))
+
+
+def predicting(p):
+    """What a tally asks of a model, from the event's probabilities."""
+    return lambda rows: Predictions(np.stack([1 - p[rows], p[rows]]), p[rows] > 0.5)

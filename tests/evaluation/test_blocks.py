@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 import pytest
 from scipy.special import expit
+from support import predicting
 
 from logitkit.evaluation import Evaluation, evaluate
 from logitkit.evaluation.tally import Tally
@@ -12,7 +13,7 @@ from logitkit.evaluation.tally import Tally
 
 def in_blocks(y, p, n_blocks, max_groups):
     blocks = zip(np.array_split(y, n_blocks), np.array_split(p, n_blocks), strict=True)
-    tallies = (Tally.of(y, np.stack([1 - p, p]), p > 0.5, max_groups=max_groups) for y, p in blocks)
+    tallies = (Tally.of(predicting(p), 2, y, max_groups=max_groups) for y, p in blocks)
     return Evaluation(reduce(Tally.merged, tallies), [0, 1], "given rows")
 
 

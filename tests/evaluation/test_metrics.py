@@ -8,7 +8,7 @@ from scipy.special import expit, logit, softmax
 from scipy.stats import ks_2samp
 from sklearn import metrics as sk
 from statsmodels.stats.proportion import proportion_confint
-from support import data_path, reference
+from support import data_path, predicting, reference
 
 from logitkit import DataError
 from logitkit.evaluation import Evaluation, evaluate
@@ -168,9 +168,7 @@ def test_successes_out_of_trials_are_that_many_rows():
     rng = np.random.default_rng(13)
     p, trials = rng.random(40), rng.integers(1, 30, 40)
     successes = rng.binomial(trials, p)
-    grouped = Evaluation(
-        Tally.of(successes / trials, np.stack([1 - p, p]), p > 0.5, trials * 1.0), [0, 1], "given rows"
-    )
+    grouped = Evaluation(Tally.of(predicting(p), 2, successes / trials, trials * 1.0), [0, 1], "given rows")
     y = np.concatenate([np.arange(n) < k for k, n in zip(successes, trials, strict=True)])
     rows = evaluate(y, p.repeat(trials))
     assert grouped.metrics == pytest.approx(rows.metrics, rel=1e-9)

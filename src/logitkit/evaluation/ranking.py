@@ -6,8 +6,10 @@ bits of the odds serve as a sort key, and dropping their low end lays an even gr
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,7 @@ import numpy as np
 # identical rows differently, and that must not decide which of them ranks higher.
 _TIE = 1 << 12
 _MAX_ODDS = 1e300
+_SPAN = 1 << 16  # keys whose temporaries stay in cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +31,8 @@ class Ranking:
 
     @classmethod
     def of(cls, odds: np.ndarray, is_event: np.ndarray, weights: np.ndarray | None = None) -> Ranking:
-        """Rank rows, whose weights must be positive."""
-        keys = np.clip(odds, 1 / _MAX_ODDS, _MAX_ODDS, dtype=np.float64).view(np.uint64)
+        """Rank rows, whose weights must be positive. `odds` (float64) is overwritten."""
+        keys = np.clip(odds, 1 / _MAX_ODDS, _MAX_ODDS, out=odds).view(np.uint64)
         if weights is not None:
             order = np.argsort(keys)[::-1]
             weights = weights[order]
@@ -58,8 +61,10 @@ class Ranking:
         keys = self.odds.view(np.uint64)
         # Two neighbours stay apart exactly when they differ in a bit that is kept.
         differences = keys[:-1] ^ keys[1:]
-        largest_to_lose = int(np.partition(differences, -size)[-size])
-        return _pool(keys, self.events, self.others, largest_to_lose.bit_length())
+        differences.partition(-size)
+        dropped_bits = int(differences[-size]).bit_length()
+        del differences
+        return _pool(keys, self.events, self.others, dropped_bits)
 
     def reversed(self) -> Ranking:
         """The same rows as a ranking of the opposite class."""
@@ -77,84 +82,134 @@ class Ranking:
     def n_others(self) -> float:
         return float(self.others.sum())
 
-    @cached_property
-    def true_positive_rate(self) -> np.ndarray:
-        """The share of events flagged: at first none, then down to each group in turn."""
-        return _cumulative_share(self.events)
+    def curve(self) -> Curve:
+        """A point for flagging no row, and one for flagging all down to each group."""
+        return next(self._curve_in_pieces(len(self.odds)))
+
+    def _curve_in_pieces(self, step: int = _SPAN) -> Iterator[Curve]:
+        """With millions of rows, memory for the whole curve would cost more than the arithmetic."""
+        passed = np.zeros((2, 1))
+        for start in range(0, len(self.odds) or 1, step or 1):
+            events, others = self.events[start : start + step], self.others[start : start + step]
+            passed = np.hstack([passed[:, -1:], [events, others]]).cumsum(axis=1)
+            yield Curve(events, others, passed, self.n_events, self.n_others)
 
     @cached_property
-    def false_positive_rate(self) -> np.ndarray:
-        return _cumulative_share(self.others)
+    def _figures(self) -> tuple[float, float, float]:
+        pieces = [
+            (
+                _total(_midpoints(rate := piece.true_positive_rate), piece.others),
+                _total(piece.precision, piece.events),
+                np.abs(rate - piece.false_positive_rate).max(),
+            )
+            for piece in self._curve_in_pieces()
+        ]
+        area, precision, _ = np.sum(pieces, axis=0).tolist()
+        return _share(area, self.n_others), _share(precision, self.n_events), np.max(pieces, 0)[2]
 
     @property
-    def flagged(self) -> np.ndarray:
-        """The share of all rows flagged at the same points."""
-        return _cumulative_share(self.events + self.others)
-
-    @property
-    def precision(self) -> np.ndarray:
-        """The event rate among the rows down to each group."""
-        events, flagged = np.cumsum(self.events), np.cumsum(self.others)
-        flagged += events
-        return np.divide(events, flagged, out=events)
-
-    @cached_property
     def auc(self) -> float:
         """The chance that an event ranks above another row, a tie counting half."""
-        return _mean(_midpoints(self.true_positive_rate), self.others)
+        return float(self._figures[0])
+
+    @property
+    def average_precision(self) -> float:
+        return float(self._figures[1])
+
+    @property
+    def ks(self) -> float:
+        """The Kolmogorov-Smirnov distance between the predictions of events and of other rows."""
+        return float(self._figures[2])
 
     @property
     def auc_se(self) -> float:
         """DeLong's standard error: the spread of the share of the opposite class that each row beats."""
         if min(self.n_events, self.n_others) <= 1:
             return np.nan
-        of_events = _mean((1 - _midpoints(self.false_positive_rate) - self.auc) ** 2, self.events)
-        of_others = _mean((_midpoints(self.true_positive_rate) - self.auc) ** 2, self.others)
-        return float(np.sqrt(of_events / (self.n_events - 1) + of_others / (self.n_others - 1)))
+        of_events = of_others = 0.0
+        for piece in self._curve_in_pieces():
+            of_events += _total((1 - self.auc - _midpoints(piece.false_positive_rate)) ** 2, piece.events)
+            of_others += _total((_midpoints(piece.true_positive_rate) - self.auc) ** 2, piece.others)
+        n_events, n_others = self.n_events, self.n_others
+        return (of_events / n_events / (n_events - 1) + of_others / n_others / (n_others - 1)) ** 0.5
 
     @property
     def auc_pooling_error(self) -> float:
         """The most that pooling can have moved the AUC: half the share of pairs that it left tied."""
-        return _mean(np.diff(self.true_positive_rate), self.others) / 2 if self.dropped_bits else 0.0
-
-    @property
-    def average_precision(self) -> float:
-        return _mean(self.precision, self.events)
-
-    @property
-    def ks(self) -> float:
-        """The Kolmogorov-Smirnov distance between the predictions of events and of other rows."""
-        return float(np.abs(self.true_positive_rate - self.false_positive_rate).max())
+        pairs = self.n_events * self.n_others or np.nan
+        return _total(self.events, self.others) / pairs / 2 if self.dropped_bits else 0.0
 
     def lift(self, share: float) -> float:
         """The event rate in the top `share` of rows over the overall rate. A tied group is split evenly."""
-        return float(np.interp(share, self.flagged, self.true_positive_rate)) / share
+        for piece in self._curve_in_pieces():
+            if piece.flagged[-1] >= share:
+                break
+        return float(np.interp(share, piece.flagged, piece.true_positive_rate)) / share
+
+
+class Curve(NamedTuple):
+    """What comes of flagging the rows down to each of some groups, and to just before the first."""
+
+    events: np.ndarray  # in each group
+    others: np.ndarray
+    passed: np.ndarray  # (2, groups + 1): the events and the others flagged so far
+    n_events: float  # in all groups of the ranking
+    n_others: float
+
+    @property
+    def true_positive_rate(self) -> np.ndarray:
+        return _share(self.passed[0], self.n_events)
+
+    @property
+    def false_positive_rate(self) -> np.ndarray:
+        return _share(self.passed[1], self.n_others)
+
+    @property
+    def flagged(self) -> np.ndarray:
+        """The share of all rows."""
+        return _share(self.passed[0] + self.passed[1], self.n_events + self.n_others)
+
+    @property
+    def precision(self) -> np.ndarray:
+        """The event rate among the flagged rows, from the first group on."""
+        return self.passed[0, 1:] / (self.passed[0, 1:] + self.passed[1, 1:])
 
 
 def _pool(keys: np.ndarray, events: np.ndarray, others: np.ndarray, dropped_bits: int) -> Ranking:
     """Join runs of tied keys, given highest first, after moving each to the middle of its grid cell."""
-    if dropped_bits:
-        keys = keys >> dropped_bits
-        keys <<= dropped_bits
-        keys |= 1 << (dropped_bits - 1)
+
+    def gridded(keys: np.ndarray) -> np.ndarray:
+        return keys >> dropped_bits << dropped_bits | 1 << (dropped_bits - 1) if dropped_bits else keys
+
     is_first = np.ones(len(keys), dtype=bool)
-    np.greater(keys[:-1] - keys[1:], _TIE, out=is_first[1:])
-    starts = np.flatnonzero(is_first)
-    events, others = (np.add.reduceat(weights, starts, dtype=np.float64) for weights in (events, others))
-    return Ranking(keys[starts].view(np.float64), events, others, dropped_bits)
+    for start in range(1, len(keys), _SPAN):
+        part = gridded(keys[start - 1 : start + _SPAN])
+        np.greater(part[:-1] - part[1:], _TIE, out=is_first[start : start + _SPAN])
+    odds = gridded(keys[is_first]).view(np.float64)
+    events, others = _run_sums(is_first, events, others)
+    return Ranking(odds, events, others, dropped_bits)
 
 
-def _cumulative_share(weights: np.ndarray) -> np.ndarray:
-    sums = np.zeros(len(weights) + 1)
-    np.cumsum(weights, out=sums[1:])
-    sums /= sums[-1] or np.nan
+def _run_sums(is_first: np.ndarray, *weights: np.ndarray) -> list[np.ndarray]:
+    if np.count_nonzero(is_first) < 0.8 * len(is_first):
+        starts = np.flatnonzero(is_first)
+        return [np.add.reduceat(each, starts, dtype=np.float64) for each in weights]
+    # `reduceat` pays for every run, so where nearly all have one row, the other rows are added one by one.
+    later = np.flatnonzero(~is_first)
+    runs, sums = later - np.arange(1, len(later) + 1), [each[is_first].astype(np.float64) for each in weights]
+    for total, each in zip(sums, weights, strict=True):
+        np.add.at(total, runs, each[later].astype(np.float64))
     return sums
+
+
+def _share(part: Any, whole: float) -> Any:
+    return np.minimum(part / (whole or np.nan), 1.0)  # weights summed in another order may round past it
 
 
 def _midpoints(values: np.ndarray) -> np.ndarray:
     return (values[:-1] + values[1:]) / 2
 
 
-def _mean(values: np.ndarray, weights: np.ndarray) -> float:
+def _total(values: np.ndarray, weights: np.ndarray) -> float:
     # Not BLAS, whose threads spin for longer than the sum takes.
-    return float(np.einsum("i,i", values, weights)) / (float(weights.sum()) or np.nan)
+    return float(np.einsum("i,i", values, weights))

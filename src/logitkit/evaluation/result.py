@@ -78,26 +78,26 @@ class Evaluation:
 
     def roc(self, label: Any = None) -> dict[str, np.ndarray]:
         """The error rates of flagging the rows whose probability reaches each threshold."""
-        ranking = self.ranking(label)
+        curve = (ranking := self.ranking(label)).curve()
         return {
             "threshold": np.append(np.inf, ranking.probabilities),
-            "false_positive_rate": ranking.false_positive_rate.copy(),
-            "true_positive_rate": ranking.true_positive_rate.copy(),
+            "false_positive_rate": curve.false_positive_rate,
+            "true_positive_rate": curve.true_positive_rate,
         }
 
     def precision_recall(self, label: Any = None) -> dict[str, np.ndarray]:
         """Precision and recall at each threshold."""
-        ranking = self.ranking(label)
+        curve = (ranking := self.ranking(label)).curve()
         return {
             "threshold": ranking.probabilities,
-            "recall": ranking.true_positive_rate[1:].copy(),
-            "precision": ranking.precision,
+            "recall": curve.true_positive_rate[1:],
+            "precision": curve.precision,
         }
 
     def lift(self, label: Any = None) -> dict[str, np.ndarray]:
         """At each threshold: the share of rows flagged, the share of events caught, and their ratio."""
-        ranking = self.ranking(label)
-        flagged, gain = ranking.flagged[1:], ranking.true_positive_rate[1:].copy()
+        curve = (ranking := self.ranking(label)).curve()
+        flagged, gain = curve.flagged[1:], curve.true_positive_rate[1:]
         return {"threshold": ranking.probabilities, "flagged": flagged, "gain": gain, "lift": gain / flagged}
 
     def calibration(self, label: Any = None, bins: int = 10) -> dict[str, np.ndarray]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from logitkit.engine.sources import Block, MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.evaluation.result import Evaluation
-from logitkit.evaluation.tally import Tally
+from logitkit.evaluation.tally import Predictions, Rows, Tally
 from logitkit.model import prediction
 
 if TYPE_CHECKING:
@@ -50,17 +50,14 @@ def _groups_in_memory(n_classes: int) -> int | None:
 
 
 def _tally(predictor: Predictor, max_groups: int | None, block: Block) -> Tally:
-    def in_pieces(link: Callable[[Predictor, np.ndarray], np.ndarray]) -> np.ndarray:
-        pieces = MemorySource(block).reduce(
-            lambda piece: [link(predictor, piece.scores(predictor.slopes))], list.__iadd__
-        )
-        return np.concatenate(pieces, axis=1)
+    def predict(rows: Rows) -> Predictions:
+        scores = block.rows(rows).scores(predictor.slopes)
+        probabilities = prediction.probabilities(predictor, scores)
+        underflowed = probabilities.min(initial=1) < np.finfo(np.float64).tiny
+        logs = prediction.log_probabilities(predictor, scores) if underflowed else None
+        return Predictions(probabilities, prediction.decide(probabilities, predictor.threshold), logs)
 
-    probabilities = in_pieces(prediction.probabilities)
-    underflowed = probabilities.min(initial=1) < np.finfo(np.float64).tiny
-    logs = in_pieces(prediction.log_probabilities) if underflowed else None
-    predicted = prediction.decide(probabilities, predictor.threshold)
-    return Tally.of(block.target, probabilities, predicted, block.weights, logs, max_groups)
+    return Tally.of(predict, len(predictor.classes), block.target, block.weights, max_groups)
 
 
 def evaluate(
@@ -93,8 +90,11 @@ def evaluate(
         )
     if threshold is not None and not (len(labels) == 2 and 0 <= threshold <= 1):
         raise DataError(f"threshold is {threshold}. Give a probability, and only for two classes.")
-    predicted = prediction.decide(by_class, threshold)
-    tally = Tally.of(codes, by_class, predicted, weights, max_groups=_groups_in_memory(len(labels)))
+
+    def predict(rows: Rows) -> Predictions:
+        return Predictions(by_class[:, rows], prediction.decide(by_class[:, rows], threshold))
+
+    tally = Tally.of(predict, len(labels), codes, weights, _groups_in_memory(len(labels)))
     sample: Sample = "given rows" if in_sample is None else "in-sample" if in_sample else "held out"
     return Evaluation(tally, labels, sample, ordinal, threshold)
 

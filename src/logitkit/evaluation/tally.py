@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +13,15 @@ from logitkit.engine.threads import fold, parallel_map
 from logitkit.evaluation.ranking import Ranking
 
 _ROWS_WORTH_THREADS = 20_000
-_SPAN = 1 << 16  # rows whose temporaries stay in cache
+_SPAN_CELLS = 1 << 16  # probabilities whose temporaries stay in cache
+
+Rows = slice | np.ndarray
+
+
+class Predictions(NamedTuple):
+    probabilities: np.ndarray  # (n_classes, n)
+    predicted: np.ndarray  # class codes
+    logs: np.ndarray | None = None  # of the probabilities, which keep the log loss exact if they underflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,45 +37,42 @@ class Tally:
     @classmethod
     def of(
         cls,
+        predict: Callable[[Rows], Predictions],
+        n_classes: int,
         target: np.ndarray,
-        probabilities: np.ndarray,
-        predicted: np.ndarray,
         weights: np.ndarray | None = None,
-        log_probabilities: np.ndarray | None = None,
         max_groups: int | None = None,
     ) -> Tally:
         """Tally class codes, or binary proportions whose weights include the trials.
 
-        `probabilities` is (n_classes, n). `log_probabilities` keeps the log loss exact where they underflow.
+        Rows are predicted a few at a time, and only their odds are kept.
         """
-        n_classes = len(probabilities)
         rows, observed, weights = _outcomes(target, weights)
-        probabilities, predicted = probabilities[:, rows], predicted[rows]
-        likelihoods = probabilities if log_probabilities is None else log_probabilities[:, rows]
+        first = int(n_classes == 2)  # the first class to be ranked
+        odds = np.empty((n_classes - first, len(observed)))
 
+        @np.errstate(divide="ignore", over="ignore")
         def add_up(span: slice) -> np.ndarray:
-            """The cells of the confusion matrix, then the log likelihood."""
+            """The cells of the confusion matrix, the log likelihood and the squared error."""
+            probabilities, predicted, logs = predict(span if rows is None else rows[span])
             codes, each = observed[span].astype(np.intp), None if weights is None else weights[span]
-            own = likelihoods[:, span][codes, np.arange(len(codes))]
-            with np.errstate(divide="ignore"):
-                loglik = _total(np.log(own) if log_probabilities is None else own, each)
-            return np.append(np.bincount(codes * n_classes + predicted[span], each, n_classes**2), loglik)
+            own = codes, np.arange(len(codes))
+            loglik = _total(np.log(probabilities[own]) if logs is None else logs[own], each)
+            ranked = probabilities[first:]
+            np.divide(ranked, probabilities[0] if first else 1 - ranked, out=odds[:, span])
+            errors = ranked - (codes == np.arange(first, n_classes)[:, None])
+            error = _total(np.einsum("kn,kn->n", errors, errors), each)
+            return np.append(np.bincount(codes * n_classes + predicted, each, n_classes**2), [loglik, error])
 
-        def against_the_rest(code: int) -> tuple[Ranking, float]:
-            probability, is_event = probabilities[code], observed == code
-            with np.errstate(divide="ignore", over="ignore"):
-                odds = probability / (1 - probability if n_classes > 2 else probabilities[0])
-            ranking = _bounded(Ranking.of(odds, is_event, weights), max_groups)
-            return ranking, _total((probability - is_event) ** 2, weights)
+        def against_the_rest(code: int) -> Ranking:
+            return _bounded(Ranking.of(odds[code - first], observed == code, weights), max_groups)
 
-        codes = range(n_classes) if n_classes > 2 else [1]
-        threaded = len(observed) >= _ROWS_WORTH_THREADS
-        ranked = parallel_map(against_the_rest, codes) if threaded else map(against_the_rest, codes)
-        rankings, errors = zip(*ranked, strict=True)
-        spans = [slice(i, i + _SPAN) for i in range(0, len(observed) or 1, _SPAN)]
-        sums = fold(add_up, spans, operator.add)
-        confusion = sums[:-1].reshape(n_classes, n_classes)
-        return cls(confusion, -float(sums[-1]), sum(errors), list(rankings), max_groups)
+        step = max(_SPAN_CELLS // n_classes, n_classes)  # each span also returns a confusion matrix
+        sums = fold(add_up, [slice(i, i + step) for i in range(0, len(observed) or 1, step)], operator.add)
+        codes, threaded = range(first, n_classes), len(observed) >= _ROWS_WORTH_THREADS
+        rankings = parallel_map(against_the_rest, codes) if threaded else map(against_the_rest, codes)
+        confusion = sums[:-2].reshape(n_classes, n_classes)
+        return cls(confusion, -float(sums[-2]), float(sums[-1]), list(rankings), max_groups)
 
     def merged(self, other: Tally) -> Tally:
         """The tally of both sets of rows."""
@@ -81,15 +88,15 @@ class Tally:
 
 def _outcomes(
     target: np.ndarray, weights: np.ndarray | None
-) -> tuple[slice | np.ndarray, np.ndarray, np.ndarray | None]:
-    """The rows, class codes and positive weights of the outcomes. A proportion makes one of each class."""
+) -> tuple[np.ndarray | None, np.ndarray, np.ndarray | None]:
+    """The outcomes' rows (None for all), codes and positive weights. A proportion makes one of each class."""
     codes = target.astype(np.intp) if target.dtype.kind == "f" else target
     if target.dtype.kind == "f" and (codes != target).any():
         shares = np.stack([1 - target, target]) * (1.0 if weights is None else weights)
         codes, rows = np.nonzero(shares)
         return rows, codes, shares[codes, rows]
     if weights is None or weights.all():
-        return slice(None), codes, weights
+        return None, codes, weights
     rows = np.flatnonzero(weights)
     return rows, codes[rows], weights[rows]
 

@@ -8,7 +8,7 @@ from logitkit.engine.solvers.result import Solution
 from logitkit.engine.sources import MemorySource
 from logitkit.errors import DataError
 from logitkit.evaluation.calibration import calibration_line
-from logitkit.evaluation.tally import Tally
+from logitkit.evaluation.tally import Predictions, Rows, Tally
 from logitkit.fitting.options import check_count
 from logitkit.fitting.training import Training
 from logitkit.inference.rows import rows_in_memory
@@ -64,8 +64,12 @@ def _scores(solution: Solution, block: Block, factors: list[Floats | float]) -> 
     """The metrics under each factor on the weights. Past two classes, AUC and slope are class means."""
     probabilities = solution.objective.loss.probabilities(block.scores(solution.slopes), solution.intercepts)
     scores, predicted = [], np.zeros(block.n_rows, np.intp)  # no metric here uses the predicted class
+
+    def predict(rows: Rows) -> Predictions:
+        return Predictions(probabilities[:, rows], predicted[rows])
+
     for factor in factors:
-        tally = Tally.of(block.target, probabilities, predicted, block.row_weights() * factor)
+        tally = Tally.of(predict, len(probabilities), block.target, block.row_weights() * factor)
         auc, slope = np.mean([(each.auc, calibration_line(each)[1]) for each in tally.rankings], axis=0)
         scores.append([auc, tally.squared_error / tally.confusion.sum(), slope])
     return np.array(scores)

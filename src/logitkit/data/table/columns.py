@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,10 @@ class Labels:
 
     def lookup(self, per_level: Iterable[Any], missing: Any, dtype: Any) -> np.ndarray:
         """Spread one value for each level over the rows."""
-        return np.array([*per_level, missing], dtype=dtype).take(self.codes)
+        table, result = np.array([*per_level, missing], dtype=dtype), np.empty(len(self), dtype)
+        for span in self._spans():
+            table.take(self.codes[span], out=result[span], mode="wrap")
+        return result
 
     def renamed(self, rename: Callable[[Any], Label | None]) -> Labels:
         """Levels that get the same name become one, and those that get None become missing."""
@@ -46,7 +49,17 @@ class Labels:
 
     def counts(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The rows, or their total weight, at each level."""
-        return np.bincount(np.add(self.codes, 1, dtype=np.intp), weights, len(self.levels) + 1)[1:]
+
+        def count(span: slice) -> np.ndarray:
+            slots = np.add(self.codes[span], 1, dtype=np.intp)
+            return np.bincount(slots, None if weights is None else weights[span], len(self.levels) + 1)[1:]
+
+        return reduce(np.add, map(count, self._spans()))
+
+    def _spans(self) -> list[slice]:
+        """NumPy widens codes to 64 bits before it uses them, which is cheap while they fit in cache."""
+        step = max(1 << 16, 8 * len(self.levels))
+        return [slice(start, start + step) for start in range(0, len(self) or 1, step)]
 
     def first_row(self, level: int) -> int:
         return int((self.codes == level).argmax())
