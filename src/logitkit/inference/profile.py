@@ -21,6 +21,9 @@ Surface = Callable[[Floats], tuple[Floats, Floats]]
 _SETTLED = 2e-7
 _CLOSE = 0.7  # of a limit's distance from the estimate
 _MOST_STEPS = 500
+# Other peaks are sought if two limits are this many times as far as Wald's, with as many tries as are cheap.
+_LOPSIDED = 1.5
+_MOST_TRIES, _SEARCH_WORK = 8, 5e6
 _MOST_MATRIX_ENTRIES = 2**22
 
 
@@ -46,36 +49,60 @@ def profile(
 
     found, ends = np.full(len(sides), np.nan), np.tile(theta, (len(sides), 1))
 
+    better = np.where(sides, sides, -1.0)  # any answer is attained somewhere: keep a wide limit, a low rise
+
     @np.errstate(all="ignore")  # a trial point may overflow, and is then rejected
-    def walk(places: np.ndarray, starts: Floats | None = None) -> None:
+    def walk(places: np.ndarray, starts: Floats | None = None, most_steps: int = _MOST_STEPS) -> None:
         count = max(_MOST_MATRIX_ENTRIES // size**2, 1)
         for first in range(0, len(places), count):
             group = places[first : first + count]
             walkers = _Walkers(group, contrasts[group], sides[group], theta, covariance)
             if starts is not None:
-                walkers.jump(starts[group], surface, lowest)
-            for _ in range(_MOST_STEPS):
+                walkers.jump(starts[first : first + count], surface, lowest)
+            for _ in range(most_steps):
                 advance("Profiling", np.isfinite(found).sum(), len(found))
                 answers, done = walkers.aim(rise)
-                # Any answer is attained at some point, so of two limits the wider is the truer.
-                wider = done & ~(walkers.sides * (answers - found[walkers.places]) <= 0)
-                found[walkers.places[wider]], ends[walkers.places[wider]] = (
-                    answers[wider],
-                    walkers.points[wider],
-                )
+                for i in np.flatnonzero(done & ~np.isnan(answers)):
+                    if not better[place := walkers.places[i]] * (answers[i] - found[place]) <= 0:
+                        found[place], ends[place] = answers[i], walkers.points[i]
                 if done.all():
                     break
                 walkers.keep(~done)
                 walkers.move(surface, lowest, covariance)
 
-    walk(np.arange(len(sides)))
-    if not convex:
-        # A limit may be a local one. Where the point of another comes close to it, try from there too.
+    def from_rivals() -> None:
+        """Where the point of one limit comes close to another limit, seek that one from there too."""
         reach = (sides[:, None] * contrasts)[: 2 * size] @ (ends[: 2 * size] - theta).T
         rivals = reach - np.diag(np.full(2 * size, np.inf))
-        walk(np.flatnonzero(rivals.max(axis=1) > _CLOSE * reach.diagonal()), ends[rivals.argmax(axis=1)])
+        close = np.flatnonzero(rivals.max(axis=1) > _CLOSE * reach.diagonal())
+        walk(close, ends[rivals.argmax(axis=1)[close]])
+
+    walk(np.arange(len(sides)))
+    if not convex:  # an answer may be a local one
+        from_rivals()
+        distances = np.abs(found - contrasts @ theta)[: 2 * size]
+        wald = np.sqrt(2 * rise * np.vecdot(contrasts @ covariance, contrasts))[: 2 * size]
+        work = len(sides) * objective.source.n_rows * size**2
+        tries = min(int(_SEARCH_WORK / work), _MOST_TRIES)
+        if tries and np.count_nonzero(distances > _LOPSIDED * wald) > 1:
+            places = np.tile(np.arange(len(sides)), tries)
+            walk(places, _scattered(theta, covariance, ends[places], contrasts[places]), _MOST_STEPS // 10)
+            from_rivals()
     found[2 * size :] = chdtrc(1, np.maximum(2 * found[2 * size :], 0.0))
     return found.reshape(-1, size)
+
+
+def _scattered(theta: Floats, covariance: Floats, ends: Floats, contrasts: Floats) -> Floats:
+    """Seeded points on the plane of each answer, from which to seek other peaks.
+
+    Those lie along other lines that separate the rows, so the coefficients are stretched as well as shaken.
+    """
+    random, errors = np.random.default_rng(0), np.sqrt(covariance.diagonal())
+    correlation = covariance / errors / errors[:, None] + 1e-9 * np.eye(len(theta))
+    noise = random.multivariate_normal(0 * theta, correlation, len(ends), method="cholesky") * errors
+    points = theta * 2.0 ** random.uniform(-1, 2, (len(ends), 1)) + 2 * noise
+    along = contrasts * errors**2
+    return points + along * (np.vecdot(contrasts, ends - points) / np.vecdot(contrasts, along))[:, None]
 
 
 class _Walkers:
@@ -111,7 +138,8 @@ class _Walkers:
         self.descents = np.vecdot(self.goals - self.gradients, self.steps)
         # A p-value of 1e-50 needs fewer digits than one of 0.01.
         settled = np.minimum(_SETTLED * (1 + (self.heights / 8) ** 6), 1e-2)
-        return np.where(tests, floor + reach**2 / variance / 2, center + reach), self.descents < settled
+        limits = np.where(floor < rise, center + reach, np.nan)  # a hollow that lies too high has none
+        return np.where(tests, floor + reach**2 / variance / 2, limits), self.descents < settled
 
     def keep(self, mask: np.ndarray) -> None:
         if not mask.all():
