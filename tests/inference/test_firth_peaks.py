@@ -1,4 +1,4 @@
-"""Firth's profile limits where the penalised likelihood has several peaks, against a search by SciPy."""
+"""Firth's method where the penalised likelihood has several peaks."""
 
 import numpy as np
 import pandas as pd
@@ -37,3 +37,23 @@ def test_no_other_peak_lies_beyond_a_limit(seed, term, side):
     starts = np.delete(estimate, term) * random.uniform(0.3, 4, (25, len(estimate) - 1))
     least = min(minimize(lambda b: loss(np.insert(b, term, table[side][term])), at).fun for at in starts)
     assert least - loss(estimate) == pytest.approx(chi2.ppf(0.95, 1) / 2, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*Firth")
+@pytest.mark.parametrize(("seed", "n_rare"), [(0, 10), (1, 10), (2, 50), (3, 50)])
+def test_dummies_of_a_few_rows_among_rare_events(seed, n_rare):
+    """They throw a plain Newton step far out, and their two-row cells make saddles."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=700)
+    dummies = np.repeat(np.eye(n_rare), random.integers(1, 4, n_rare), axis=0)
+    y = (2 * x - 5 + random.logistic(size=700) > 0) * 1
+    y[: len(dummies)] = random.random(len(dummies)) < 0.4
+    X = np.c_[x, np.pad(dummies, ((0, 700 - len(dummies)), (0, 0)))]
+    # A sandwich spares the profile, which is not the point here.
+    fit = lk.fit("y", pd.DataFrame(X).add_prefix("x").assign(y=y), covariance="hc0")
+    A = np.c_[np.ones(700), X]
+    p = expit(A @ fit.coefficients().estimate.to_numpy())
+    weighted = A * np.sqrt(p * (1 - p))[:, None]
+    leverage = np.sum(np.linalg.qr(weighted)[0] ** 2, axis=1)
+    assert fit.statistics["converged"]
+    assert np.abs(A.T @ (y - p + leverage * (0.5 - p))).max() < 1e-6

@@ -55,6 +55,14 @@ class Cholesky:
         self._factor, self._scale = upper[:-1], np.delete(self._scale, index)
 
 
+def whitening(matrix: Floats) -> Floats:
+    """Rows `W` with `W @ matrix @ W.T` the identity. They are fewer if the matrix is singular."""
+    scale = np.sqrt(reciprocal(matrix.diagonal()))
+    lengths, axes = np.linalg.eigh(matrix * scale * scale[:, None])
+    kept = lengths > 1e-14 * lengths[-1]
+    return (axes[:, kept] / np.sqrt(lengths[kept])).T * scale
+
+
 def reciprocal(diagonal: Floats) -> Floats:
     """The inverse of a diagonal matrix; zero where there is no curvature."""
     return 1.0 / np.where(diagonal > 0, diagonal, np.inf)

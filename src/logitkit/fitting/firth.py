@@ -11,17 +11,19 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from logitkit.engine.arrays import Floats
 from logitkit.engine.blocks import Block, join
 from logitkit.engine.hessians import block_hessian
+from logitkit.engine.linear import whitening
 from logitkit.engine.losses import log_sigmoid
 from logitkit.engine.memory import require_memory
 from logitkit.engine.objective import Local, Objective
+from logitkit.engine.solvers.damping import Damping
 from logitkit.engine.solvers.newton import newton
 from logitkit.engine.solvers.result import Solution, Status, Stop
 from logitkit.engine.threads import own_threads, parallel_map
+from logitkit.fitting.differences import true_hessian
 from logitkit.fitting.reduced import slope_places
 from logitkit.fitting.separation.columns import class_shares
 
 _CHEAP_STEPS = 15
-_NUDGE = 1e-6  # in standard errors
 _MOST_PAIR_ENTRIES = 2**25
 _BATCH_ENTRIES = 2**19
 
@@ -29,7 +31,8 @@ _BATCH_ENTRIES = 2**19
 class FirthObjective(Objective):
     """The penalised form of `plain`, on a dense copy of its rows. `unit` is the weight of one observation."""
 
-    exact_hessian = False  # it costs a gradient for each coefficient
+    exact_hessian = False  # it costs many gradients
+    _lowest = np.inf
 
     def __init__(self, plain: Objective, unit: float = 1.0) -> None:
         source, loss = plain.source, plain.loss
@@ -59,25 +62,20 @@ class FirthObjective(Objective):
         return np.concatenate(values), np.concatenate(gradients)
 
     def second_order(self, theta: Floats, damping: float = 0.0) -> Local:
-        """The plain loss's Hessian with the pseudo-observations added bounds the true one, and is cheap.
-
-        The penalty keeps every column's curvature from vanishing, so it needs no `damping`.
-        """
+        """The plain loss's Hessian with the pseudo-observations added bounds the true one, and is cheap."""
         (value,), (gradient,), *factors = self._evaluate(theta[None])
-        rows = self.block._replace(weights=self._weights + self._added(*factors) * self.loss.n_classes)
-        hessian = block_hessian(rows.design, self.point_function(theta)(rows), self.n_intercepts)
-        if self.exact_hessian and np.isfinite(value):
-            hessian = self._by_differences(theta, gradient, hessian)
+        design, added = self.block.design, self._added(*factors) * self.loss.n_classes
+        point = self.point_function(theta)(self.block._replace(weights=self._weights + added))
+        if damping:
+            point.damp(damping)
+        hessian = block_hessian(design, point, self.n_intercepts)
+        if damping:  # pseudo-observations are of every class, so some lie on the wrong side of any score
+            even = self.point_function(0 * theta)(Block(design, self.block.target, damping * added))
+            hessian += block_hessian(design, even, self.n_intercepts)
+        if self.exact_hessian and value - self._lowest < 1e-12 * abs(value):  # else the step is rejected
+            self._lowest, hessian = value, true_hessian(self.surface, theta, gradient, hessian)
         total = self.total_weight
         return Local(theta, value / total, gradient / total, hessian / total)
-
-    def _by_differences(self, theta: Floats, gradient: Floats, bound: Floats) -> Floats:
-        """The true Hessian, with any negative curvature reversed so that a step leads downhill."""
-        axes = _whitening(bound)
-        relative = (self.surface(theta + _NUDGE * axes)[1] - gradient) @ axes.T / _NUDGE
-        curvatures, directions = np.linalg.eigh(np.nan_to_num(relative + relative.T) / 2)
-        root = bound @ axes.T @ directions * np.sqrt(np.maximum(np.abs(curvatures), _NUDGE))
-        return root @ root.T
 
     def pseudo_observations(self, theta: Floats) -> list[Block]:
         """For each class, the fractions of an observation that the penalty amounts to adding to each row."""
@@ -89,7 +87,7 @@ class FirthObjective(Objective):
 
     def _added(self, variances: Floats, spreads: Floats) -> Floats:
         """With two classes, half of each row's leverage."""
-        return np.einsum("klmn,klmn->n", variances, spreads) / (2 * self.loss.n_scores)
+        return np.einsum("klmn,klmn->n", variances, spreads).clip(0) / (2 * self.loss.n_scores)
 
     def _evaluate(self, thetas: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Values (m,), gradients (m, d), and the two factors of the leverages, each (K, K, m, n)."""
@@ -138,14 +136,6 @@ def _inverse(information: Floats) -> tuple[Floats, float]:
     return root.T @ root, np.log(factor.diagonal()).sum()
 
 
-def _whitening(matrix: Floats) -> Floats:
-    """Rows `W` with `W @ matrix @ W.T` the identity. They are fewer where a resample lacks a level."""
-    scale = np.where(matrix.diagonal() > 0, matrix.diagonal(), np.inf) ** -0.5
-    lengths, axes = np.linalg.eigh(matrix * scale * scale[:, None])
-    kept = lengths > 1e-14 * lengths[-1]
-    return (axes[:, kept] / np.sqrt(lengths[kept])).T * scale
-
-
 class _Products:
     """X'DX for many diagonals D, and each row's x'Ax for many matrices A.
 
@@ -155,7 +145,7 @@ class _Products:
 
     def __init__(self, columns: Floats, weights: Floats) -> None:
         weighted = columns * np.sqrt(weights)
-        self._basis = _whitening(weighted @ weighted.T) @ weighted
+        self._basis = whitening(weighted @ weighted.T) @ weighted
         self.rank = len(self._basis)
         self._upper = np.triu_indices(self.rank)
 
@@ -200,5 +190,5 @@ def solve_firth(objective: FirthObjective, start: Floats, free: np.ndarray | Non
         # Under complete separation the bound is far too high in some directions.
         objective = copy(objective)
         objective.exact_hessian = True
-        final = newton(objective, first.theta, Stop(exact=True), free)
+        final = newton(objective, first.theta, Stop(exact=True), free, Damping())
     return replace(final, iterations=first.iterations + final.iterations)

@@ -25,7 +25,7 @@ from logitkit.fitting.training import Training
 from logitkit.model.predictor import Method, loss_of
 
 _EVENTS_PER_SLOPE = 10
-# Firth's profiles take some seconds at this much work. Few rows, or complete separation, take more steps.
+# Firth's profiles take some seconds at this much work. Few rows or events, or complete separation, take more steps.
 _FIRTH_MOST_WORK = 2e10
 # Past this many rows times coefficients squared, a look at the columns costs far less than a fit.
 _COSTLY_HESSIAN = 1e7
@@ -136,7 +136,9 @@ def _obstacle_to_firth(objective: Objective, options: Options, complete: bool = 
         return "an ordinal model"
     # There are three points a coefficient, and each costs a Hessian, its inverse and a link function.
     n_rows, size = objective.source.n_rows, objective.size
-    work = (n_rows + 4 * size) * size * (size**2 + 500) * (10 if complete or 4 * size > n_rows else 1)
+    rarest = n_rows * objective.class_weights.min() / objective.total_weight
+    loose = complete or 4 * size > n_rows or objective.source.n_columns > 2 * rarest
+    work = (n_rows + 4 * size) * size * (size**2 + 500) * (10 if loose else 1)
     return "so large a model" if work > _FIRTH_MOST_WORK and options.firth is not True else ""
 
 

@@ -9,12 +9,13 @@ from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
 from logitkit.errors import DataError
+from logitkit.fitting.differences import Surface
 from logitkit.fitting.firth import FirthObjective, solve_firth
 from logitkit.fitting.reduced import free_without, start_without, without_columns
 from logitkit.fitting.training import Training
 from logitkit.fitting.unpenalized import unit_weight
 from logitkit.inference.covariance import inverse, inverse_information
-from logitkit.inference.profile import Surface, profile
+from logitkit.inference.profile import profile
 
 # Coefficients, odds ratios and thresholds share one profile.
 _PROFILES: WeakKeyDictionary[Training, dict[tuple[float, bool], Floats]] = WeakKeyDictionary()

@@ -5,17 +5,13 @@ be found too. Solving for both at once, after Venzon and Moolgavkar, takes a few
 take dozens. All the points move together, so that their evaluations share matrix products.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.objective import Objective
+from logitkit.fitting.differences import Surface
 from logitkit.progress import advance
-
-# From (m, d) points to their m summed losses and (m, d) gradients.
-Surface = Callable[[Floats], tuple[Floats, Floats]]
 
 # A squared step, in standard errors. The error that it leaves in a limit is smaller still.
 _SETTLED = 2e-7

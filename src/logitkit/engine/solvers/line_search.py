@@ -8,6 +8,8 @@ from logitkit.engine.objective import Local, Objective, require_finite
 
 _SUFFICIENT = 1e-4
 _ROUNDING = 1e-12
+# So small a share of a step, if it changes nothing, would only be followed by the same again.
+_FUTILE = 1e-6
 
 
 def is_short(step: Floats, hessian: Floats, value: float) -> bool:
@@ -34,8 +36,11 @@ def backtrack(
         if rise <= _SUFFICIENT * step * min(slope, 0.0):
             return there
         # Close to the optimum the values differ by rounding only, but the gradient still tells.
-        if abs(rise) <= _ROUNDING * abs(here.value) and there.gradient @ direction <= -0.9 * slope:
-            return there
+        if abs(rise) <= _ROUNDING * abs(here.value):
+            if step < _FUTILE:
+                break
+            if there.gradient @ direction <= -0.9 * slope:
+                return there
         # The minimum of the parabola through both points, kept within bounds; the bound also catches NaN.
         step *= min(0.5, max(0.1, -slope * step / (2 * (rise - slope * step))))
     return None

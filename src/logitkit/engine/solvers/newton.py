@@ -55,7 +55,7 @@ def newton(
         at_floor = gap <= _ROUNDING * scale or (gap <= 1e-13 * scale and not collapsed and not creeping)
         # The last term is what rounding in the residuals makes of the gap of a nearly perfect fit.
         close = (gap <= tolerance * scale and collapsed) or at_floor or gap * scale <= 1e-30
-        if not damping and free is None and (gap > scale or (close and _overlooks(here, step))):
+        if not damping and (gap > scale or (close and free is None and _overlooks(here, step))):
             return newton(objective, start, stop, free, Damping())
         if close and not (stop.exact and level):
             trusted = stop.exact or (iterations > 1 and gap <= 1e-3 * previous_gap)
