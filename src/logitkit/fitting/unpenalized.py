@@ -25,7 +25,7 @@ from logitkit.fitting.training import Training
 from logitkit.model.predictor import Method, loss_of
 
 _EVENTS_PER_SLOPE = 10
-# Firth's profiles take some seconds at this much work. Few rows or events, or complete separation, take more steps.
+# Firth's profiles take some seconds at this much work. Few rows or events take more steps.
 _FIRTH_MOST_WORK = 2e10
 # Past this many rows times coefficients squared, a look at the columns costs far less than a fit.
 _COSTLY_HESSIAN = 1e7
