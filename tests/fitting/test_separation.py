@@ -170,3 +170,16 @@ def test_few_events_is_a_finding():
         lk.fit("low ~ age + lwt + race + smoke + ht", data_path("birthwt.csv")).findings
     )
     assert not lk.fit("low ~ age + lwt + race + smoke", data_path("birthwt.csv")).findings
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rare_class_that_many_columns_set_apart(seed):
+    """Three points among 32 normal columns can be cut off. The model is too large for the linear program."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(900, 32))
+    y = np.argmax(X[:, :8] + random.gumbel(size=(900, 8)), axis=1)
+    y[:3] = 8
+    sides = np.where(y == 8, -1, 1)[:, None] * np.c_[np.ones(900), X]
+    assert linprog(np.zeros(33), sides, -np.ones(900), bounds=(None, None)).status == 0
+    with pytest.raises(lk.DataError, match="separation"):
+        lk.fit("y", pd.DataFrame(X).add_prefix("x").assign(y=y), kind="multinomial", firth=False)

@@ -183,12 +183,12 @@ def fit_firth(objective: Objective, unit: float, start: Floats | None = None) ->
 def solve_firth(objective: FirthObjective, start: Floats, free: np.ndarray | None = None) -> Solution:
     """Minimise over the `free` entries of `theta`, with the whole model's penalty."""
     with np.errstate(all="ignore"), own_threads():
-        first = newton(objective, start, Stop(exact=True, max_iterations=_CHEAP_STEPS), free)
-        if first.status in (Status.CONVERGED, Status.UNBOUNDED):
-            # A bound closes the gap by a steady factor, which Newton takes for a sign of separation.
-            return replace(first, status=Status.CONVERGED)
-        # Under complete separation the bound is far too high in some directions.
-        objective = copy(objective)
-        objective.exact_hessian = True
-        final = newton(objective, first.theta, Stop(exact=True), free, Damping())
-    return replace(final, iterations=first.iterations + final.iterations)
+        found = newton(objective, start, Stop(exact=True, max_iterations=_CHEAP_STEPS), free)
+        if found.status not in (Status.CONVERGED, Status.UNBOUNDED):
+            # Under complete separation the bound is far too high in some directions.
+            objective = copy(objective)
+            objective.exact_hessian = True
+            final = newton(objective, found.theta, Stop(exact=True), free, Damping())
+            found = replace(final, iterations=found.iterations + final.iterations)
+    # An inexact Hessian closes the gap by a steady factor, which Newton takes for a sign of separation.
+    return replace(found, status=Status.CONVERGED) if found.status is Status.UNBOUNDED else found

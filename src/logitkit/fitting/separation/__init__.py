@@ -7,7 +7,8 @@ import numpy as np
 from logitkit.data.encoding import Encoding
 from logitkit.data.messages import listing
 from logitkit.data.table.cells import Label
-from logitkit.engine.arrays import to_host
+from logitkit.engine.arrays import Floats, to_host
+from logitkit.engine.linear import whitening
 from logitkit.engine.solvers.result import Solution, Status
 from logitkit.engine.sources import Block
 from logitkit.fitting.collinearity import looks_singular, variables_of
@@ -16,8 +17,9 @@ from logitkit.fitting.separation.program import separating_direction
 
 __all__ = ["Separation", "find_separation", "separating_columns"]
 
-# Past this many coefficients the linear program is slower than the fit, and the solver's word is taken.
+# Past this many coefficients the linear program is slower than the fit, and the Hessian is asked.
 _LARGEST_PROGRAM = 200
+_FLAT = 1e-9
 
 
 def find_separation(
@@ -33,8 +35,10 @@ def find_separation(
         return finding
 
     direction, spread = None, objective.source.moments()[1]
-    if objective.size <= _LARGEST_PROGRAM and objective.source.layout.on_host:
+    if programmed := objective.size <= _LARGEST_PROGRAM and objective.source.layout.on_host:
         direction = separating_direction(objective, solution.theta, spread)
+    if direction is None and exact and (not programmed or looks_singular(solution)):
+        direction = _flat_direction(solution)
     if direction is None and solution.status is Status.UNBOUNDED:  # any overlap is lost in rounding
         direction = solution.last_step
     if direction is None:
@@ -44,6 +48,19 @@ def find_separation(
     names, rows = listing([encoding.names[j] for j in columns]), "every row" if complete else "some rows"
     cause = f"a combination of {names} predicts {target} perfectly in {rows}"
     return Separation.of(variables_of(encoding, encoding.term_of[columns]), cause, complete)
+
+
+def _flat_direction(solution: Solution) -> Floats | None:
+    """The part of the estimate along which the loss has lost its curvature, if any."""
+    objective, null = solution.objective, solution.objective.null_point()
+    at_null = objective.second_order(null).hessian
+    axes = whitening(at_null)
+    kept, directions = np.linalg.eigh(axes @ solution.hessian @ axes.T)
+    flat = directions[:, kept < _FLAT].T @ axes
+    direction = flat @ at_null @ (solution.theta - null) @ flat
+    # An outlier in the tail takes most of its column's curvature with it too, but the other rows object.
+    level = objective.first_order(solution.theta + direction / 10).value <= solution.value * (1 + _FLAT)
+    return direction if len(flat) and (level or looks_singular(solution)) else None
 
 
 def _looks_unbounded(solution: Solution) -> bool:

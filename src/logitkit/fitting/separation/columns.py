@@ -159,6 +159,6 @@ class _Layout:
         order, tops, bottoms = self.order[:, column], self.tops[:, column], self.bottoms[:, column]
         above, below = np.flatnonzero(self.above[:, column]), np.flatnonzero(self.below[:, column])
         return [
-            *((f"above {tops[gap]:.10g}", order[gap + 1 :]) for gap in above[-1:]),
-            *((f"below {bottoms[gap]:.10g}", order[: gap + 1]) for gap in below[:1]),
+            *((f"above {tops[gap]:z.10g}", order[gap + 1 :]) for gap in above[-1:]),
+            *((f"below {bottoms[gap]:z.10g}", order[: gap + 1]) for gap in below[:1]),
         ]
