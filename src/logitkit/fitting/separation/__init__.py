@@ -53,6 +53,7 @@ def find_separation(
 def _flat_direction(solution: Solution) -> Floats | None:
     """The part of the estimate along which the loss has lost its curvature, if any."""
     objective, null = solution.objective, solution.objective.null_point()
+    assert solution.hessian is not None
     at_null = objective.second_order(null).hessian
     axes = whitening(at_null)
     kept, directions = np.linalg.eigh(axes @ solution.hessian @ axes.T)
