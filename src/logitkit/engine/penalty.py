@@ -36,5 +36,5 @@ class Penalty:
         )
 
     def value(self, slopes: Floats) -> float:
-        ridge = float(np.vdot(self.l2 * slopes, slopes)) / 2
+        ridge = float(np.sum(self.l2 * slopes * slopes)) / 2  # BLAS would wake its threads for this
         return ridge if self.smooth else ridge + float(np.sum(self.l1 * np.abs(slopes)))

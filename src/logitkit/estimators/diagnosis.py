@@ -50,7 +50,7 @@ def obstacles(rows: Rows, solution: Solution, unpenalized: Solution | None) -> l
     if unpenalized is not None:
         encoding = rows.features.as_encoding()
         for part, classes in _problems(unpenalized, rows.classes.tolist()):
-            if found := find_separation(part, encoding, rows.target, classes):
+            if found := find_separation(_exact_if_suspect(part), encoding, rows.target, classes):
                 remedy = "For stable coefficients use a penalty, or Firth's method in logitkit.fit."
                 return [Finding(found.code, found.columns, f"{found.message} {remedy}")]
     if solution.converged:
@@ -68,6 +68,15 @@ def gradient_obstacles(rows: Rows, solution: Solution) -> list[Finding]:
     if objective.penalty.smooth and not objective.penalty.l2 and is_small(objective):
         exact = solve(Objective(rows.source, objective.loss, None, objective.intercept), exact=True)
     return obstacles(rows, solution, exact)
+
+
+def _exact_if_suspect(solution: Solution) -> Solution:
+    """Only a Hessian shows that several columns separate together. A long run makes that worth its cost."""
+    objective = solution.objective
+    affordable = objective.source.n_rows * objective.size**2 < 1e10 and not objective.wide
+    if solution.hessian is None and solution.converged and solution.iterations > 40 and affordable:
+        return solve(objective, solution.theta, exact=True)
+    return solution
 
 
 def _problems(solution: Solution, classes: list) -> Iterator[tuple[Solution, list]]:

@@ -184,6 +184,36 @@ def sparse_steps(matrix: Any, rows: Any, order: Indices, model: Any, rule: Float
 
 
 @kernel
+def uniform_sparse_steps(
+    matrix: Any, rows: Any, order: Indices, model: Any, decay: float, rate: float
+) -> None:
+    """The same where all columns step by `rate`, decay alike and are not trimmed: one factor decays them."""
+    (data, indices, starts), (target, weights, offset), (link, intercepts, slopes) = matrix, rows, model
+    scores, factor = np.empty(len(slopes)), 1.0
+    for turn, row in enumerate(order):
+        soon, later = order[min(turn + 2, len(order) - 1)], order[min(turn + 2 * _AHEAD, len(order) - 1)]
+        _fetch(starts, later, later + 1)
+        _fetch(target, soon, soon + 1)
+        _fetch(data, starts[soon], starts[soon + 1])
+        _fetch(indices, starts[soon], starts[soon + 1])
+        for k in range(len(slopes)):
+            score = 0.0
+            for entry in range(starts[row], starts[row + 1]):
+                score += data[entry] * slopes[k, indices[entry]]
+            scores[k] = factor * score + (offset[row] if len(offset) else 0.0)
+        _residuals(link, scores, intercepts, target[row], weights[row] if len(weights) else 1.0, rate)
+        factor *= 1.0 - decay
+        if abs(factor) < 1e-100:
+            slopes *= factor
+            factor = 1.0
+        for k in range(len(slopes)):
+            change = rate * scores[k] / factor
+            for entry in range(starts[row], starts[row + 1]):
+                slopes[k, indices[entry]] -= change * data[entry]
+    slopes *= factor
+
+
+@kernel
 def dense_powers(values: Floats, center: Floats) -> tuple[Floats, Floats]:
     """Each centred column's sum of squares and of fourth powers."""
     second, fourth = np.zeros(len(center)), np.zeros(len(center))

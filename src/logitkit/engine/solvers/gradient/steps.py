@@ -119,6 +119,8 @@ class Stochastic:
         rest = (rows, order, (link, *objective.split(theta)), rule, by_intercept[0])
         if isinstance(design, Dense):
             online.dense_steps(design.values, self.center, *rest)
+        elif objective.penalty.smooth and not np.ptp(steps) and not np.ptp(rule[1]):
+            online.uniform_sparse_steps(design.arrays, *rest[:3], rule[1, 0], steps[0])
         else:
             online.sparse_steps(design.arrays, *rest)
         return theta
