@@ -144,6 +144,20 @@ def test_a_rare_level_among_rare_events(l1, n, seed):
     assert Problem("binary", X, y, l1).gap(solution.intercepts, solution.slopes) < 1e-7
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_many_classes_that_rare_levels_lack(seed):
+    """Curvature vanishes in some cells, and an estimate that sees only that throws the others."""
+    rng = np.random.default_rng(seed)
+    shares = 1 / np.arange(1, 21) ** 2
+    levels = np.eye(20)[rng.choice(20, 9000, p=shares / shares.sum())][:, 1:]
+    X = np.c_[rng.normal(size=(9000, 8)) + 5 * rng.normal(size=(9000, 1)), levels]
+    logits = X @ (rng.normal(size=(27, 12)) * np.repeat([0.3, 3], [8, 19])[:, None])
+    y = np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
+    solution = fit(X, y, Multinomial(12))
+    assert solution.status in (Status.CONVERGED, Status.UNBOUNDED)
+    assert Problem("multinomial", X, y).gap(solution.intercepts, solution.slopes) < 1e-6
+
+
 @pytest.mark.parametrize("far", [60.0, 900.0])
 @pytest.mark.parametrize("exact", [False, True])
 def test_a_start_at_which_a_column_has_no_curvature(exact, far):

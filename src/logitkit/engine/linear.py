@@ -65,4 +65,4 @@ def whitening(matrix: Floats) -> Floats:
 
 def reciprocal(diagonal: Floats) -> Floats:
     """The inverse of a diagonal matrix; zero where there is no curvature."""
-    return 1.0 / np.where(diagonal > 0, diagonal, np.inf)
+    return 1.0 / np.where(diagonal > 1e-307, diagonal, np.inf)

@@ -128,9 +128,9 @@ class Objective:
         center = self._pending
         return self._rows.reduce(lambda block: centered(block, center).design.extent(), np.maximum)
 
-    def point_function(self, theta: Floats) -> Callable[[Block], Point]:
+    def point_function(self, theta: Floats, damping: float = 0.0) -> Callable[[Block], Point]:
         """The loss at `theta` as a function of a centred block. It can be sent to a cluster."""
-        return _point_function(self.loss, *self.split(theta))
+        return _point_function(self.loss, *self.split(theta), damping)
 
     def first_order(self, theta: Floats) -> Local:
         """The value and the gradient, in one pass."""
@@ -162,12 +162,10 @@ class Objective:
     def second_order(self, theta: Floats, damping: float = 0.0) -> Local:
         """The value, the gradient and the Hessian, in one pass. `Point.damp` explains `damping`."""
         self.require_hessian()
-        point_at, m = self.point_function(theta), self.n_intercepts
+        point_at, m = self.point_function(theta, damping), self.n_intercepts
 
         def sums(block: Block) -> tuple[float, Floats, Floats, Floats]:
             point = point_at(block)
-            if damping:
-                point.damp(damping)
             return *_gradient_sums(block, point), block_hessian(block.design, point, m)
 
         # Each block's Hessian must be worth adding up.
@@ -236,8 +234,16 @@ def require_finite(local: Local) -> Local:
     return local
 
 
-def _point_function(loss: Loss, intercepts: Floats, slopes: Floats) -> Callable[[Block], Point]:
-    return lambda block: loss.evaluate(block.scores(slopes), intercepts, block.target, block.weights)
+def _point_function(
+    loss: Loss, intercepts: Floats, slopes: Floats, damping: float = 0.0
+) -> Callable[[Block], Point]:
+    def point_at(block: Block) -> Point:
+        point = loss.evaluate(block.scores(slopes), intercepts, block.target, block.weights)
+        if damping:
+            point.damp(damping)
+        return point
+
+    return point_at
 
 
 def _gradient_sums(block: Block, point: Point) -> tuple[float, Floats, Floats]:

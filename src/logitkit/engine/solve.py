@@ -97,7 +97,9 @@ def _by_quasi_newton(
 
     # Before exact steps, go so far that one Hessian serves for both the last step and the covariance.
     gap = stop.exact_gap(n_rows) if stop.exact and hessian_cost > 2 * costs.one_pass else stop.gap
-    limit = min(stop.max_iterations, _PATIENCE) if newton_costs_under(100) else stop.max_iterations
+    limit = (
+        min(stop.max_iterations, _PATIENCE) if stop.exact or newton_costs_under(100) else stop.max_iterations
+    )
     rough, certain = quasi_newton(objective, start, Stop(gap, stop.exact, limit), guess)
     if not stop.exact:
         roughly_will_do = stop.gap > 1e-5

@@ -50,7 +50,11 @@ def obstacles(rows: Rows, solution: Solution, unpenalized: Solution | None) -> l
     if unpenalized is not None:
         encoding = rows.features.as_encoding()
         for part, classes in _problems(unpenalized, rows.classes.tolist()):
-            if found := find_separation(_exact_if_suspect(part), encoding, rows.target, classes):
+            found = find_separation(part, encoding, rows.target, classes)
+            if not found and _deserves_a_hessian(part):
+                exact = solve(part.objective, part.theta, exact=True)
+                found = find_separation(exact, encoding, rows.target, classes)
+            if found:
                 remedy = "For stable coefficients use a penalty, or Firth's method in logitkit.fit."
                 return [Finding(found.code, found.columns, f"{found.message} {remedy}")]
     if solution.converged:
@@ -70,13 +74,11 @@ def gradient_obstacles(rows: Rows, solution: Solution) -> list[Finding]:
     return obstacles(rows, solution, exact)
 
 
-def _exact_if_suspect(solution: Solution) -> Solution:
+def _deserves_a_hessian(solution: Solution) -> bool:
     """Only a Hessian shows that several columns separate together. A long run makes that worth its cost."""
     objective = solution.objective
     affordable = objective.source.n_rows * objective.size**2 < 1e10 and not objective.wide
-    if solution.hessian is None and solution.converged and solution.iterations > 40 and affordable:
-        return solve(objective, solution.theta, exact=True)
-    return solution
+    return solution.hessian is None and solution.converged and solution.iterations > 40 and affordable
 
 
 def _problems(solution: Solution, classes: list) -> Iterator[tuple[Solution, list]]:

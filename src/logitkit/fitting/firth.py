@@ -65,9 +65,7 @@ class FirthObjective(Objective):
         """The plain loss's Hessian with the pseudo-observations added bounds the true one, and is cheap."""
         (value,), (gradient,), *factors = self._evaluate(theta[None])
         design, added = self.block.design, self._added(*factors) * self.loss.n_classes
-        point = self.point_function(theta)(self.block._replace(weights=self._weights + added))
-        if damping:
-            point.damp(damping)
+        point = self.point_function(theta, damping)(self.block._replace(weights=self._weights + added))
         hessian = block_hessian(design, point, self.n_intercepts)
         if damping:  # pseudo-observations are of every class, so some lie on the wrong side of any score
             even = self.point_function(0 * theta)(Block(design, self.block.target, damping * added))

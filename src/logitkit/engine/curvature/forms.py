@@ -22,8 +22,7 @@ _GATHERED_ENTRIES = 2**19
 
 def whole(survey: Survey, n_rows: int) -> Inverse:
     """The full Hessian of drawn rows."""
-    objective, m = survey.objective, survey.objective.n_intercepts
-    point_at = objective.point_function(survey.theta)
+    objective, point_at, m = survey.objective, survey.point_at, survey.objective.n_intercepts
 
     def hessian_of(block: Block, weights: Floats) -> tuple[Floats]:
         return (block_hessian(block.design, point_at(block.reweighted(beside(weights, block.target))), m),)

@@ -26,7 +26,7 @@ class Ladder:
         while len(rungs) > 1 and rungs[1].cost <= _AFFORDABLE and rungs[0].reach < Reach.EVERYTHING:
             del rungs[0]
         self.guessing = guess is not None
-        self._rungs = rungs if guess is None else [Rung(0, Reach.EVERYTHING, lambda _: guess), *rungs]
+        self._rungs = rungs if guess is None else [Rung(0, Reach.EVERYTHING, lambda *_: guess), *rungs]
         self._steps_here = 0
 
     @property

@@ -31,17 +31,17 @@ class Reach(IntEnum):
 class Rung(NamedTuple):
     cost: float  # in passes
     reach: Reach
-    build: Callable[[Floats], Inverse]
+    build: Callable[[Floats, float], Inverse]  # from `theta` and the damping
 
 
-def factored(objective: Objective, theta: Floats) -> Inverse:
+def factored(objective: Objective, theta: Floats, damping: float = 0.0) -> Inverse:
     """The inverse of the exact Hessian."""
-    return Cholesky(objective.second_order(theta).hessian).solve
+    return Cholesky(objective.second_order(theta, damping).hessian).solve
 
 
 def possible_rungs(objective: Objective) -> Iterator[Rung]:
     """From the crudest estimate to the exact Hessian."""
-    yield Rung(_SURVEY_PASSES, Reach.COLUMNS_APART, lambda at: forms.diagonal(Survey(objective, at, None)))
+    yield Rung(_SURVEY_PASSES, Reach.COLUMNS_APART, lambda *at: forms.diagonal(Survey(objective, None, *at)))
     if objective.wide:
         return  # wide data never gets a p x p matrix
 
@@ -55,7 +55,7 @@ def possible_rungs(objective: Objective) -> Iterator[Rung]:
     def rung(form: Callable[[Survey], Inverse], reach: Reach, cost: float, entries: int) -> Iterator[Rung]:
         if entries <= _MOST_ENTRIES and fits_in_memory(32 * entries):
             passes = _SURVEY_PASSES + cost / costs.one_pass
-            yield Rung(passes, reach, lambda theta: form(Survey(objective, theta, pool())))
+            yield Rung(passes, reach, lambda *at: form(Survey(objective, pool(), *at)))
 
     if n_scores > 1:
         drawn = min(max(5 * width, 2000), n_rows)

@@ -20,9 +20,9 @@ class Survey:
     Given a `pool` of rows, which is all of them if they are in memory, it also holds each one's curvature.
     """
 
-    def __init__(self, objective: Objective, theta: Floats, pool: Block | None) -> None:
-        self.objective, self.theta, self.pool = objective, theta, pool
-        point_at = objective.point_function(theta)
+    def __init__(self, objective: Objective, pool: Block | None, theta: Floats, damping: float) -> None:
+        self.objective, self.pool = objective, pool
+        self.point_at = point_at = objective.point_function(theta, damping)
         keep = pool is not None and pool is getattr(objective.source, "block", None)
         coupled_intercepts = objective.loss.n_intercepts > objective.loss.n_scores
 

@@ -7,6 +7,8 @@ import numpy as np
 from logitkit.engine.arrays import Array, Floats, beside, namespace, row_sums, subtract_at, to_host
 from logitkit.engine.losses.base import Loss, Point
 
+_LEAST_CHANCE = 1e-14
+
 
 def _softmax(logits: Array) -> tuple[Array, Array]:
     """Probabilities, and the log of the normaliser of `logits` whose largest entry is 0."""
@@ -40,7 +42,9 @@ class MultinomialPoint(Point):
         lacking = xp.maximum(damping - xp.exp(-self._losses), 0.0)
         excess = subtract_at(self._every_class, self._target)[self._first :, :]
         excess *= lacking
-        self._probabilities = self._probabilities - excess
+        # Nor may a class's curvature sink below the rounding in its gradient, which other classes share.
+        excess -= _LEAST_CHANCE
+        self._probabilities = self._probabilities * (1 - _LEAST_CHANCE * self._every_class.shape[0]) - excess
 
     def coupling(self) -> Array:
         weights = self._weights

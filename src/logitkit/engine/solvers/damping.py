@@ -10,8 +10,10 @@ _LEAST = 1e-8
 class Damping:
     """It fades with the distance to the optimum, so that steps still square the gap."""
 
-    def __init__(self) -> None:
-        self.level, self._ceiling, self._gap = _MOST, _MOST, inf
+    def __init__(self, light: bool = False) -> None:
+        """`light` damping costs an ordinary fit no step, and one with rare levels a few."""
+        self.level = self._ceiling = _MOST / 8 if light else _MOST
+        self._gap = inf
 
     @property
     def unused(self) -> bool:

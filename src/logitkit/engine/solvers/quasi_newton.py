@@ -10,12 +10,15 @@ from logitkit.engine.arrays import Floats
 from logitkit.engine.curvature import Inverse, Ladder, Reach
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.course import Course, Verdict
+from logitkit.engine.solvers.damping import Damping
 from logitkit.engine.solvers.line_search import backtrack, first_point
 from logitkit.engine.solvers.result import PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
 from logitkit.progress import advance
 
 # The corrections are believed when they shrink the predicted gap by up to this factor.
 _CORRECTABLE = 4
+# Only curvature that has vanished predicts a fall of this many times the objective.
+_ABSURD = 100
 
 
 class _Pair(NamedTuple):
@@ -72,11 +75,16 @@ class _Memory:
 
 
 def quasi_newton(
-    objective: Objective, start: Floats, stop: Stop, guess: Inverse | None = None
+    objective: Objective,
+    start: Floats,
+    stop: Stop,
+    guess: Inverse | None = None,
+    damping: Damping | None = None,
 ) -> tuple[Solution, bool]:
     """Minimise from `start`. `guess` is an inverse of the whole Hessian there, if a sample has given one.
 
-    Also says whether the solution is certain, or only likely, to be within the gap.
+    Also says whether the solution is certain, or only likely, to be within the gap. Like Newton's, a run
+    that goes astray starts again with damping.
     """
     here = first_point(objective, objective.first_order, start)
     ladder = Ladder(objective, guess if here.theta is start else None)
@@ -87,9 +95,18 @@ def quasi_newton(
     while len(course.values) <= stop.max_iterations:
         rung = ladder.current
         if not course.gaps:
-            memory.steer_by(rung.build(here.theta), here, keep if rung.reach < Reach.EVERYTHING else 0)
+            inverse = rung.build(here.theta, damping.level if damping else 0.0)
+            memory.steer_by(inverse, here, keep if rung.reach < Reach.EVERYTHING else 0)
         step = memory.direction()
         gap = -float(here.gradient @ step) / 2
+        absurd = not gap < _ABSURD * here.value
+        if absurd and not damping and not ladder.guessing and here.value >= PERFECT_FIT:
+            return quasi_newton(objective, start, stop, None, Damping())
+        if damping and (absurd or not course.gaps):
+            damping.update(gap, here.value)
+            if absurd and course.gaps:
+                course.gaps, keep = [], 0
+                continue
         course.gaps.append(max(gap, memory.plain_gap() / _CORRECTABLE, 1e-300))
         if here.value < PERFECT_FIT:
             status = ran_out_of_loss(objective)

@@ -67,7 +67,7 @@ def _better_on_support(objective: Objective, penalty: Penalty, found: Found, sto
     if Costs(pool.objective).hessian(objective.source.n_rows) > budget or rows_in_memory(objective) is None:
         return None
     model, terms = HessianModel(pool.objective), Terms.of(pool.objective, penalty.columns(used))
-    exact = minimize(model, terms, model.evaluate(pool.narrow(found.theta)), stop)
+    exact = minimize(model, terms, model.evaluate(pool.narrow(found.theta)), stop, objective.n_intercepts)
     return pool.widen(exact.theta) if exact.value < found.value * (1 - stop.gap / 2) else None
 
 

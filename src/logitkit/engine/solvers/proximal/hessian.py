@@ -37,7 +37,7 @@ class HessianModel:
         self._last: Local | None = None  # the point of the last step, with the matrix used there
         self._exact_at: Floats | None = None
         self._sampled_at: Floats | None = None
-        self._damping = Damping()
+        self._damping = Damping(light=self._always_exact)
 
     def evaluate(self, theta: Floats) -> Local:
         if self._damping.unused and self._objective.split(theta)[1].any():

@@ -54,7 +54,7 @@ def solve_each(
             # Far out there is no curvature to steer by, so a start that is worse than a guess is dropped.
             if here.value > 1.1 * np.log(objective.loss.n_classes):
                 here = model.evaluate(objective.null_point())
-            found = minimize(model, terms.times(strengths[i]), here, stop)
+            found = minimize(model, terms.times(strengths[i]), here, stop, objective.n_intercepts)
         known[i] = found.theta
         yield found
 

@@ -89,7 +89,7 @@ class Found(NamedTuple):
     iterations: int
 
 
-def minimize(model: Model, terms: Terms, here: Local, stop: Stop) -> Found:
+def minimize(model: Model, terms: Terms, here: Local, stop: Stop, n_intercepts: int) -> Found:
     """As in Newton's method, a small gap is not believed while it shrinks by a steady factor.
 
     Along a path the start is often so good that one step, which the model vouches for, is enough.
@@ -104,7 +104,8 @@ def minimize(model: Model, terms: Terms, here: Local, stop: Stop) -> Found:
             step = model.minimum(here, terms, tolerance, value)
         gap = abs(step.gap)
         creeping = creeping + 1 if 0.2 * previous_gap < gap < 0.6 * previous_gap else 0
-        if creeping > 8 and min(gap / value, value) <= 1e-11 and _escaping(terms, here.theta, step.target):
+        spent = creeping > 8 and min(gap / value, value) <= 1e-11
+        if spent and _escaping(terms, here.theta, step.target)[n_intercepts:].any():
             return Found(here.theta, value, Status.UNBOUNDED, iteration)
         # A long step that gains little is on a plateau, unless the gap has just collapsed.
         enough = tolerance if step.short or gap <= 0.2 * previous_gap else tolerance / 100
@@ -131,6 +132,6 @@ def minimize(model: Model, terms: Terms, here: Local, stop: Stop) -> Found:
     return Found(here.theta, value, Status.OUT_OF_ITERATIONS, iteration)
 
 
-def _escaping(terms: Terms, theta: Floats, target: Floats) -> bool:
-    """Whether a coefficient that no penalty holds back is still growing."""
-    return bool(np.any((terms.l1 + terms.l2 == 0) & (np.abs(target) > 1.001 * np.abs(theta))))
+def _escaping(terms: Terms, theta: Floats, target: Floats) -> np.ndarray:
+    """Which coefficients that no penalty holds back are still growing."""
+    return (terms.l1 + terms.l2 == 0) & (np.abs(target) > 1.001 * np.abs(theta))
