@@ -5,6 +5,7 @@ from math import log
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.objective import Local, Objective, require_finite
+from logitkit.engine.solvers.result import LOSS_ROUNDING
 
 _SUFFICIENT = 1e-4
 _ROUNDING = 1e-12
@@ -36,7 +37,7 @@ def backtrack(
         if rise <= _SUFFICIENT * step * min(slope, 0.0):
             return there
         # Close to the optimum the values differ by rounding only, but the gradient still tells.
-        if abs(rise) <= _ROUNDING * abs(here.value):
+        if abs(rise) <= max(_ROUNDING * abs(here.value), LOSS_ROUNDING):
             if step < _FUTILE:
                 break
             if there.gradient @ direction <= -0.9 * slope:

@@ -10,7 +10,7 @@ from logitkit.engine.linear import solve_semidefinite
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.damping import Damping
 from logitkit.engine.solvers.line_search import backtrack, first_point, is_short
-from logitkit.engine.solvers.result import PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
+from logitkit.engine.solvers.result import LOSS_ROUNDING, PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
 from logitkit.progress import advance
 
 _MOST_ITERATIONS = 500
@@ -75,7 +75,9 @@ def newton(
         elif level != used:
             here = evaluate(here.theta)
         else:
-            status = Status.CONVERGED if gap <= stop.gap * 1e-3 * scale else Status.STALLED
+            status = (
+                Status.CONVERGED if gap <= max(stop.gap * 1e-3 * scale, LOSS_ROUNDING) else Status.STALLED
+            )
             break
     hessian = here.hessian if stop.exact else None
     return Solution(objective, here.theta, here.value, status, "Newton", iterations, hessian, step)

@@ -12,7 +12,7 @@ from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.course import Course, Verdict
 from logitkit.engine.solvers.damping import Damping
 from logitkit.engine.solvers.line_search import backtrack, first_point
-from logitkit.engine.solvers.result import PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
+from logitkit.engine.solvers.result import LOSS_ROUNDING, PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
 from logitkit.progress import advance
 
 # The corrections are believed when they shrink the predicted gap by up to this factor.
@@ -132,7 +132,7 @@ def quasi_newton(
         elif (len(course.gaps) > 1 and not ladder.guessing) or ladder.climb():
             course.gaps, keep = [], 0
         else:
-            status = Status.STALLED
+            status = Status.CONVERGED if abs(gap) <= LOSS_ROUNDING else Status.STALLED
             break
     found = Solution(
         objective, here.theta, here.value, status, "quasi-Newton", len(course.values), None, step

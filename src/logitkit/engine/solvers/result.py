@@ -10,6 +10,8 @@ from logitkit.engine.objective import Objective
 
 # A mean loss below this is rounding.
 PERFECT_FIT = 1e-13
+# And so is a change of this much, however small the loss: a row's is no more exact for being tiny.
+LOSS_ROUNDING = 1e-15
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from logitkit.engine.sources import MemorySource
 
 # A Hessian of this many coefficients is always cheap to use, and one of this many never is.
 FEW, _MANY = 100, 2500
+_MANY_IF_WIDE = 1000  # 8 MB; more would dwarf wide data
 _FACTORS = 10  # in a step from a Hessian
 
 
@@ -78,7 +79,8 @@ class _ColumnsFirst:
         self._objective, self._columns = objective, ColumnModel(objective, rows.design)
         self._model: Model = self._columns
         self.margin, self._price = self._model.margin, np.inf
-        if objective.size <= _MANY and not objective.wide and fits_in_memory(objective.hessian_bytes):
+        most = _MANY_IF_WIDE if objective.wide else _MANY
+        if objective.size <= most and fits_in_memory(objective.hessian_bytes):
             self._price = Costs(objective).hessian(rows.n_rows) + _FACTORS * Costs.factor(objective.size)
 
     def evaluate(self, theta: Floats) -> Local:

@@ -7,10 +7,9 @@ import numpy as np
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.penalty import Penalty
-from logitkit.engine.solvers.result import Status, Stop
+from logitkit.engine.solvers.result import LOSS_ROUNDING, Status, Stop
 
 _MOST_ITERATIONS = 1000
-_ROUNDING = 1e-15
 _SHARES = 0.4 ** np.arange(40)
 
 
@@ -96,7 +95,7 @@ def minimize(model: Model, terms: Terms, here: Local, stop: Stop, n_intercepts: 
     """
     value, previous_gap, creeping = here.value + terms.value(here.theta), np.inf, 0
     for iteration in range(1, min(stop.max_iterations, _MOST_ITERATIONS) + 1):
-        rounding = _ROUNDING * max(value, 0.1)  # a row's loss is no more exact for being tiny
+        rounding = LOSS_ROUNDING * max(value, 0.1)
         tolerance = max(stop.gap * model.margin * value, rounding)
         step = model.minimum(here, terms, tolerance, value)
         expected = min(max(0.2 * previous_gap, rounding), value)
