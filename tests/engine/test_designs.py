@@ -72,6 +72,8 @@ def test_many_coded_rows_sum_as_sparse_ones_do():
     design = stack([Codes(rng.integers(-1, 5, n), 5), rng.random(n), Codes(rng.integers(0, 900, n), 900)])
     for rows in (design, design.rows(slice(10, 50))):
         matrix, weights = rows.to_csc(), rng.random(rows.shape[0])
+        slopes = rng.random((2, rows.shape[1]))
+        np.testing.assert_allclose(rows.multiply(slopes), slopes @ matrix.T)
         np.testing.assert_allclose(rows.multiply_transposed(weights[None])[0], weights @ matrix)
         np.testing.assert_allclose(rows.gram(weights), (matrix.T * weights @ matrix).toarray())
 

@@ -44,6 +44,10 @@ class Design(ABC):
     def multiply(self, slopes: Floats) -> Array:
         """`slopes @ X.T`, a new (K, n) array of float64 scores."""
 
+    def add_product(self, slopes: Floats, scores: Array) -> None:
+        """Add that to `scores`, in place."""
+        scores += self.multiply(slopes)
+
     @abstractmethod
     def multiply_transposed(self, values: Array) -> Floats:
         """`values @ X`, which is (K, p)."""

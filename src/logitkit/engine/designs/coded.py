@@ -12,7 +12,7 @@ from logitkit.engine.arrays import Floats, Indices, sum_by_code
 from logitkit.engine.designs.base import Design
 from logitkit.engine.designs.dense import Dense, from_columns
 
-_BLOCK_ROWS = 2**15
+_BLOCK_ROWS = 2**16
 # Below this many entries one BLAS call beats a NumPy call for each part.
 _CHEAPER_DENSE = 2**16
 # Fewer rows than this are summed by NumPy, which spares a short fit the loading of Numba.
@@ -61,9 +61,14 @@ class Codes(Design):
         return sum_by_slot(slots, np.ascontiguousarray(values, np.float64), size)
 
     def multiply(self, slopes: Floats) -> Floats:
-        padded = np.zeros((len(slopes), self.shape[1] + 1))
-        padded[:, 1:] = slopes
-        return self.scaled(padded.take(self.slots, axis=1, mode="clip"))
+        return self.scaled(_by_slot(slopes).take(self.slots, axis=1, mode="clip"))
+
+    def add_product(self, slopes: Floats, scores: Floats) -> None:
+        if not self._compiled or self.values is not None:
+            return super().add_product(slopes, scores)
+        from logitkit.engine.kernels.coded import add_by_slot
+
+        return add_by_slot(self.slots, _by_slot(slopes), scores)
 
     def multiply_transposed(self, values: Floats) -> Floats:
         slots, width = self.slots, self.shape[1] + 1
@@ -96,6 +101,12 @@ class Codes(Design):
         first = designs[0]
         values = None if first.values is None else np.concatenate([np.asarray(d.values) for d in designs])
         return Codes(np.concatenate([design.codes for design in designs]), first.shape[1], values)
+
+
+def _by_slot(slopes: Floats) -> Floats:
+    padded = np.zeros((len(slopes), slopes.shape[1] + 1))
+    padded[:, 1:] = slopes
+    return padded
 
 
 def cross(left: Design, right: Design, weights: Floats) -> Floats:
@@ -142,10 +153,10 @@ class Stacked(Design):
         return Stacked(parts or [Dense(np.empty((self.shape[0], 0)))])
 
     def multiply(self, slopes: Floats) -> Floats:
-        products = (part.multiply(slopes[:, span]) for part, span in self.spans())
-        scores = next(products)
-        for product in products:
-            scores += product
+        (first, span), *others = self.spans()
+        scores = first.multiply(slopes[:, span])
+        for part, span in others:
+            part.add_product(slopes[:, span], scores)
         return scores
 
     def multiply_transposed(self, values: Floats) -> Floats:

@@ -14,3 +14,11 @@ def sum_by_slot(slots: Indices, values: Floats, size: int) -> Floats:
     for row in range(len(slots)):
         sums[row & (copies - 1), np.uintp(slots[row])] += values[row]
     return sums.sum(axis=0)
+
+
+@kernel
+def add_by_slot(slots: Indices, table: Floats, scores: Floats) -> None:
+    """`scores += table[:, slots]`, without the temporary or a second turn at the GIL."""
+    for k in range(len(scores)):
+        for row in range(len(slots)):
+            scores[k, row] += table[k, np.uintp(slots[row])]
