@@ -5,6 +5,8 @@ from functools import reduce
 import numpy as np
 import pytest
 from scipy.special import expit
+from scipy.stats import ks_2samp
+from sklearn.metrics import average_precision_score, roc_auc_score
 from support import predicting
 
 from logitkit.evaluation import Evaluation, evaluate
@@ -47,3 +49,15 @@ def test_the_order_and_size_of_blocks_change_nothing():
 def test_few_distinct_predictions_stay_exact_and_blocks_may_be_empty():
     y, p = draw(SCORES[:50].round(1))
     assert in_blocks(y, p, 60, 1000).metrics == pytest.approx(evaluate(y, p).metrics, rel=1e-10)
+
+
+def test_figures_of_a_curve_that_is_walked_in_pieces():
+    random = np.random.default_rng(0)
+    p = random.random(800_000)
+    p[:20_000] = p[20_000:40_000]  # a few ties among mostly distinct predictions
+    y = (random.random(len(p)) < p) * 1
+    metrics = in_blocks(y, p, 1, None).metrics
+    assert metrics["auc"] == pytest.approx(roc_auc_score(y, p), rel=1e-9)
+    assert metrics["average_precision"] == pytest.approx(average_precision_score(y, p), rel=1e-9)
+    assert metrics["ks"] == pytest.approx(ks_2samp(p[y == 1], p[y == 0]).statistic, rel=1e-9)
+    assert metrics["lift"] == pytest.approx(y[np.argsort(-p)[:80_000]].mean() / y.mean(), rel=1e-4)

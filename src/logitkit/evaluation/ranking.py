@@ -98,8 +98,8 @@ class Ranking:
     def _figures(self) -> tuple[float, float, float]:
         pieces = [
             (
-                _total(_midpoints(rate := piece.true_positive_rate), piece.others),
-                _total(piece.precision, piece.events),
+                weighted_sum(_midpoints(rate := piece.true_positive_rate), piece.others),
+                weighted_sum(piece.precision, piece.events),
                 np.abs(rate - piece.false_positive_rate).max(),
             )
             for piece in self._curve_in_pieces()
@@ -128,8 +128,10 @@ class Ranking:
             return np.nan
         of_events = of_others = 0.0
         for piece in self._curve_in_pieces():
-            of_events += _total((1 - self.auc - _midpoints(piece.false_positive_rate)) ** 2, piece.events)
-            of_others += _total((_midpoints(piece.true_positive_rate) - self.auc) ** 2, piece.others)
+            of_events += weighted_sum(
+                (1 - self.auc - _midpoints(piece.false_positive_rate)) ** 2, piece.events
+            )
+            of_others += weighted_sum((_midpoints(piece.true_positive_rate) - self.auc) ** 2, piece.others)
         n_events, n_others = self.n_events, self.n_others
         return (of_events / n_events / (n_events - 1) + of_others / n_others / (n_others - 1)) ** 0.5
 
@@ -137,7 +139,7 @@ class Ranking:
     def auc_pooling_error(self) -> float:
         """The most that pooling can have moved the AUC: half the share of pairs that it left tied."""
         pairs = self.n_events * self.n_others or np.nan
-        return _total(self.events, self.others) / pairs / 2 if self.dropped_bits else 0.0
+        return weighted_sum(self.events, self.others) / pairs / 2 if self.dropped_bits else 0.0
 
     def lift(self, share: float) -> float:
         """The event rate in the top `share` of rows over the overall rate. A tied group is split evenly."""
@@ -210,6 +212,6 @@ def _midpoints(values: np.ndarray) -> np.ndarray:
     return (values[:-1] + values[1:]) / 2
 
 
-def _total(values: np.ndarray, weights: np.ndarray) -> float:
+def weighted_sum(values: np.ndarray, weights: np.ndarray | None) -> float:
     # Not BLAS, whose threads spin for longer than the sum takes.
-    return float(np.einsum("i,i", values, weights))
+    return float(values.sum() if weights is None else np.einsum("i,i", values, weights))

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.data.table.columns import Rows
 from logitkit.engine.sources import Block, MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.evaluation.result import Evaluation
-from logitkit.evaluation.tally import Predictions, Rows, Tally
+from logitkit.evaluation.tally import Predictions, Tally
 from logitkit.model import prediction
 
 if TYPE_CHECKING:

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logitkit.data.table.columns import Rows
 from logitkit.engine.threads import fold, parallel_map
-from logitkit.evaluation.ranking import Ranking
+from logitkit.evaluation.ranking import Ranking, weighted_sum
 
 _ROWS_WORTH_THREADS = 20_000
 _SPAN_CELLS = 1 << 16  # probabilities whose temporaries stay in cache
-
-Rows = slice | np.ndarray
 
 
 class Predictions(NamedTuple):
@@ -57,11 +56,11 @@ class Tally:
             probabilities, predicted, logs = predict(span if rows is None else rows[span])
             codes, each = observed[span].astype(np.intp), None if weights is None else weights[span]
             own = codes, np.arange(len(codes))
-            loglik = _total(np.log(probabilities[own]) if logs is None else logs[own], each)
+            loglik = weighted_sum(np.log(probabilities[own]) if logs is None else logs[own], each)
             ranked = probabilities[first:]
             np.divide(ranked, probabilities[0] if first else 1 - ranked, out=odds[:, span])
             errors = ranked - (codes == np.arange(first, n_classes)[:, None])
-            error = _total(np.einsum("kn,kn->n", errors, errors), each)
+            error = weighted_sum(np.einsum("kn,kn->n", errors, errors), each)
             return np.append(np.bincount(codes * n_classes + predicted, each, n_classes**2), [loglik, error])
 
         def against_the_rest(code: int) -> Ranking:
@@ -99,10 +98,6 @@ def _outcomes(
         return None, codes, weights
     rows = np.flatnonzero(weights)
     return rows, codes[rows], weights[rows]
-
-
-def _total(values: np.ndarray, weights: np.ndarray | None) -> float:
-    return float(values.sum(dtype=np.float64) if weights is None else values @ weights)
 
 
 def _bounded(ranking: Ranking, max_groups: int | None) -> Ranking:

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from logitkit.data.table.columns import Rows
 from logitkit.engine.arrays import Floats
 from logitkit.engine.blocks import Block
 from logitkit.engine.solvers.result import Solution
 from logitkit.engine.sources import MemorySource
 from logitkit.errors import DataError
 from logitkit.evaluation.calibration import calibration_line
-from logitkit.evaluation.tally import Predictions, Rows, Tally
+from logitkit.evaluation.tally import Predictions, Tally
 from logitkit.fitting.options import check_count
 from logitkit.fitting.training import Training
 from logitkit.inference.rows import rows_in_memory

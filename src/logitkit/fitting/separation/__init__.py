@@ -58,10 +58,12 @@ def _flat_direction(solution: Solution) -> Floats | None:
     axes = whitening(at_null)
     kept, directions = np.linalg.eigh(axes @ solution.hessian @ axes.T)
     flat = directions[:, kept < _FLAT].T @ axes
+    if not len(flat):
+        return None
     direction = flat @ at_null @ (solution.theta - null) @ flat
     # An outlier in the tail takes most of its column's curvature with it too, but the other rows object.
     level = objective.first_order(solution.theta + direction / 10).value <= solution.value * (1 + _FLAT)
-    return direction if len(flat) and (level or looks_singular(solution)) else None
+    return direction if level or looks_singular(solution) else None
 
 
 def _looks_unbounded(solution: Solution) -> bool:
