@@ -1,7 +1,7 @@
 import io
 import pickle
 import tracemalloc
-from functools import reduce
+from functools import partial, reduce
 
 import hard_inputs
 import numpy as np
@@ -9,7 +9,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from logitkit.data.learning.plan import Request, merge_profiles
+from logitkit.data.learning.plan import compact, make_plan, merge_profiles, profile_columns
+from logitkit.data.learning.request import Request
 from logitkit.data.learning.summary import weighted_quantiles
 from logitkit.data.learning.target import class_codes
 from logitkit.data.options import ColumnOptions
@@ -281,8 +282,8 @@ def test_batches_give_what_the_whole_table_gives(seed):
     request = Request.of("y ~ . + spline(x):g", table, options)
     edges = [0, *sorted(rng.choice(range(1, N), 4, replace=False)), N]
     parts = [table.take(slice(*edges[i : i + 2])) for i in range(5)]
-    plan = request.plan(reduce(merge_profiles, map(request.profile, parts)))
-    parts = [pickle.loads(pickle.dumps(request.compact(part))) for part in parts]
+    plan = make_plan(request, reduce(merge_profiles, map(partial(profile_columns, request), parts)))
+    parts = [pickle.loads(pickle.dumps(compact(request, part))) for part in parts]
 
     def quantiles(read, wanted):
         rows = list(map(read, parts))
@@ -305,7 +306,7 @@ def test_batches_that_repeat_each_other_or_declare_other_levels_change_nothing()
     ]
     parts = list(map(read_table, frames))
     request = Request.of("y", parts[0], ColumnOptions())
-    plan = request.plan(reduce(merge_profiles, map(request.profile, parts)))
+    plan = make_plan(request, reduce(merge_profiles, map(partial(profile_columns, request), parts)))
     result = prepare_batches(plan, lambda f, combine: reduce(combine, map(f, parts)), pytest.fail, False)
     assert result.encoding.names == ["day", "g[m]", "g[z]"]
 
@@ -314,7 +315,7 @@ def test_batches_must_agree_on_the_decimal_mark():
     parts = [read_table({"y": [0, 1], "x": ["3", cell]}) for cell in ("1.250", "1.250,5")]
     request = Request.of("y", parts[0], ColumnOptions())
     with pytest.raises(DataError, match="--decimal"):
-        request.plan(reduce(merge_profiles, map(request.profile, parts)))
+        make_plan(request, reduce(merge_profiles, map(partial(profile_columns, request), parts)))
 
 
 def test_long_columns_of_identifiers_and_dates_are_told_from_those_of_many_levels():

@@ -72,7 +72,7 @@ def test_the_rows_never_come_to_the_host(shape, n_classes, monkeypatch):
     model = lk.LogisticRegression().fit(*on_device)
     model.predict_proba(on_device[0])
     assert fetched
-    # Sums have a row for each class or column. Only a glimpse of 31 rows of X itself may be fetched.
+    # Sums have a row for each class or column. Only a preview of 31 rows of X itself may be fetched.
     allowed = {shape[1], n_classes}
     assert all(each[0] <= 31 or each[0] in allowed for each in fetched if each[1:] == shape[1:])
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from logitkit.api.deployment import Deployment
+from logitkit.api.frames import to_frame
 from logitkit.data.encoding.encoder import Encoded
 from logitkit.data.options import ReadOptions
 from logitkit.data.reading import find_paths, read_table
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
     from logitkit.fitting.training import Training
 
 
-class Model(Predictor):
+class Model(Deployment):
     """A fitted logistic regression: it predicts, explains and exports itself, and holds no training rows.
 
     `data` is a frame, a mapping of columns, a list of records or the path of files, with the columns of
@@ -76,15 +78,7 @@ class Model(Predictor):
         from logitkit.inference.probabilities import probability_intervals
 
         encoded = self._encode(data, reading_options(reading, self.na))
-        return _frame(probability_intervals(self, encoded.design, encoded.offset, level), like=data)
-
-    def reasons(self, data: Any, top: int = 4, effects: bool = False, **reading: Any) -> DataFrame:
-        """The variables that raised each row's risk most above the average; with `effects`, by how much."""
-        from logitkit.exports.reasons import reasons
-
-        return _frame(
-            reasons(self, read_table(data, reading_options(reading, self.na)), top, effects), like=data
-        )
+        return to_frame(probability_intervals(self, encoded.design, encoded.offset, level), like=data)
 
     def with_threshold(self, threshold: float | None = None, *, costs: Sequence[float] | None = None) -> Self:
         """A copy that predicts the event above `threshold`, or where that is cheaper given the `costs`.
@@ -110,7 +104,7 @@ class Model(Predictor):
         """Estimates in log odds. `interval` is "wald" (the default, but for a Firth fit) or "profile"."""
         from logitkit.inference.tables import coefficients
 
-        return _frame(coefficients(self, level, interval, self.training))
+        return to_frame(coefficients(self, level, interval, self.training))
 
     def odds_ratios(
         self, per: Mapping[str, float] | None = None, level: float = 0.95, interval: str | None = None
@@ -118,56 +112,56 @@ class Model(Predictor):
         """The exponential of `coefficients`, per unit or per so many, as in `{"age": 10}`."""
         from logitkit.inference.tables import odds_ratios
 
-        return _frame(odds_ratios(self, per, level, interval, self.training))
+        return to_frame(odds_ratios(self, per, level, interval, self.training))
 
     def thresholds(self, level: float = 0.95, interval: str | None = None) -> DataFrame:
         """An ordinal model's thresholds: logit P(Y <= k) = threshold_k - x'b."""
         from logitkit.inference.tables import thresholds
 
-        return _frame(thresholds(self, level, interval, self.training))
+        return to_frame(thresholds(self, level, interval, self.training))
 
     def tests(self) -> DataFrame:
         """A likelihood-ratio test for each variable, or a Wald test under robust errors. It needs a fit."""
         from logitkit.inference.hypotheses import tests
 
-        return _frame(tests(self, self._rows("tests()")))
+        return to_frame(tests(self, self._rows("tests()")))
 
     def margins(self, level: float = 0.95) -> DataFrame:
         """Average marginal effects on the probability, for each source variable. It needs a fit."""
         from logitkit.inference.margins import margins
 
-        return _frame(margins(self, self._rows("margins()"), level))
+        return to_frame(margins(self, self._rows("margins()"), level))
 
     def validate(self, resamples: int = 200, seed: int | None = None) -> DataFrame:
         """AUC, Brier score and calibration slope, less their optimism by the bootstrap. It needs a fit."""
         from logitkit.inference.validation import validate
 
         training = self._rows("validate()")
-        return _frame(validate(self, training, resamples, training.options.seed if seed is None else seed))
+        return to_frame(validate(self, training, resamples, training.options.seed if seed is None else seed))
 
     def influence(self) -> DataFrame:
         """Each row's leverage and Cook's distance. It needs a fit."""
         from logitkit.inference.diagnostics import influence
 
-        return _frame(influence(self, self._rows("influence()")))
+        return to_frame(influence(self, self._rows("influence()")))
 
     def goodness_of_fit(self, groups: int = 10) -> DataFrame:
         """The Hosmer-Lemeshow test, Pearson's statistic and the deviance. It needs a fit."""
         from logitkit.inference.diagnostics import goodness_of_fit
 
-        return _frame(goodness_of_fit(self, self._rows("goodness_of_fit()"), groups))
+        return to_frame(goodness_of_fit(self, self._rows("goodness_of_fit()"), groups))
 
     def variance_inflation(self) -> DataFrame:
         """How much each term's variance owes to the other terms. It needs a fit."""
         from logitkit.inference.diagnostics import variance_inflation
 
-        return _frame(variance_inflation(self, self._rows("variance_inflation()")))
+        return to_frame(variance_inflation(self, self._rows("variance_inflation()")))
 
     def proportional_odds_test(self) -> DataFrame:
         """Brant's test that an ordinal model's slopes hold at every threshold. It needs a fit."""
         from logitkit.inference.brant import proportional_odds_test
 
-        return _frame(proportional_odds_test(self, self._rows("proportional_odds_test()")))
+        return to_frame(proportional_odds_test(self, self._rows("proportional_odds_test()")))
 
     def report(
         self,
@@ -191,24 +185,6 @@ class Model(Predictor):
         from logitkit.model.file import save
 
         save(self, self._output(path))
-
-    def to_sql(self, table: str = "data", dialect: str = "postgres", keep: Sequence[str] = ()) -> str:
-        """One SELECT that gives the `keep` columns, `prediction` and `p_<class>` for each row of `table`."""
-        from logitkit.exports.sql import to_sql
-
-        return to_sql(self, table, dialect, keep)
-
-    def to_onnx(self, path: PathLike) -> None:
-        """Write a graph with one input for each source column, which gives labels and probabilities."""
-        from logitkit.exports.onnx import to_onnx
-
-        to_onnx(self, self._output(path))
-
-    def scorecard(self, points: float = 600, odds: float = 50, pdo: float = 20) -> DataFrame:
-        """Points that total `points` at `odds` to 1 against the event, and `pdo` more as those double."""
-        from logitkit.exports.scorecard import scorecard
-
-        return _frame(scorecard(self, points, odds, pdo))
 
     def summary(
         self, per: Mapping[str, float] | None = None, level: float = 0.95, interval: str | None = None
@@ -293,14 +269,3 @@ def load(path: PathLike) -> Model:
     from logitkit.model.file import read_fields
 
     return Model(**read_fields(path))
-
-
-def _frame(table: Mapping[str, np.ndarray], like: Any = None) -> DataFrame:
-    """A result as a frame, with the index of `like` if it has one."""
-    import pandas as pd
-
-    frame = pd.DataFrame(table, index=like.index if isinstance(like, pd.DataFrame) else None, copy=False)
-    if note := getattr(table, "note", ""):
-        frame.attrs["note"] = note
-        frame.columns.name = table.label  # type: ignore[attr-defined]  # pandas prints this above the table
-    return frame

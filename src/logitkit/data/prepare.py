@@ -17,7 +17,8 @@ from logitkit.data.encoding.encoder import DesignBuilder, column_sums
 from logitkit.data.encoding.variables import Categorical
 from logitkit.data.learning.coding import main_effect_means, quantiles_wanted, settle_encoding
 from logitkit.data.learning.levels import OddLevel
-from logitkit.data.learning.plan import Plan, Request, Rows
+from logitkit.data.learning.plan import Plan, Rows, make_plan, profile_columns
+from logitkit.data.learning.request import Request
 from logitkit.data.learning.summary import Summary, weighted_quantiles
 from logitkit.data.learning.target import Kind, match_labels, settle_classes
 from logitkit.data.messages import count, listing, option
@@ -129,7 +130,7 @@ def _plan_and_rows(formula: str | None, table: Table, options: ColumnOptions) ->
     request = Request.of(formula, table, options)
     if not len(table):
         raise DataError("The data has no rows. Check how it was read or filtered.")
-    plan = request.plan(request.profile(table))
+    plan = make_plan(request, profile_columns(request, table))
     return plan, plan.rows(table)
 
 

@@ -33,7 +33,7 @@ def to_host(array: Array) -> NDArray[Any]:
     return np.from_dlpack(array, device="cpu")
 
 
-def beside(values: NDArray[Any], array: Array) -> Array:
+def to_device(values: NDArray[Any], array: Array) -> Array:
     """Put host `values` on the device of `array`."""
     if isinstance(array, np.ndarray):
         return values
@@ -59,12 +59,12 @@ def take_rows(array: Array, index: slice | Indices) -> Array:
         return array[index, ...]
     if isinstance(array, np.ndarray):
         return array[index]
-    return namespace(array).take(array, beside(index, array), axis=0)
+    return namespace(array).take(array, to_device(index, array), axis=0)
 
 
 def indicators(codes: Array, count: int) -> Array:
     """A (count, n) mask that is true where a row has that code."""
-    return beside(np.arange(count), codes)[:, None] == codes
+    return to_device(np.arange(count), codes)[:, None] == codes
 
 
 def sum_by_code(codes: Array, values: Array | None, count: int) -> Floats:

@@ -30,7 +30,7 @@ def usual_spread(source: Source, center: Floats | None) -> Floats:
     """The median distance from `center` in a few rows; 0 for a column that it does not move."""
     spread = np.zeros(source.n_columns)
     if center is not None and len(moved := np.flatnonzero(center)):
-        values = to_host(source.glimpse.design.columns(moved).to_dense())
+        values = to_host(source.preview.design.columns(moved).to_dense())
         spread[moved] = np.sort(np.abs(values - center[moved]), axis=0)[len(values) // 2]
     return spread
 

@@ -56,7 +56,7 @@ class Objective:
 
         small = isinstance(source, MemorySource) and source.n_rows * source.layout.row_size <= _SMALL_ENTRIES
         if center is None and intercept:
-            center = source.glimpse.design.center()
+            center = source.preview.design.center()
             if center is not None and not (small or self.wide) and is_negligible(source, center):
                 center = None
         self.center = np.zeros(source.n_columns) if center is None else center
@@ -103,7 +103,7 @@ class Objective:
             return np.zeros(self.size)
         # An absent class has no finite intercept; start it far away.
         intercepts = self.loss.null_intercepts(self.class_weights + 1e-18 * self.total_weight)
-        if (offset := self.source.glimpse.offset) is not None:
+        if (offset := self.source.preview.offset) is not None:
             intercepts -= self.loss.intercept_sign * np.median(to_host(offset))
         return self.join(intercepts, np.zeros(self.slope_shape))
 

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from logitkit.engine.arrays import Floats, Indices, beside, take_rows, to_host
+from logitkit.engine.arrays import Floats, Indices, take_rows, to_device, to_host
 from logitkit.engine.blocks import Block
 
 
@@ -41,7 +41,7 @@ def thin(block: Block, class_weights: Floats, size: int) -> Block:
     if block.weights is not None:
         chances = np.minimum(chances * to_host(take_rows(block.weights, index)), 1.0)
     kept = rng.random(len(index)) * ceiling < chances
-    return block.rows(index[kept]).reweighted(beside(1.0 / np.minimum(chances[kept], 1.0), block.target))
+    return block.rows(index[kept]).reweighted(to_device(1.0 / np.minimum(chances[kept], 1.0), block.target))
 
 
 def _every(rate: float, n_rows: int, rng: np.random.Generator) -> Indices:

@@ -120,7 +120,7 @@ def _by_quasi_newton(
 
 def _has_outliers(objective: Objective) -> bool:
     """One wild value can hide a whole column from the quasi-Newton solver, until the gap is tiny."""
-    spread = usual_spread(objective.source, objective.source.glimpse.design.center())
+    spread = usual_spread(objective.source, objective.source.preview.design.center())
     return bool(spread.any() and np.any(objective.extent()[spread > 0] > _OUTLIER * spread[spread > 0]))
 
 

@@ -18,7 +18,7 @@ __all__ = ["Block", "MemorySource", "Source", "add"]
 Result = TypeVar("Result")
 Sums = TypeVar("Sums", bound=tuple[Any, ...])
 
-_GLIMPSE_ROWS = 31
+_PREVIEW_ROWS = 31
 # For work that reads X little or not at all, and so gains nothing from small blocks.
 _LIGHT_ROWS = 2**19
 
@@ -71,18 +71,18 @@ class Source(ABC):
         return join(parts)
 
     @cached_property
-    def glimpse(self) -> Block:
+    def preview(self) -> Block:
         """A few rows, which show the storage and the size of the values."""
         return self.reduce(_spaced_rows, lambda first, other: first if first.n_rows else other, _LIGHT_ROWS)
 
     @property
     def layout(self) -> Design:
         """Some of the rows, for asking how they are stored."""
-        return self.glimpse.design
+        return self.preview.design
 
     def moments(self) -> tuple[Floats, Floats]:
         """Each column's weighted mean and standard deviation (divisor n)."""
-        center = self.glimpse.design.center()
+        center = self.preview.design.center()
 
         def sums(block: Block) -> tuple[Floats, Floats, Floats]:
             design = block.design if center is None else block.design.minus(center)
@@ -99,7 +99,7 @@ class Source(ABC):
 
 
 def _spaced_rows(block: Block) -> Block:
-    return block.rows(np.arange(0, block.n_rows, block.n_rows // _GLIMPSE_ROWS + 1))
+    return block.rows(np.arange(0, block.n_rows, block.n_rows // _PREVIEW_ROWS + 1))
 
 
 class MemorySource(Source):
@@ -126,7 +126,7 @@ class MemorySource(Source):
         return MemorySource(function(self.block))
 
     @cached_property
-    def glimpse(self) -> Block:
+    def preview(self) -> Block:
         return _spaced_rows(self.block)
 
     @property
@@ -149,8 +149,8 @@ class _View(Source):
         return self._source.reduce(lambda block: function(transform(block)), combine, min_rows)
 
     @cached_property
-    def glimpse(self) -> Block:
-        return self._function(self._source.glimpse)
+    def preview(self) -> Block:
+        return self._function(self._source.preview)
 
     def sample(self, size: int, n_classes: int) -> Block:
         # The classes may be others here, as in one-vs-rest, so the rows are drawn by those underneath.

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
-from logitkit.engine.arrays import Array, Floats, beside, namespace, to_host
+from logitkit.engine.arrays import Array, Floats, namespace, to_device, to_host
 from logitkit.engine.devices import is_device_array, working_on
 from logitkit.engine.losses import Loss, OneVsRest
 from logitkit.engine.solvers.result import Solution
@@ -64,7 +64,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(codes, np.ndarray) or classes.dtype.kind not in "biuf":
             return classes.take(to_host(codes).astype(np.intp, copy=False))
         with working_on(codes):
-            return namespace(codes).take(beside(classes, codes), codes)
+            return namespace(codes).take(to_device(classes, codes), codes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows whose class is predicted rightly."""
@@ -137,7 +137,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self.n_iter_ = np.array([solution.iterations], np.int32)
         if rows.on_device and get_config()["array_api_dispatch"]:  # scikit-learn then expects them there
             for name in ("coef_", "intercept_", "n_iter_"):
-                setattr(self, name, beside(getattr(self, name), rows.source.glimpse.target))
+                setattr(self, name, to_device(getattr(self, name), rows.source.preview.target))
 
     def _coefficients(self) -> tuple[Floats, Floats]:
         """`intercept_` and `coef_` as NumPy arrays."""
@@ -174,7 +174,7 @@ def _described(rows: Rows, solution: Solution, method: Method, findings: Sequenc
     """The fields of a `Model` that say how it was fitted."""
     objective, loglik = solution.objective, solution.loglik
     # The training rows are recognised later by their plain log loss, where that is the fit's own.
-    plain = objective.source.glimpse.weights is None and not isinstance(objective.loss, OneVsRest)
+    plain = objective.source.preview.weights is None and not isinstance(objective.loss, OneVsRest)
     return {
         "method": replace(method, class_weights=rows.class_factors),
         "roles": Roles(rows.target),

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.learning.plan import Request, merge_profiles
+from logitkit.data.learning.plan import make_plan, merge_profiles, profile_columns
+from logitkit.data.learning.request import Request
 from logitkit.data.prepare import predictor_options, prepare_batches
 from logitkit.data.reading import read_table
 from logitkit.engine.designs import Dense
@@ -108,7 +109,7 @@ def _digest(piece: tuple[Any, Any, Any], number: int) -> tuple[_Part, _Totals]:
 def _encoding(X: Any, parts: Batches, penalized: bool) -> Encoding:
     header, tables = read_table(X._meta), parts.map(lambda part: read_table(part.X))
     request = Request.of(None, header, predictor_options(header))
-    plan = request.plan(tables.reduce(request.profile, merge_profiles))
+    plan = make_plan(request, tables.reduce(partial(profile_columns, request), merge_profiles))
     return prepare_batches(plan, tables.reduce, partial(quantiles, tables), penalized).encoding
 
 

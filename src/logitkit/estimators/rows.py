@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.engine.arrays import Array, Floats, Indices, beside, namespace, row_sums, to_host
+from logitkit.engine.arrays import Array, Floats, Indices, namespace, row_sums, to_device, to_host
 from logitkit.engine.designs import Dense
 from logitkit.engine.devices import is_device_array
 from logitkit.engine.sources import Block, MemorySource, Source
@@ -115,12 +115,12 @@ def moved_to(X: Any, values: Array) -> Array:
     if type(values) is type(X) and values.device == X.device:
         return values
     values = to_host(values)
-    return beside(values.astype(np.float64 if values.dtype.kind == "f" else np.int64), X)
+    return to_device(values.astype(np.float64 if values.dtype.kind == "f" else np.int64), X)
 
 
 def _by_class(values: Floats | Indices, block: Block) -> Array:
     xp = namespace(block.target)
-    return xp.take(beside(values, block.target), xp.astype(block.target, xp.int64, copy=False))
+    return xp.take(to_device(values, block.target), xp.astype(block.target, xp.int64, copy=False))
 
 
 def _recoded(codes: Indices, block: Block) -> Block:

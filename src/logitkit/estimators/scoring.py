@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.engine.arrays import Array, Floats, Indices, as_float64, beside, namespace, row_sums
+from logitkit.engine.arrays import Array, Floats, Indices, as_float64, namespace, row_sums, to_device
 from logitkit.engine.designs import Design
 from logitkit.engine.devices import working_on
 from logitkit.engine.losses import Loss
@@ -19,7 +19,7 @@ from logitkit.model.prediction import by_rows
 def _decision(loss: Loss, scores: Array, intercepts: Floats) -> Array:
     if loss.n_scores == 1 and loss.n_classes > 2:  # an ordinal model has no linear score for each class
         return loss.log_probabilities(scores, intercepts)
-    return scores + beside(loss.intercept_sign * intercepts, scores)[:, None]
+    return scores + to_device(loss.intercept_sign * intercepts, scores)[:, None]
 
 
 def _most_probable(loss: Loss, scores: Array, intercepts: Floats) -> Array:
@@ -47,7 +47,7 @@ def apply(
         result = link(loss, _finite_scores(rows, slopes), intercepts)
         if ranks is None or link is _most_probable:
             return result
-        return -result if single else namespace(result).take(result, beside(ranks, result), axis=0)
+        return -result if single else namespace(result).take(result, to_device(ranks, result), axis=0)
 
     if design.on_host:
         result = by_rows(design, 1 if single else loss.n_classes, piece)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from logitkit.data.learning.plan import Request
+from logitkit.data.learning.request import Request
 from logitkit.data.prepare import Prepared, prepare
 from logitkit.data.reading import find_paths, is_files, read_table
 from logitkit.engine.sources import MemorySource, Source

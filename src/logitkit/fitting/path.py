@@ -119,7 +119,7 @@ def _emptying_strength(objective: Objective, lasso: Penalty) -> float:
     penalized = np.broadcast_to(lasso.l1, objective.source.n_columns) > 0
     pool = Pool(objective, np.flatnonzero(~penalized))
     theta = pool.objective.null_point()
-    if len(pool.columns) or objective.source.glimpse.offset is not None:
+    if len(pool.columns) or objective.source.preview.offset is not None:
         theta = solve(pool.objective.variant(penalty=lasso.columns(pool.columns)), gap=1e-12).theta
-    (urgency,) = pool.urgencies([theta], lasso)
-    return float(urgency[penalized].max(initial=0.0))
+    (violation,) = pool.kkt_violations([theta], lasso)
+    return float(violation[penalized].max(initial=0.0))

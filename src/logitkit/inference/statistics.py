@@ -111,6 +111,6 @@ def _counts(block: Block) -> tuple[Floats, Floats, Floats | float, Floats | floa
 
 def _null_loglik(objective: Objective) -> float:
     """Without an offset, the best model with no columns predicts each class's share."""
-    if objective.source.glimpse.offset is None:
+    if objective.source.preview.offset is None:
         return float(xlogy(objective.class_weights, objective.class_weights / objective.total_weight).sum())
     return solve(without_columns(objective, np.arange(objective.source.n_columns)), gap=1e-10).loglik

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.learning.plan import Profiles, Request, merge_profiles
+from logitkit.data.learning.plan import Profiles, compact, make_plan, merge_profiles, profile_columns
+from logitkit.data.learning.request import Request
 from logitkit.data.messages import listing, quoted
 from logitkit.data.options import ColumnOptions, ReadOptions
 from logitkit.data.prepare import Prepared, prepare_batches
@@ -63,7 +64,7 @@ def prepare_stream(
     pairs, seen = store(data, reading, partial(digest, ()), _Seen.merged)
     if not seen.n_rows:
         raise DataError("The data has no rows. Check how it was read or filtered.")
-    plan = seen.request.plan(seen.profiles)
+    plan = make_plan(seen.request, seen.profiles)
     # Levels are kept as they were typed, and a column that looked like numbers at first has lost that.
     if late := {name for name in seen.parsed if plan.readings.get(name) == "text"}:
         del pairs
@@ -90,11 +91,11 @@ def _digest(
     if keep is not None:
         kept = keep(str(request.target), table, number) if len(table) else np.empty(0, bool)
         training, held_out = table.take(kept), table.take(~kept)
-    profiles = request.profile(training)
+    profiles = profile_columns(request, training)
 
     levels = [*request.options.categorical, *as_typed]
-    compact = replace(request, options=replace(request.options, categorical=levels)).compact
-    pair = compact(training), None if held_out is None else compact(held_out)
+    packed = partial(compact, replace(request, options=replace(request.options, categorical=levels)))
+    pair = packed(training), None if held_out is None else packed(held_out)
     parsed = {
         name
         for part in filter(None, pair)

@@ -19,7 +19,7 @@ _SAMPLE_ENTRIES = 2**23
 
 class _Overview(NamedTuple):
     class_weights: Floats
-    glimpse: Block
+    preview: Block
     sample: list[Block]
     sample_size: float
     moments: tuple[Floats, Floats] | None
@@ -32,7 +32,7 @@ class _Overview(NamedTuple):
             return None
         size = min(_SAMPLE_ROWS, _SAMPLE_ENTRIES / (block.design.row_size + 1)) * block.n_rows / n_rows
         sample = thin(block, class_weights, max(round(size), 1))
-        return cls(class_weights, source.glimpse, [sample], size, source.moments() if with_moments else None)
+        return cls(class_weights, source.preview, [sample], size, source.moments() if with_moments else None)
 
     def merged(self, other: "_Overview") -> "_Overview":
         class_weights, moments = self.class_weights + other.class_weights, None
@@ -42,7 +42,7 @@ class _Overview(NamedTuple):
             variance = (1 - share) * (spread**2 + share * shift**2) + share * other_spread**2
             moments = mean + share * shift, variance**0.5
         size = self.sample_size + other.sample_size
-        return _Overview(class_weights, self.glimpse, self.sample + other.sample, size, moments)
+        return _Overview(class_weights, self.preview, self.sample + other.sample, size, moments)
 
 
 class BatchSource(Source):
@@ -53,10 +53,10 @@ class BatchSource(Source):
         survey: Callable[[Block], Any] = partial(_Overview.of, n_rows, n_classes, with_moments)
         if (overview := self.reduce(survey, _Overview.merged, n_rows)) is None:
             raise DataError("All weights are zero, so no row counts. Give some rows a positive weight.")
-        super().__init__(n_rows, overview.glimpse.design.shape[1])
+        super().__init__(n_rows, overview.preview.design.shape[1])
         self._overview: _Overview = overview
         self._class_weights, self._moments = overview.class_weights, overview.moments
-        self.glimpse = overview.glimpse
+        self.preview = overview.preview
 
     def reduce(
         self, function: Callable[[Block], Result], combine: Combine[Result], min_rows: int = 1

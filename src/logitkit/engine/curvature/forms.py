@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import eigh
 
-from logitkit.engine.arrays import Floats, Indices, beside
+from logitkit.engine.arrays import Floats, Indices, to_device
 from logitkit.engine.curvature.survey import Survey, mend_diagonal
 from logitkit.engine.designs import Codes, Design, Stacked
 from logitkit.engine.designs.coded import cross
@@ -25,7 +25,7 @@ def whole(survey: Survey, n_rows: int) -> Inverse:
     objective, point_at, m = survey.objective, survey.point_at, survey.objective.n_intercepts
 
     def hessian_of(block: Block, weights: Floats) -> tuple[Floats]:
-        return (block_hessian(block.design, point_at(block.reweighted(beside(weights, block.target))), m),)
+        return (block_hessian(block.design, point_at(block.reweighted(to_device(weights, block.target))), m),)
 
     (hessian,) = _sum_drawn(survey, *survey.drawn(survey.curvatures.sum(axis=0), n_rows), hessian_of)
     hessian /= objective.total_weight
@@ -135,7 +135,7 @@ def _around_means(survey: Survey, solve_slopes: Inverse) -> Inverse:
 
 def _covariance(survey: Survey, curvature: Floats, variances: Floats, n_rows: int) -> Floats:
     def sums(block: Block, weights: Floats) -> tuple[Floats, Floats]:
-        moved = beside(weights, block.target)
+        moved = to_device(weights, block.target)
         return block.design.gram(moved), block.design.multiply_transposed(moved[None, :])[0]
 
     index, weights = survey.drawn(curvature, n_rows)

@@ -8,7 +8,16 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from logitkit.engine.arrays import Array, Floats, Indices, as_float64, beside, namespace, take_rows, to_host
+from logitkit.engine.arrays import (
+    Array,
+    Floats,
+    Indices,
+    as_float64,
+    namespace,
+    take_rows,
+    to_device,
+    to_host,
+)
 from logitkit.engine.designs.base import Design
 
 # A block is read twice in a pass, and the second read should come from cache.
@@ -60,7 +69,7 @@ class Dense(Design):
         return Dense(take_rows(self.values.T, index).T)
 
     def multiply(self, slopes: Floats) -> Array:
-        parts = [_product(beside(slopes, values), values.T) for _, values in self._pieces()]
+        parts = [_product(to_device(slopes, values), values.T) for _, values in self._pieces()]
         return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=1)
 
     def multiply_transposed(self, values: Array) -> Floats:
@@ -99,7 +108,7 @@ class Dense(Design):
         return to_host(ordered[self.shape[0] // 2, :])
 
     def minus(self, center: Floats) -> "Dense":
-        return Dense((self.values if self.on_host else self.to_dense()) - beside(center, self.values))
+        return Dense((self.values if self.on_host else self.to_dense()) - to_device(center, self.values))
 
 
 class Columns(Dense):

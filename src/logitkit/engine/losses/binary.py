@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitkit.engine.arrays import Array, Floats, as_float64, beside, namespace, row_sums
+from logitkit.engine.arrays import Array, Floats, as_float64, namespace, row_sums, to_device
 from logitkit.engine.losses.base import Loss, Point
 
 _BOTH_SIDES = np.array([[-1.0], [1.0]])
@@ -84,4 +84,4 @@ class Binary(Loss):
         return np.log(class_weights[1:] / class_weights[0])
 
     def _logits(self, scores: Array, intercepts: Floats) -> Array:
-        return (scores + float(intercepts[0])) * beside(_BOTH_SIDES, scores)
+        return (scores + float(intercepts[0])) * to_device(_BOTH_SIDES, scores)

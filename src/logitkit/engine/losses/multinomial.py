@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitkit.engine.arrays import Array, Floats, beside, namespace, row_sums, subtract_at, to_host
+from logitkit.engine.arrays import Array, Floats, namespace, row_sums, subtract_at, to_device, to_host
 from logitkit.engine.losses.base import Loss, Point
 
 _LEAST_CHANCE = 1e-14
@@ -54,7 +54,7 @@ class MultinomialPoint(Point):
 
     def intercept_curvature(self, score: int) -> Array:
         own = self._probabilities[score, :]
-        difference = beside(np.eye(self.residuals.shape[0], 1, -score), own) - self._probabilities
+        difference = to_device(np.eye(self.residuals.shape[0], 1, -score), own) - self._probabilities
         return difference * (own if self._weights is None else own * self._weights)
 
     def intercept_hessian(self) -> Floats:
@@ -94,7 +94,7 @@ class Multinomial(Loss):
     def _logits(self, scores: Array, intercepts: Floats) -> Array:
         """Every class's logit, less the row's largest so that `exp` cannot overflow."""
         xp = namespace(scores)
-        logits = scores + beside(intercepts, scores)[:, None]
+        logits = scores + to_device(intercepts, scores)[:, None]
         if self.reference:
             logits = xp.concat([xp.zeros_like(logits[:1, :]), logits], axis=0)
         logits -= xp.max(logits, axis=0)

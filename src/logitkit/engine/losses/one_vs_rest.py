@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitkit.engine.arrays import Array, Floats, as_float64, beside, indicators, namespace
+from logitkit.engine.arrays import Array, Floats, as_float64, indicators, namespace, to_device
 from logitkit.engine.losses.base import Loss, Point
 from logitkit.engine.losses.binary import BinaryPoint, log_sigmoid
 from logitkit.engine.losses.multinomial import Multinomial
@@ -23,14 +23,14 @@ class OneVsRest(Loss):
         self, scores: Array, intercepts: Floats, target: Array, weights: Array | None = None
     ) -> Point:
         events = as_float64(indicators(target, self.n_classes))
-        return BinaryPoint(scores + beside(intercepts, scores)[:, None], events, weights)
+        return BinaryPoint(scores + to_device(intercepts, scores)[:, None], events, weights)
 
     def probabilities(self, scores: Array, intercepts: Floats) -> Array:
         return namespace(scores).exp(self.log_probabilities(scores, intercepts))
 
     def log_probabilities(self, scores: Array, intercepts: Floats) -> Array:
         # Scaling the binary models' probabilities to add up to 1 is a softmax of their logarithms.
-        own = log_sigmoid(scores + beside(intercepts, scores)[:, None])
+        own = log_sigmoid(scores + to_device(intercepts, scores)[:, None])
         return Multinomial(self.n_classes).log_probabilities(own, np.zeros(self.n_classes))
 
     def null_intercepts(self, class_weights: Floats) -> Floats:

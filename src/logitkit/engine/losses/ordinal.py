@@ -15,11 +15,11 @@ from logitkit.engine.arrays import (
     Array,
     Floats,
     as_float64,
-    beside,
     indicators,
     namespace,
     sum_by_code,
     take_rows,
+    to_device,
 )
 from logitkit.engine.losses.base import Loss, Point
 from logitkit.engine.losses.binary import BinaryPoint, log_sigmoid
@@ -48,8 +48,8 @@ class OrdinalPoint(Point):
         self._codes = codes = xp.astype(target, xp.int64, copy=False)
         self._weights = weights
         self._n_classes = len(thresholds) + 1
-        logits = xp.take(beside(np.array([edges[:-1], edges[1:]]), scores), codes, axis=1) - scores
-        self._sides = BinaryPoint(logits, beside(_BELOW_UPPER_ONLY, scores), weights)
+        logits = xp.take(to_device(np.array([edges[:-1], edges[1:]]), scores), codes, axis=1) - scores
+        self._sides = BinaryPoint(logits, to_device(_BELOW_UPPER_ONLY, scores), weights)
         self.residuals = -(self._sides.residuals[:1, :] + self._sides.residuals[1:, :])
 
         self._class_weights = self._by_class(weights)
@@ -66,7 +66,7 @@ class OrdinalPoint(Point):
         self._sides.damp(damping)
 
     def intercept_residuals(self) -> Array:
-        pull = take_rows(beside(self._widening, self._codes), self._codes)
+        pull = take_rows(to_device(self._widening, self._codes), self._codes)
         if self._weights is not None:
             pull = pull * self._weights
         return self._spread(self._sides.residuals[0, :] + pull, self._sides.residuals[1, :] - pull)
@@ -116,8 +116,8 @@ class Ordinal(Loss):
 
     def log_probabilities(self, scores: Array, intercepts: Floats) -> Array:
         edges = _edges(intercepts)
-        logits = beside(edges, scores)[:, None] - scores
-        widths = beside(_log_width_factor(edges), scores)[:, None]
+        logits = to_device(edges, scores)[:, None] - scores
+        widths = to_device(_log_width_factor(edges), scores)[:, None]
         return log_sigmoid(logits[1:, :]) + log_sigmoid(-logits[:-1, :]) + widths
 
     def null_intercepts(self, class_weights: Floats) -> Floats:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from logitkit.engine.arrays import beside, to_host
+from logitkit.engine.arrays import to_device, to_host
 from logitkit.engine.losses import Ordinal
 from logitkit.engine.objective import Objective
 from logitkit.engine.solvers.result import Solution
@@ -22,7 +22,7 @@ def without_absent_classes(objective: Objective, solve: Callable[[Objective], So
     present_so_far = np.cumsum(objective.class_weights > 0)
     codes = np.maximum(present_so_far - 1, 0)
     source = objective.source.transformed(
-        lambda block: block._replace(target=beside(codes[to_host(block.target)], block.target))
+        lambda block: block._replace(target=to_device(codes[to_host(block.target)], block.target))
     )
     solution = solve(
         Objective(source, Ordinal(int(present_so_far[-1])), objective.penalty, center=objective.center)

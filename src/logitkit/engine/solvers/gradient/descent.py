@@ -60,7 +60,7 @@ class Descent:
     def count(self, source: Source, n_classes: int) -> float:
         """Add these rows to those seen, unless they are the last ones again, and return the total weight."""
         weights = source.class_weights(n_classes)
-        scores = source.glimpse.design.multiply(np.linspace(1.0, 2.0, source.n_columns)[None])
+        scores = source.preview.design.multiply(np.linspace(1.0, 2.0, source.n_columns)[None])
         fingerprint = source.n_rows, weights.tobytes(), to_host(scores).tobytes()
         if fingerprint != self._last_rows:
             self._rows_seen += source.n_rows

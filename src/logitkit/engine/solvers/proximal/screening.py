@@ -35,26 +35,26 @@ def screened(
     least = max(FEW // n_scores, 10, int(_LEAST_SHARE * width) if in_memory else 0)
     known, keep = {0: start}, np.asarray(objective.split(start)[1].any(axis=0))
     pool = Pool(objective, np.flatnonzero(keep))
-    (urgency,) = pool.urgencies([pool.narrow(start)], unit)
+    (violation,) = pool.kkt_violations([pool.narrow(start)], unit)
     done, iterations, unbounded = 0, 0, False
     while done < len(strengths):
-        pool = Pool(objective, _most_urgent(urgency, keep, least))
+        pool = Pool(objective, _worst_violators(violation, keep, least))
         if in_memory and _pass_cost(pool.objective) > _pass_cost(objective) / 2:
             del pool  # it saves too little to be worth its memory
             yield from solve_each(objective, unit, strengths, range(done, len(strengths)), known, stop)
             return
         batch = range(done, np.count_nonzero(strengths >= _BATCH_REACH * strengths[done]))
         # A first pool that is plainly too small is worth only a rough answer.
-        passing = done > 0 or np.count_nonzero(urgency > strengths[0]) <= len(pool.columns)
+        passing = done > 0 or np.count_nonzero(violation > strengths[0]) <= len(pool.columns)
         starts, rule = {i: pool.narrow(known[i]) for i in known}, stop if passing else replace(stop, gap=1e-2)
         solved = list(solve_each(pool.objective, unit.columns(pool.columns), strengths, batch, starts, rule))
 
         used, missed = np.zeros((2, width), bool)
-        checks = pool.urgencies([found.theta for found in solved], unit)
-        for i, found, urgency in zip(batch, solved, checks, strict=True):
+        checks = pool.kkt_violations([found.theta for found in solved], unit)
+        for i, found, violation in zip(batch, solved, checks, strict=True):
             known[i] = pool.widen(found.theta)
             used[pool.columns] |= pool.objective.split(found.theta)[1].any(axis=0)
-            missed |= pool.outside & (urgency > strengths[i] * (1 + 1e-9))
+            missed |= pool.outside & (violation > strengths[i] * (1 + 1e-9))
             unbounded |= found.status is Status.UNBOUNDED  # later rounds start too far out to see it
             iterations += found.iterations if i == done else 0
             if passing and not missed.any():
@@ -63,17 +63,17 @@ def screened(
                 )
                 done, iterations = done + 1, 0
                 known.pop(i - 2, None)
-        urgency[missed] += strengths[batch.start]
+        violation[missed] += strengths[batch.start]
         # While one strength keeps failing no column is let go, so that this must end.
         keep = used | (keep & (done == batch.start))
 
 
-def _most_urgent(urgency: Floats, keep: NDArray[np.bool_], least: int) -> Indices:
+def _worst_violators(violation: Floats, keep: NDArray[np.bool_], least: int) -> Indices:
     """The columns to keep, those that no L1 penalty holds at zero, and the most urgent of the others."""
-    urgency = np.where(keep, np.inf, urgency)
-    certain = int(np.count_nonzero(urgency == np.inf))
-    size = min(certain + max(int(_GROWTH * certain), least), len(urgency))
-    return np.sort(np.argpartition(-urgency, size - 1)[:size])
+    violation = np.where(keep, np.inf, violation)
+    certain = int(np.count_nonzero(violation == np.inf))
+    size = min(certain + max(int(_GROWTH * certain), least), len(violation))
+    return np.sort(np.argpartition(-violation, size - 1)[:size])
 
 
 def _pass_cost(objective: Objective) -> float:
@@ -105,7 +105,7 @@ class Pool:
         wide[self._index] = theta
         return wide
 
-    def urgencies(self, thetas: Sequence[Floats], unit: Penalty) -> Iterator[Floats]:
+    def kkt_violations(self, thetas: Sequence[Floats], unit: Penalty) -> Iterator[Floats]:
         """At each point, for every column of the whole: the strength below which its slopes leave zero."""
         whole, rows = self._whole, rows_in_memory(self._whole)
         step = _CHECK_ENTRIES // max(whole.size, 0 if rows is None else whole.loss.n_scores * rows.n_rows) + 1
