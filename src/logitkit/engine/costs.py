@@ -4,6 +4,7 @@ They are fixed numbers, not timings, so that a fit takes the same route every ti
 """
 
 from logitkit.engine.designs import Dense
+from logitkit.engine.memory import fits_in_memory
 from logitkit.engine.objective import Objective
 
 _MULTIPLY_ADD = 0.03  # within a large matrix product
@@ -11,13 +12,19 @@ _MULTIPLY_ADD = 0.03  # within a large matrix product
 
 class Costs:
     def __init__(self, objective: Objective) -> None:
-        design = objective.source.layout
+        self._objective, design = objective, objective.source.layout
         self.dense = isinstance(design, Dense)
         self._entries = design.row_size + 1
         self._n_scores, self._size = objective.loss.n_scores, objective.size
         per_entry = 0.3 + 0.06 * self._n_scores if self.dense else 1.0 + 0.5 * self._n_scores
         link = 6 * (self._n_scores + (objective.loss.n_intercepts > self._n_scores) * 3)
         self.one_pass = objective.source.n_rows * (self._entries * per_entry + link) + 5e4 + 20 * self._size
+
+    def affords_hessian(self, seconds: float = 0.0, passes: float = 0.0) -> bool:
+        """Whether the exact Hessian fits in memory and costs no more than so many `seconds` or `passes`."""
+        objective = self._objective
+        budget = max(seconds * 1e9, 0 if objective.wide else passes * self.one_pass)
+        return self.hessian(objective.source.n_rows) <= budget and fits_in_memory(objective.hessian_bytes)
 
     def gram(self, n_rows: float) -> float:
         """One weighted X'X."""
