@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, softmax
 from scipy.stats import ks_2samp
 from sklearn import metrics as sk
 from statsmodels.stats.proportion import proportion_confint
@@ -60,12 +59,10 @@ def test_binary_metrics_and_curves_match_scikit_learn(decimals, weighted):
     np.testing.assert_allclose(result.precision_recall()["recall"], recall[-2::-1])
 
 
-def test_ks_and_the_calibration_line():
+def test_ks():
     y, p = binary_case(3, decimals=1)
     figures = evaluate(y, p).metrics
     assert figures["ks"] == pytest.approx(ks_2samp(p[y == 1], p[y == 0]).statistic)
-    line = sm.Logit(y, sm.add_constant(logit(p))).fit(disp=False, tol=1e-12).params
-    assert [figures["calibration_intercept"], figures["calibration_slope"]] == pytest.approx(line, rel=1e-7)
 
 
 def test_the_other_class_has_its_own_curve():

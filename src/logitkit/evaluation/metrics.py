@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logitkit.evaluation.calibration import Z_95, calibration_line
+from logitkit.evaluation.calibration import Z_95, calibration_figures
 from logitkit.evaluation.ranking import Ranking
 from logitkit.evaluation.tally import Tally
 
@@ -57,7 +57,6 @@ def class_rates(confusion: np.ndarray) -> dict[str, np.ndarray]:
 
 def _binary_metrics(ranking: Ranking, intervals: bool) -> dict[str, float]:
     se = ranking.auc_se if intervals else np.nan
-    intercept, slope = calibration_line(ranking)
     return {
         "auc_se": se,
         "auc_lower": np.maximum(ranking.auc - Z_95 * se, 0),
@@ -66,8 +65,7 @@ def _binary_metrics(ranking: Ranking, intervals: bool) -> dict[str, float]:
         "ks": ranking.ks,
         "average_precision": ranking.average_precision,
         "lift": ranking.lift(0.1),
-        "calibration_intercept": intercept,
-        "calibration_slope": slope,
+        **calibration_figures(ranking, intervals),
     }
 
 

@@ -82,6 +82,10 @@ class Ranking:
     def n_others(self) -> float:
         return float(self.others.sum())
 
+    def n_reaching(self, odds: np.ndarray) -> np.ndarray:
+        """How many groups have at least these odds, or are tied with them."""
+        return len(self.odds) - np.searchsorted(self.odds[::-1], odds * (1 - _TIE * np.finfo(float).eps))
+
     def curve(self) -> Curve:
         """A point for flagging no row, and one for flagging all down to each group."""
         return next(self._curve_in_pieces(len(self.odds)))

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitkit.errors import DataError, suggestion
-from logitkit.evaluation.calibration import calibration_table
+from logitkit.evaluation.calibration import calibration_curve, calibration_table
 from logitkit.evaluation.metrics import class_rates, metrics
 from logitkit.evaluation.ranking import Ranking
 from logitkit.evaluation.tally import Tally
+from logitkit.model.formatting import outcomes
 from logitkit.model.predictor import Sample
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
 @dataclass(eq=False, repr=False)
@@ -22,6 +26,10 @@ class Evaluation:
 
     A curve is a mapping of column names to arrays. Its `label` is the class to set against the rest, which a
     binary model does not need.
+
+    >>> evaluation = lk.fit("low ~ lwt + race + smoke", "examples/data/birthwt.csv").evaluate()
+    >>> evaluation.event, evaluation.sample, round(evaluation.metrics["auc"], 3)
+    ('low = 1', 'in-sample', 0.685)
     """
 
     tally: Tally
@@ -31,6 +39,8 @@ class Evaluation:
     threshold: float | None = None  # of a binary decision; None means 0.5
     counts: bool = True  # false for survey weights, whose sum is no sample size
     clustered: bool = False
+    target: str = ""  # the outcome's name, where it is known
+    trials: bool = False  # whether the target counts events out of trials
 
     def __post_init__(self) -> None:
         if not self.tally.confusion.any():
@@ -40,6 +50,11 @@ class Evaluation:
     def in_sample(self) -> bool | None:
         """Whether training rows are among these, or None where that is not known."""
         return None if self.sample == "given rows" else self.sample != "held out"
+
+    @property
+    def event(self) -> str | None:
+        """The outcome that the figures are of, such as `low = 1`; None past two classes."""
+        return outcomes(self.target, self.classes, self.trials)[1] if len(self.classes) == 2 else None
 
     @property
     def intervals(self) -> bool:
@@ -67,7 +82,11 @@ class Evaluation:
         return whole.astype(np.int64) if is_whole else counts
 
     def by_class(self) -> dict[str, np.ndarray]:
-        """Each class's weight of rows, precision, recall, F1 and AUC against the rest."""
+        """Each class's weight of rows, precision, recall, F1 and AUC against the rest.
+
+        >>> lk.fit("low ~ smoke", "examples/data/birthwt.csv").evaluate().by_class()["n"]
+        array([130,  59])
+        """
         aucs = [ranking.auc for ranking in self.tally.rankings]
         return {
             "class": np.array(self.classes, dtype=object),
@@ -77,7 +96,12 @@ class Evaluation:
         }
 
     def roc(self, label: Any = None) -> dict[str, np.ndarray]:
-        """The error rates of flagging the rows whose probability reaches each threshold."""
+        """The error rates of flagging the rows whose probability reaches each threshold.
+
+        >>> curve = lk.fit("low ~ smoke", "examples/data/birthwt.csv").evaluate().roc()
+        >>> curve["true_positive_rate"].round(2)
+        array([0.  , 0.51, 1.  ])
+        """
         curve = (ranking := self.ranking(label)).curve()
         return {
             "threshold": np.append(np.inf, ranking.probabilities),
@@ -86,7 +110,12 @@ class Evaluation:
         }
 
     def precision_recall(self, label: Any = None) -> dict[str, np.ndarray]:
-        """Precision and recall at each threshold."""
+        """Precision and recall at each threshold.
+
+        >>> curve = lk.fit("low ~ smoke", "examples/data/birthwt.csv").evaluate().precision_recall()
+        >>> curve["precision"].round(2)
+        array([0.41, 0.31])
+        """
         curve = (ranking := self.ranking(label)).curve()
         return {
             "threshold": ranking.probabilities,
@@ -95,19 +124,56 @@ class Evaluation:
         }
 
     def lift(self, label: Any = None) -> dict[str, np.ndarray]:
-        """At each threshold: the share of rows flagged, the share of events caught, and their ratio."""
+        """At each threshold: the share of rows flagged, the share of events caught, and their ratio.
+
+        >>> lk.fit("low ~ smoke", "examples/data/birthwt.csv").evaluate().lift()["lift"].round(2)
+        array([1.3, 1. ])
+        """
         curve = (ranking := self.ranking(label)).curve()
         flagged, gain = curve.flagged[1:], curve.true_positive_rate[1:]
         return {"threshold": ranking.probabilities, "flagged": flagged, "gain": gain, "lift": gain / flagged}
 
-    def calibration(self, label: Any = None, bins: int = 10) -> dict[str, np.ndarray]:
-        """Mean prediction and observed rate, with its 95% interval, in bins that never split a tie."""
+    def calibration(self, label: Any = None, bins: int = 10, smooth: bool = False) -> dict[str, np.ndarray]:
+        """Predicted against observed rates, with 95% limits, in `bins` that never split a tie.
+
+        With `smooth` it is a curve instead: a spline of the predicted log odds, at 100 points.
+
+        >>> evaluation = lk.fit("low ~ lwt + race + smoke", "examples/data/birthwt.csv").evaluate()
+        >>> list(evaluation.calibration(smooth=True))
+        ['predicted', 'observed', 'lower', 'upper']
+        """
         if not isinstance(bins, int | np.integer) or bins < 1:
             raise DataError(f"bins is {bins!r}. Give a whole number, 1 or more.")
-        table = calibration_table(self.ranking(label), bins)
+        ranking = self.ranking(label)
+        table = calibration_curve(ranking, self.counts) if smooth else calibration_table(ranking, bins)
         if not self.intervals:
             table["lower"][:] = table["upper"][:] = np.nan
         return table
+
+    def net_benefit(self, label: Any = None, thresholds: ArrayLike | None = None) -> dict[str, np.ndarray]:
+        """The decision curve: the worth, per row, of treating those whose probability reaches a threshold.
+
+        It is the true positives less the false ones, each of which costs the threshold's odds (Vickers and
+        Elkin, 2006). `treat_all` is the same for treating every row, and treating none is worth 0.
+        `thresholds` run from 0.01 to 0.99 by default.
+
+        >>> evaluation = lk.fit("low ~ lwt + race + smoke", "examples/data/birthwt.csv").evaluate()
+        >>> pd.DataFrame(evaluation.net_benefit(thresholds=[0.2, 0.4])).round(3)
+           threshold  net_benefit  treat_all
+        0        0.2        0.176      0.140
+        1        0.4        0.005     -0.146
+        """
+        cuts = np.arange(1, 100) / 100 if thresholds is None else np.atleast_1d(thresholds)
+        if cuts.ndim > 1 or cuts.dtype.kind not in "iuf" or not ((cuts >= 0) & (cuts < 1)).all():
+            raise DataError("thresholds are probabilities. Give numbers from 0 up to, but not including, 1.")
+        ranking, harm = self.ranking(label), cuts / (1 - cuts)
+        events, others = ranking.curve().passed[:, ranking.n_reaching(harm)]
+        n = ranking.n_events + ranking.n_others
+        return {
+            "threshold": cuts,
+            "net_benefit": (events - harm * others) / n,
+            "treat_all": (ranking.n_events - harm * ranking.n_others) / n,
+        }
 
     def ranking(self, label: Any = None) -> Ranking:
         """The rows in order of their predicted odds of one class."""

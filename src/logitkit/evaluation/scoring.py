@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.data.encoding.variables import Matcher
 from logitkit.data.table.columns import Rows
 from logitkit.engine.sources import Block, MemorySource, Source
 from logitkit.errors import DataError
@@ -43,6 +44,8 @@ def evaluate_model(predictor: Predictor, source: Source, sample: Sample = "given
         threshold=predictor.threshold,
         counts=predictor.roles.sampling_weights is None,
         clustered=predictor.roles.cluster is not None,
+        target=predictor.roles.target,
+        trials=predictor.roles.trials is not None,
     )
 
 
@@ -74,11 +77,24 @@ def evaluate(
     """Evaluate any classifier's probabilities against the labels `y`.
 
     `probabilities` has a column for each of `classes`, by default the sorted labels; a single column is the
-    probability of the second class. A weight of k counts as k rows. `in_sample` says, if you know, whether
-    the classifier was fitted on these rows.
+    probability of the second class. A frame's columns that are named for classes (`yes`, or `p_yes`) count as
+    those classes, in any order. A weight of k counts as k rows. `threshold` is the probability above which
+    the event is predicted, and `ordinal` says that the classes are in order. `in_sample` says, if you know,
+    whether the classifier was fitted on these rows.
+
+    >>> from logitkit.evaluation import evaluate
+    >>> evaluate(["no", "yes", "yes", "no"], [0.1, 0.8, 0.4, 0.45]).metrics["auc"]
+    0.75
     """
     by_class = _by_class(probabilities)
-    labels, codes = _codes(np.asarray(y), classes, len(by_class))
+    seen, codes = _distinct(np.asarray(y))
+    labels = seen if classes is None else np.asarray(classes, dtype=object).tolist()
+    named = _column_classes(probabilities, labels)
+    if named and classes is None:
+        labels = named if ordinal and isinstance(named[0], str) else sorted(named)
+    codes = _positions(seen, labels, len(by_class))[codes]
+    if named:
+        by_class = by_class[[named.index(label) for label in labels]]
     if weights is not None:
         weights = np.asarray(weights, dtype=np.float64)
         if not (np.isfinite(weights) & (weights >= 0)).all():
@@ -97,7 +113,8 @@ def evaluate(
 
     tally = Tally.of(predict, len(labels), codes, weights, _groups_in_memory(len(labels)))
     sample: Sample = "given rows" if in_sample is None else "in-sample" if in_sample else "held out"
-    return Evaluation(tally, labels, sample, ordinal, threshold)
+    name = getattr(y, "name", None)
+    return Evaluation(tally, labels, sample, ordinal, threshold, target=name if isinstance(name, str) else "")
 
 
 def _by_class(probabilities: ArrayLike) -> np.ndarray:
@@ -114,17 +131,45 @@ def _by_class(probabilities: ArrayLike) -> np.ndarray:
     return values
 
 
-def _codes(y: np.ndarray, classes: Sequence[Any] | None, n_classes: int) -> tuple[list[Any], np.ndarray]:
+def _distinct(y: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The sorted labels, and each row's position among them."""
     try:
         seen = np.unique(y)
     except TypeError:
         raise DataError("y mixes types or has missing labels. Give every row a label of one type.") from None
-    labels = seen.tolist() if classes is None else np.asarray(classes, dtype=object).tolist()
+    return seen.tolist(), np.searchsorted(seen, y)
+
+
+def _column_classes(probabilities: Any, labels: list[Any]) -> list[Any] | None:
+    """The class of each of `_by_class`'s rows, if the columns are named for classes."""
+    names = getattr(probabilities, "column_names", getattr(probabilities, "columns", None))
+    names = [getattr(probabilities, "name", None)] if names is None else list(names)
+    # Numbers that merely count a frame's columns, or that pick one of them, say nothing of the classes.
+    if not isinstance(names[0], str | bool) and (len(names) == 1 or names == list(range(len(names)))):
+        return None
+    find = Matcher(labels).find
+    places = [max(find(name), find(str(name).removeprefix("p_"))) for name in names]
+    named = [labels[place] if place >= 0 else None for place in places]
+    if all(label is None for label in named):
+        return None
+    if len(names) == 1:
+        return [*(label for label in labels if label != named[0]), *named] if len(labels) == 2 else None
+    if absent := [label for label in labels if label not in named]:
+        raise DataError(
+            f"The probabilities' columns are named for classes, but none for {absent[0]!r}. "
+            "Name a column for each class, or pass an array with the classes in sorted order."
+        )
+    if None in named and not all(isinstance(each, type(labels[0])) for each in names):
+        raise DataError("The probabilities have columns for classes that y lacks. Pass classes=[...].")
+    return [name if label is None else label for name, label in zip(names, named, strict=True)]
+
+
+def _positions(seen: list[Any], labels: list[Any], n_classes: int) -> np.ndarray:
     if len(labels) != n_classes or len(set(labels)) != n_classes:
         raise DataError(
             f"The probabilities are for {n_classes} classes, not {len(set(labels))}. "
             "Pass classes=[...] with the label of each column."
         )
-    if unknown := [label for label in seen.tolist() if label not in labels]:
+    if unknown := [label for label in seen if label not in labels]:
         raise DataError(f"y has the label {unknown[0]!r}, which is not a class. Leave out its rows.")
-    return labels, np.array([labels.index(label) for label in seen.tolist()])[np.searchsorted(seen, y)]
+    return np.array([labels.index(label) for label in seen], dtype=np.intp)

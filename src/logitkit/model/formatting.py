@@ -1,11 +1,19 @@
-"""Figures as people read them, in the summary and the report."""
+"""Figures and outcomes as people read them, in the summary, tables, pictures and the report."""
 
+from collections.abc import Sequence
 from math import floor, isfinite, log10
 from typing import Any
 
 import numpy as np
 
 _MOST_DECIMALS = 6
+
+
+def outcomes(target: str, classes: Sequence[Any], trials: bool = False) -> list[str]:
+    """Each class as an outcome, such as `low = 1`. With `trials`, the target counts the events."""
+    if trials:
+        return [f"not {target}", target]
+    return [f"{target} = {label}" if target else str(label) for label in classes]
 
 
 def figure(value: Any, decimals: int = 4) -> str:
