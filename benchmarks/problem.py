@@ -24,6 +24,7 @@ class Problem:
     loss: Literal["logistic", "ordinal", "firth"] = "logistic"
     penalties: np.ndarray = field(default_factory=lambda: np.empty(0))  # a path; otherwise from C
     file: Path | None = None
+    frame: Any = None  # for a workload whose contenders take a table
 
     def __post_init__(self) -> None:
         if not self.penalties.size:
@@ -69,8 +70,11 @@ class Answer:
     penalties: Any = None  # the problem's, unless the contender chose its own
     seconds: float | None = None
     memory: int | None = None
+    value: float | None = None  # the contender's own objective, for a model that `Problem` cannot judge
 
     def values(self, problem: Problem) -> dict[float, float]:
+        if self.value is not None:
+            return {0.0: float(self.value)}
         if not len(self.slopes):
             return {}
         penalties = problem.penalties if self.penalties is None else self.penalties
@@ -91,6 +95,7 @@ class Contender:
     tolerances: Sequence[float | None] = (None,)  # loosest first
     compiles: bool = False  # needs a run before the clock starts
     remembers: bool = False  # may keep a result, so is prepared again for each repeat
+    needs: Sequence[str] = ()  # Python modules, "R:package" or files; without them it is skipped
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,7 @@ class Workload:
     reference: tuple[Contender, float] | None = None  # an untimed run at a tight tolerance
     memory_goal: float | None = None  # as a share of X
     threads: int | None = None
+    needs: Sequence[str] = ()  # for its data
 
 
 def of_estimator(model: Any) -> Answer:

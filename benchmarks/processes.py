@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.environments import SCRIPTS
-from benchmarks.problem import Answer, Problem, Run
+from benchmarks.problem import Answer, Contender, Problem, Run
 
 
 def _status(pid: int, field: str) -> int:
@@ -46,17 +46,44 @@ def serve(interpreter: Sequence[Any], script: str, method: str, problem: Problem
     for name, values in {"X": problem.X.T, "y": problem.y, "penalties": problem.penalties}.items():
         np.ascontiguousarray(values, float).tofile(name)
     command = [*interpreter, SCRIPTS / script, method, str(rows), str(columns), str(problem.l1_ratio)]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    requests, replies = process.stdin, process.stdout
-    assert requests and replies
-    if not replies.readline():
-        raise RuntimeError(f"{script} did not start")
+    ask = _server(command)
 
     def run(tolerance: float) -> Answer:
-        risen = watch_memory(process.pid)
-        print(tolerance, file=requests, flush=True)
-        seconds, memory = float(replies.readline()), risen()
+        (seconds,), memory = ask(tolerance)
         table = np.fromfile("coefficients").reshape(len(problem.penalties), -1)
         return Answer(table[:, :-columns], table[:, -columns:], seconds=seconds, memory=memory)
 
     return run
+
+
+def r_peer(name: str, package: str, call: str, value: str = "NaN", setup: str = "") -> Contender:
+    """Time one R `call` on the problem's frame, `d`. `value` gets the objective from its result, `fit`."""
+
+    def prepare(problem: Problem) -> Run:
+        problem.frame.to_csv("frame.csv", index=False)
+        Path("parts.R").write_text("\n".join(f"{{{code}}}" for code in (setup, call, value)))
+        ask = _server(["Rscript", SCRIPTS / "call.R", package])
+
+        def run(_: None) -> Answer:
+            (seconds, found), memory = ask(0)
+            return Answer(seconds=seconds, memory=memory, value=None if np.isnan(found) else found)
+
+        return run
+
+    return Contender(name, prepare, lambda answer: answer, needs=[f"R:{package}"])
+
+
+def _server(command: Sequence[Any]) -> Callable[[float], tuple[list[float], int]]:
+    """Start a process that answers each line with a line of numbers. Its rise in memory comes with them."""
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    requests, replies = process.stdin, process.stdout
+    assert requests and replies
+    if not replies.readline():
+        raise RuntimeError(f"{command[1]} did not start")
+
+    def ask(request: float) -> tuple[list[float], int]:
+        risen = watch_memory(process.pid)
+        print(request, file=requests, flush=True)
+        return [float(word) for word in replies.readline().split()], risen()
+
+    return ask
