@@ -11,7 +11,7 @@ from logitkit.engine.losses import Binary
 from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
 from logitkit.engine.sources import Block, MemorySource
-from logitkit.engine.threads import fold, parallel_map
+from logitkit.engine.threads import fold, own_threads, parallel_map
 
 
 def large_fit(_=None):
@@ -33,6 +33,16 @@ def test_concurrent_fits_agree_and_leave_blas_as_it_was():
     with ThreadPoolExecutor(3) as pool:
         np.testing.assert_array_equal(list(pool.map(large_fit, range(3))), [expected] * 3)
     assert threadpool_info() == before
+
+
+def test_blas_gets_its_threads_back_when_the_first_fit_to_start_ends_first():
+    before, first, second = threadpool_info(), own_threads(), own_threads()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        allowed = one.submit(first.__enter__).result()
+        assert other.submit(second.__enter__).result() == allowed
+        one.submit(first.__exit__, None, None, None).result()
+        other.submit(second.__exit__, None, None, None).result()
+        assert threadpool_info() == before
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")

@@ -35,6 +35,10 @@ class Objective:
     The intercepts in `theta` belong to the columns less `center`. `to_raw` undoes that.
     """
 
+    # Whether the Hessian is a sum of single rows' curvatures. Samples, screening and preconditioners rely on
+    # that; without it a solver asks only for `first_order`, `second_order` and `variant(penalty=...)`.
+    by_rows = True
+
     def __init__(
         self,
         source: Source,

@@ -25,6 +25,8 @@ _DROWNING = 1e7
 
 def suits_row_space(objective: Objective) -> bool:
     source, costs = objective.source, Costs(objective)
+    if not objective.by_rows:
+        return False
     if not (objective.wide and costs.dense and source.layout.on_host and isinstance(source, MemorySource)):
         return False
     penalised = np.count_nonzero(np.broadcast_to(objective.penalty.l2, source.n_columns))

@@ -8,7 +8,6 @@ from logitkit.engine.arrays import Floats
 from logitkit.engine.centering import usual_spread
 from logitkit.engine.costs import Costs
 from logitkit.engine.curvature import Inverse, factored
-from logitkit.engine.losses import OneVsRest, Ordinal
 from logitkit.engine.memory import fits_in_memory
 from logitkit.engine.objective import Objective
 from logitkit.engine.row_space import restated, suits_row_space
@@ -19,6 +18,7 @@ from logitkit.engine.solvers.quasi_newton import quasi_newton
 from logitkit.engine.solvers.result import Solution, Status, Stop
 from logitkit.engine.sources import MemorySource
 from logitkit.engine.threads import threads_for
+from logitkit.progress import watched
 
 # A Newton step that takes fewer nanoseconds than this is not worth avoiding.
 _SMALL = 7e5
@@ -32,6 +32,7 @@ _ROWS_PER_COEFFICIENT = (8000, 400, 90, 40)
 _OUTLIER = 1e5
 
 
+@watched()
 def solve(
     objective: Objective,
     start: Floats | None = None,
@@ -44,9 +45,9 @@ def solve(
     With `exact` the fit ends on Newton steps and the solution carries its Hessian. The caller must look
     at the solution's status: nothing is warned here.
     """
-    if isinstance(objective.loss, OneVsRest):
+    if objective.loss.independent:
         return class_by_class(objective, start, lambda part, at: solve(part, at, exact, gap, max_iterations))
-    if isinstance(objective.loss, Ordinal) and not objective.class_weights.all():
+    if objective.loss.ordered and objective.by_rows and not objective.class_weights.all():
         return without_absent_classes(
             objective, lambda present: solve(present, None, False, gap, max_iterations)
         )
@@ -58,7 +59,8 @@ def solve(
 
             return proximal_newton(objective, objective.null_point() if start is None else start, stop)
         costs = Costs(objective)
-        if costs.one_pass + costs.hessian(objective.source.n_rows) <= _SMALL and not objective.wide:
+        small = costs.one_pass + costs.hessian(objective.source.n_rows) <= _SMALL and not objective.wide
+        if small or not objective.by_rows:
             return newton(objective, objective.null_point() if start is None else start, stop)
         if exact:
             objective.require_hessian()

@@ -8,10 +8,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
-from functools import cache, reduce
+from functools import cache, partial, reduce
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,14 +23,34 @@ Result = TypeVar("Result")
 
 
 class _Shared:
-    """What all fits in this process share."""
+    """What all fits in this process share.
+
+    The workers are daemon threads because `concurrent.futures` takes no more work once the main thread ends.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.pool = ThreadPoolExecutor(os.cpu_count(), "logitkit")
-        self.holders = 0
-        self.threads = 1
-        self.limit: Any = None
+        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.workers = 0
+        self.holders = 0  # of the limit on BLAS
+        self.threads = 1  # that BLAS had before it
+        self.lowered: dict[Any, int] = {}  # each library's former limit, until the last holder leaves
+
+    def run_on(self, count: int, task: Callable[[], None]) -> None:
+        with self.lock:
+            while self.workers < count:
+                try:
+                    threading.Thread(target=self._serve, name="logitkit", daemon=True).start()
+                except RuntimeError:  # no thread to be had, so the caller does more itself
+                    break
+                self.workers += 1
+        for _ in range(min(count, self.workers)):
+            # The context carries NumPy's error settings and the progress line.
+            self.tasks.put(partial(copy_context().run, task))
+
+    def _serve(self) -> None:
+        while True:
+            self.tasks.get()()
 
 
 _shared = _Shared()
@@ -39,9 +59,9 @@ _this_thread = threading.local()
 
 def _start_afresh() -> None:
     global _shared
-    if _shared.holders:
-        _shared.limit.restore_original_limits()
+    _set_limits(_shared.lowered)
     _shared = _Shared()
+    vars(_this_thread).clear()
 
 
 if hasattr(os, "register_at_fork"):
@@ -58,27 +78,48 @@ def _blas(with_scipy: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_limits(limits: dict[Any, int]) -> None:
+    # threadpoolctl reserves OpenBLAS's limit for the thread that set it, until that leaves a `with` block.
+    # An empty block ends the reservation at once, so that whichever fit ends last can restore the limit.
+    if limits:
+        with _blas("scipy.linalg" in sys.modules).select(user_api=[]).limit():
+            for library, threads in limits.items():
+                library.set_num_threads(threads)
+
+
+def _limits_each_thread(library: Any) -> bool:
+    return library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
+
+
 @contextmanager
 def own_threads() -> Iterator[int]:
     """Hold BLAS to one thread and yield how many it had, which is how many the user allows us."""
     shared = _shared
     with shared.lock:
+        found = {each: each.num_threads or 1 for each in _blas("scipy.linalg" in sys.modules).lib_controllers}
         if not shared.holders:
-            blas = _blas("scipy.linalg" in sys.modules)
-            shared.threads = min((library.num_threads for library in blas.lib_controllers), default=0)
-            shared.limit = blas.limit(limits=1)
+            shared.threads = min(found.values(), default=os.cpu_count() or 1)
+        lowered = {library: threads for library, threads in found.items() if threads > 1}
+        _set_limits(dict.fromkeys(lowered, 1))
+        own = {
+            library: lowered.pop(library)
+            for library in found
+            if library in lowered and _limits_each_thread(library)
+        }
+        shared.lowered |= lowered
         shared.holders += 1
     try:
-        yield shared.threads or os.cpu_count() or 1
+        yield shared.threads
     finally:
         with shared.lock:
             shared.holders -= 1
             if not shared.holders:
-                shared.limit.restore_original_limits()
+                own, shared.lowered = own | shared.lowered, {}
+            _set_limits(own)
 
 
 @contextmanager
-def _serially(hold_blas: bool = False) -> Iterator[None]:
+def _serially(hold_blas: bool = True) -> Iterator[None]:
     was_busy, _this_thread.busy = getattr(_this_thread, "busy", False), True
     try:
         with own_threads() if hold_blas else nullcontext():
@@ -107,35 +148,44 @@ def fold(
     pending = list(enumerate(items))[::-1]
     finished: dict[int, Result] = {}
     total: list[Result] = []
-    turn = 0
-    lock = threading.Lock()
+    errors: list[BaseException] = []
+    turn = working = 0
+    state = threading.Condition()
 
     def work() -> None:
-        nonlocal turn
+        nonlocal turn, working
+        with state:
+            if not pending:  # a worker that comes late must touch nothing
+                return
+            working += 1
         try:
             with _serially():
                 while True:
-                    try:
-                        position, item = pending.pop()
-                    except IndexError:
-                        return
-                    finished[position] = function(item)
-                    with lock:
+                    with state:
                         while turn in finished:
                             result = finished.pop(turn)
                             total[:] = [combine(total[0], result) if turn else result]
                             turn += 1
+                        if not pending:
+                            return
+                        position, item = pending.pop()
+                    finished[position] = function(item)
+        except BaseException as error:
+            errors.append(error)
         finally:
-            pending.clear()  # after an error or Ctrl-C, the other threads stop too
+            with state:
+                pending.clear()  # after an error or Ctrl-C, the other threads stop too
+                working -= 1
+                state.notify()
 
     with own_threads() as threads:
-        # The context carries NumPy's error settings and the progress listener.
-        helpers = [_shared.pool.submit(copy_context().run, work) for _ in range(min(threads, len(items)) - 1)]
+        _shared.run_on(min(threads, len(items)) - 1, work)
         work()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    return total[0]
+        with state:
+            state.wait_for(lambda: not working)
+    if errors:
+        raise errors[0]
+    return total.pop()
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

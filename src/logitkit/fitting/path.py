@@ -11,19 +11,20 @@ from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.factors import Linear
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.designs import Dense
-from logitkit.engine.losses import OneVsRest
-from logitkit.engine.objective import Objective
+from logitkit.engine.objective import Objective, require_finite
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.row_space import restated, suits_row_space
 from logitkit.engine.solve import solve
 from logitkit.engine.solvers.one_vs_rest import against_the_rest
 from logitkit.engine.solvers.proximal import has_cheap_hessian, solve_sequence
-from logitkit.engine.solvers.proximal.screening import Pool
+from logitkit.engine.solvers.proximal.steps import pull
 from logitkit.engine.solvers.result import Status, Stop
 from logitkit.engine.sources import MemorySource, Source
 
 # A ridge never empties the model, so its grid starts where that of this much L1 would, as in glmnet.
 _LEAST_L1_RATIO = 1e-3
+# A lasso of this strength holds every penalised slope at zero.
+_PROHIBITIVE = 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,16 +111,14 @@ def _follow_ridge(objective: Objective, unit: Penalty, strengths: Floats, stop: 
 
 def _binary_parts(objective: Objective) -> list[Objective]:
     loss = objective.loss
-    return (
-        [against_the_rest(objective, k) for k in range(loss.n_classes)] if isinstance(loss, OneVsRest) else []
-    )
+    return [against_the_rest(objective, k) for k in range(loss.n_classes if loss.independent else 0)]
 
 
 def _emptying_strength(objective: Objective, lasso: Penalty) -> float:
-    penalized = np.broadcast_to(lasso.l1, objective.source.n_columns) > 0
-    pool = Pool(objective, np.flatnonzero(~penalized))
-    theta = pool.objective.null_point()
-    if len(pool.columns) or objective.source.preview.offset is not None:
-        theta = solve(pool.objective.variant(penalty=lasso.columns(pool.columns)), gap=1e-12).theta
-    (violation,) = pool.kkt_violations([theta], lasso)
-    return float(violation[penalized].max(initial=0.0))
+    """The largest gradient of a penalised slope, over its penalty, where all such slopes are zero."""
+    l1 = np.broadcast_to(lasso.l1, objective.source.n_columns)
+    theta = objective.null_point()
+    if not (l1.all() and objective.by_rows and objective.source.preview.offset is None):
+        theta = solve(objective.variant(penalty=replace(lasso, l1=_PROHIBITIVE * l1)), gap=1e-12).theta
+    force = pull(objective.split(require_finite(objective.first_order(theta)).gradient)[1], lasso.signs)
+    return float((force[:, l1 > 0] / l1[l1 > 0]).max(initial=0.0))

@@ -19,7 +19,8 @@ from numba.extending import intrinsic
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.kernels.jit import kernel
 
-BINARY, ONE_VS_REST, ORDINAL, SOFTMAX, SOFTMAX_WITH_REFERENCE = range(5)
+LINKS = ("binary", "one-vs-rest", "ordinal", "softmax", "reference")
+BINARY, ONE_VS_REST, ORDINAL, SOFTMAX, SOFTMAX_WITH_REFERENCE = range(len(LINKS))
 
 # Shuffled rows come from main memory. Asking for each a few steps early hides the wait.
 _AHEAD = 4

@@ -56,6 +56,12 @@ class Loss(ABC):
     intercept_sign = 1.0
     # Whether adding one number to all of a row's scores changes nothing.
     symmetric = False
+    # Whether the intercepts are thresholds between ordered classes, and so must increase.
+    ordered = False
+    # Whether the loss is a sum of binary losses, one for each class, that share no coefficient.
+    independent = False
+    # Its name in `kernels/online.py`, if that can take SGD steps on one row at a time.
+    online_link: str | None = None
 
     @abstractmethod
     def evaluate(

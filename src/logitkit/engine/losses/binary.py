@@ -66,6 +66,7 @@ class Binary(Loss):
     n_classes = 2
     n_scores = 1
     n_intercepts = 1
+    online_link = "binary"
 
     def evaluate(
         self, scores: Array, intercepts: Floats, target: Array, weights: Array | None = None

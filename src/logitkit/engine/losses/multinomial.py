@@ -72,8 +72,8 @@ class Multinomial(Loss):
     reference: bool = False
 
     def __post_init__(self) -> None:
-        count = self.n_classes - self.reference
-        vars(self).update(n_scores=count, n_intercepts=count, symmetric=not self.reference)
+        count, link = self.n_classes - self.reference, "reference" if self.reference else "softmax"
+        vars(self).update(n_scores=count, n_intercepts=count, symmetric=not self.reference, online_link=link)
 
     def evaluate(
         self, scores: Array, intercepts: Floats, target: Array, weights: Array | None = None

@@ -15,6 +15,8 @@ class OneVsRest(Loss):
     """The sum of the binary losses. They share no coefficient, so exact solvers take them one at a time."""
 
     n_classes: int
+    independent = True
+    online_link = "one-vs-rest"
 
     def __post_init__(self) -> None:
         vars(self).update(n_scores=self.n_classes, n_intercepts=self.n_classes)

@@ -102,6 +102,8 @@ class Ordinal(Loss):
     n_classes: int
     n_scores = 1
     intercept_sign = -1.0
+    ordered = True
+    online_link = "ordinal"
 
     def __post_init__(self) -> None:
         vars(self).update(n_intercepts=self.n_classes - 1)

@@ -71,7 +71,7 @@ def newton(
             evaluate = partial(objective.second_order, damping=(level := damping.level))
         if there := backtrack(evaluate, here, step):
             here, previous_gap = there, gap
-            advance("Fitting", objective.passes)
+            advance("Fitting, passes", objective.passes)
         elif level != used:
             here = evaluate(here.theta)
         else:

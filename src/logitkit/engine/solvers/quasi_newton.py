@@ -128,7 +128,7 @@ def quasi_newton(
             memory.learn(there.theta - here.theta, there)
             here = there
             course.values.append(here.value)
-            advance("Fitting", objective.passes)
+            advance("Fitting, passes", objective.passes)
         elif (len(course.gaps) > 1 and not ladder.guessing) or ladder.climb():
             course.gaps, keep = [], 0
         else:

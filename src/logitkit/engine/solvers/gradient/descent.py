@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.engine.arrays import Floats, to_host
-from logitkit.engine.losses import Loss, Ordinal
+from logitkit.engine.losses import Loss
 from logitkit.engine.objective import Objective, require_finite
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solve import solve
@@ -22,7 +22,7 @@ from logitkit.engine.solvers.result import Solution, Status
 from logitkit.engine.sources import Source
 from logitkit.engine.threads import threads_for
 from logitkit.errors import DataError
-from logitkit.progress import advance
+from logitkit.progress import advance, watched
 
 _EPOCHS = 1_000
 # The loss has stopped changing after this many quiet epochs in a row.
@@ -68,6 +68,7 @@ class Descent:
         self._last_rows = fingerprint
         return self._weight_seen
 
+    @watched()
     def run(
         self,
         source: Source,
@@ -143,6 +144,6 @@ class Descent:
 def _origin(objective: Objective) -> Floats:
     """Zeros, but for thresholds, which must differ: these make the classes equally likely."""
     theta, loss = np.zeros(objective.size), objective.loss
-    if isinstance(loss, Ordinal):
+    if loss.ordered:
         theta[: loss.n_intercepts] = loss.null_intercepts(np.ones(loss.n_classes))
     return theta

@@ -10,7 +10,6 @@ import numpy as np
 
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.designs import Dense, Sparse
-from logitkit.engine.losses import Binary, Multinomial, Ordinal
 from logitkit.engine.objective import Objective
 from logitkit.engine.sources import Block, MemorySource
 from logitkit.errors import DataError
@@ -33,7 +32,7 @@ def step(objective: Objective, theta: Floats, gradient: Floats, steps: Floats) -
     intercepts, slopes = objective.split(moved)
     if not objective.penalty.smooth:
         slopes -= np.clip(slopes, *_dead_zone(objective, steps))
-    if isinstance(objective.loss, Ordinal) and np.any(np.diff(intercepts) <= 0):
+    if objective.loss.ordered and np.any(np.diff(intercepts) <= 0):
         intercepts[:] = objective.split(theta)[0]  # thresholds may not pass each other
     return moved
 
@@ -82,7 +81,9 @@ class Stochastic:
         batches = -(-n_rows // self.batch_size)
         stages = min(_STAGES, batches) if anneal else 1
         edges = [stage * batches // stages * self.batch_size for stage in range(stages + 1)]
-        visit = self._online if self.batch_size == 1 else self._mini_batches
+        visit = (
+            self._online if self.batch_size == 1 and self.objective.loss.online_link else self._mini_batches
+        )
         for stage, (start, stop) in enumerate(pairwise(edges)):
             theta = visit(theta, steps * (1 - stage / stages) ** 2, order[start:stop])
         return theta
@@ -106,11 +107,8 @@ class Stochastic:
     def _online(self, theta: Floats, steps: Floats, order: Indices) -> Floats:
         from logitkit.engine.kernels import online
 
-        objective, loss, theta = self.objective, self.objective.loss, theta.copy()
-        if isinstance(loss, Multinomial):
-            link = online.SOFTMAX_WITH_REFERENCE if loss.reference else online.SOFTMAX
-        else:
-            link = {Binary: online.BINARY, Ordinal: online.ORDINAL}.get(type(loss), online.ONE_VS_REST)
+        objective, theta = self.objective, theta.copy()
+        link = online.LINKS.index(objective.loss.online_link)
         by_intercept, (by_column, *_) = objective.split(steps)
         rule = np.array([by_column, by_column * objective.penalty.l2, *_dead_zone(objective, steps)])
         design: Any

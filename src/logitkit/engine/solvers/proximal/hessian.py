@@ -31,7 +31,7 @@ class HessianModel:
         self._always_exact = source.n_rows * objective.size**2 <= _CHEAP_HESSIAN
         self.margin = 1e-3 if self._always_exact else 0.05
         self.sample: Objective | None = None
-        dear = not (self._always_exact and isinstance(source, MemorySource))
+        dear = objective.by_rows and not (self._always_exact and isinstance(source, MemorySource))
         if dear and source.n_rows > 3 * (rows := max(10_000, 100 * objective.size)):
             self.sample = objective.variant(MemorySource(source.sample(rows, objective.loss.n_classes)))
         self._last: Local | None = None  # the point of the last step, with the matrix used there

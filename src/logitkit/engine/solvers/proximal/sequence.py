@@ -29,8 +29,10 @@ def rows_in_memory(objective: Objective) -> Block | None:
 def has_cheap_hessian(objective: Objective) -> bool:
     """Between those sizes it is cheap if it is much smaller than the data, or if every pass is dear."""
     source, size = objective.source, objective.size
-    if size <= FEW or size > _MANY:
-        return size <= FEW
+    if size <= FEW or not objective.by_rows:
+        return True
+    if size > _MANY:
+        return False
     entries = source.n_rows * source.layout.row_size * objective.loss.n_scores
     return 10 * size**2 <= entries or (rows_in_memory(objective) is None and not objective.wide)
 
@@ -103,5 +105,4 @@ def _extrapolate(objective: Objective, older: Floats, old: Floats, strengths: Fl
         return old
     theta = old + min(np.log(third / second) / np.log(second / first), 2.0) * (old - older)
     theta[terms.kinked & (theta * old <= 0)] = 0.0
-    has_thresholds = objective.n_intercepts > objective.loss.n_scores
-    return old if has_thresholds and np.diff(objective.split(theta)[0]).min() <= 0 else theta
+    return old if objective.loss.ordered and np.any(np.diff(objective.split(theta)[0]) <= 0) else theta
