@@ -10,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from scipy.sparse import csr_array
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.metrics import average_precision_score, roc_auc_score
 from support import data_path, reference
 
@@ -237,3 +237,70 @@ def test_names_stay_text_and_global_settings_stay_put():
 def test_a_wrong_argument_names_the_fix(call, message, births, iris):
     with pytest.raises(lk.DataError, match=message):
         call(births, iris)
+
+
+def test_forests_on_one_axes_share_rows_by_term(ax):
+    small, large = lk.fit("low ~ smoke + ht", BIRTHS), lk.fit("low ~ lwt + smoke", BIRTHS)
+    plot.odds_ratios(small, name="Small", ax=ax)
+    plot.odds_ratios(large, ax=ax)
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    assert names == ["smoke", "ht", "lwt"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["Small", "Model 2"]
+    for fit, bars in zip((small, large), ax.collections, strict=True):
+        lower = {names[round(y)]: x for (x, y), _ in bars.get_segments()}
+        assert lower == pytest.approx(fit.odds_ratios().set_index("term").lower[1:].to_dict())
+    ax.clear()
+    assert len(plot.odds_ratios(large, ax=ax).get_yticklabels()) == 2
+
+
+@pytest.mark.parametrize(
+    "picture",
+    ["roc", "precision_recall", "lift", "calibration", "net_benefit", "odds_ratios", "nomogram"],
+)
+def test_a_picture_names_the_event(picture, ax):
+    assert "low = 0" in texts(getattr(plot, picture)(lk.fit("low ~ lwt", BIRTHS, event=0), ax=ax))
+
+
+def test_the_decision_curve_and_the_smooth_calibration_are_the_evaluations(births, ax):
+    x, y = plot.net_benefit(births, ax=ax).lines[0].get_data()
+    np.testing.assert_allclose(y, births.evaluate().net_benefit(thresholds=x)["net_benefit"])
+    curve = plot.calibration(births, smooth=True, ax=Figure().add_subplot()).lines[1]
+    np.testing.assert_allclose(curve.get_ydata(), births.evaluate().calibration(smooth=True)["observed"])
+
+
+def scales(ax):
+    """What a ruler would read: for each scale of a nomogram, the place of each label."""
+    names, read = [label.get_text() for label in ax.get_yticklabels()], {}
+    for text in ax.texts:
+        if text.get_gid() != "about":
+            x, y = text.get_position()
+            read.setdefault(names[round(y)].split(", ")[0], {})[text.get_text()] = x
+    return read
+
+
+def probability_by_ruler(read, points, scale):
+    totals, risks = ([(x, float(text)) for text, x in read[name].items()] for name in ("Total points", scale))
+    place = points * totals[-1][0] / totals[-1][1]
+    return expit(np.polyval(np.polyfit([x for x, _ in risks], logit([p for _, p in risks]), 1), place))
+
+
+def test_a_nomogram_read_with_a_ruler_gives_the_prediction(ax):
+    fit = lk.fit("low ~ spline(age) + log(lwt) * smoke + race + ht", BIRTHS)
+    read = scales(plot.nomogram(fit, ax=ax))
+    for age, lwt, smoke, race, ht in [(20, 100, 1, "black", 0), (30, 200, 0, "white", 1)]:
+        row = {"age": age, "lwt": lwt, "smoke": smoke, "race": race, "ht": ht}
+        readings = {"age": age, f"lwt (smoke = {smoke})": lwt, "race": race, "ht": ht}
+        points = sum(read[name][str(value)] for name, value in readings.items())
+        assert probability_by_ruler(read, points, "P(low = 1)") == pytest.approx(fit.predict_one(row)[1])
+
+
+def test_an_ordinal_nomogram_has_a_scale_for_each_level(ax):
+    fit = lk.fit("rating ~ temp + contact", data_path("wine.csv"), kind="ordinal")
+    read = scales(plot.nomogram(fit, ax=ax))
+    p = list(fit.predict_one({"temp": "warm", "contact": "no"}).values())
+    points = read["temp"]["warm"] + read["contact"]["no"]
+    assert probability_by_ruler(read, points, "P(rating ≥ 3)") == pytest.approx(sum(p[2:]))
+
+
+def test_only_pictures_are_listed():
+    assert all(getattr(plot, name).__module__.startswith("logitkit.plot.") for name in dir(plot))

@@ -8,31 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.api.layout import Section, table_section
 from logitkit.data.messages import listing
+from logitkit.evaluation.summary import evaluation_sections
 from logitkit.inference import tables
+from logitkit.model import formatting
 from logitkit.model.formatting import decimals_for, figure, p_value
+from logitkit.model.layout import Section, table_section
 
 if TYPE_CHECKING:
     from logitkit.api.model import Model
-    from logitkit.evaluation import Evaluation
     from logitkit.model.predictor import Predictor
 
-_KINDS = {"binary": "Binary", "multinomial": "Multinomial", "ordinal": "Ordinal", "ovr": "One-vs-rest"}
-_ESTIMATORS = {
-    "likelihood": "maximum likelihood",
-    "firth": "Firth's penalised likelihood",
-    "penalized": "maximum likelihood within the signs",  # at a penalty of zero
-}
-_PENALTIES = {0.0: "ridge", 1.0: "lasso"}
-_MOST_CLASSES = 12  # in a confusion matrix
-_METRICS = (
-    ("accuracy", "baseline_accuracy", "balanced_accuracy", "kappa"),
-    ("precision", "recall", "specificity", "f1"),
-    ("log_loss", "baseline_log_loss", "brier"),
-    ("auc", "auc_lower", "auc_upper", "ks", "gini", "mae", "weighted_kappa"),
-    ("average_precision", "lift", "calibration_intercept", "calibration_slope"),
-)
+__all__ = ["evaluation_sections", "finding_sections", "limits_section", "model_sections"]
 
 
 def model_sections(
@@ -40,7 +27,7 @@ def model_sections(
 ) -> list[Section]:
     """The model, its coefficients with their odds ratios, and its fit."""
     sections = [
-        heading(model),
+        Section(formatting.heading(model), _description(model)),
         _coefficients(model, tables.odds_ratios(model, per, level, interval, model.training), level),
     ]
     if model.kind == "ordinal":
@@ -51,26 +38,8 @@ def model_sections(
     return sections
 
 
-def heading(model: Predictor) -> Section:
-    return Section(f"{_KINDS[model.kind]} logistic regression of {model.roles.target}", _description(model))
-
-
 def finding_sections(model: Predictor) -> list[Section]:
     return [Section("Findings", [f"- {each.message}" for each in model.findings])] * bool(model.findings)
-
-
-def evaluation_sections(evaluation: Evaluation) -> list[Section]:
-    metrics, classes = evaluation.metrics, evaluation.classes
-    groups = [[name for name in group if np.isfinite(metrics.get(name, np.nan))] for group in _METRICS]
-    lines = ["   ".join(f"{name} {metrics[name]:.4f}" for name in group) for group in groups if group]
-    sections = [Section(f"Evaluation, {evaluation.sample} ({evaluation.size})", lines)]
-    if len(classes) <= _MOST_CLASSES:
-        matrix = {f"predicted {c}": counts for c, counts in zip(classes, evaluation.confusion.T, strict=True)}
-        title = "" if evaluation.threshold is None else f"At the threshold {evaluation.threshold:.4g}"
-        sections.append(table_section(title, {"observed": np.array(classes, object), **matrix}))
-    if len(classes) > 2:
-        sections.append(table_section("", evaluation.by_class()))
-    return sections
 
 
 def limits_section(title: str, table: tables.Result, level: float) -> Section:
@@ -108,17 +77,9 @@ def _description(model: Predictor) -> list[str]:
         "events": statistics.get("n_events"),
         "clusters": statistics.get("n_clusters"),
     }
-    design = {
-        "frequency weights": roles.weights,
-        "sampling weights": roles.sampling_weights,
-        "class weights": model.method.class_weights
-        and listing([f"{w:.4g}" for w in model.method.class_weights]),
-        "offset": model.encoding.offset,
-        "clusters": roles.cluster,
-    }
     lines = {
         "Rows": ", ".join(f"{figure(n, 1)} {what}" for what, n in counts.items() if n),
-        "Design": "; ".join(f"{role} {name}" for role, name in design.items() if name),
+        "Design": "; ".join(formatting.design(model)),
         "Reference levels": listing([f"{name} = {level}" for name, level in model.reference_levels.items()]),
         "Method": _method(model),
     }
@@ -127,11 +88,7 @@ def _description(model: Predictor) -> list[str]:
 
 def _method(model: Predictor) -> str:
     method = model.method
-    name = _ESTIMATORS[method.estimator]
-    if method.penalty:
-        name = _PENALTIES.get(method.l1_ratio, f"elastic net (l1_ratio {method.l1_ratio:g})")
-        name += f", penalty {method.penalty:.4g}{' by cross-validation' * method.cross_validated}"
-        name += ", on standardised numbers" * method.standardize
+    name = formatting.estimator_name(method)
     if (converged := model.statistics.get("converged")) is None:
         return name
     outcome, steps = "converged" if converged else "NOT CONVERGED", model.statistics.get("iterations")

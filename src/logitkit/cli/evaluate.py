@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from logitkit.api.layout import Section, as_text
 from logitkit.api.model import load
-from logitkit.api.summary import evaluation_sections, heading
 from logitkit.cli.console import say, show
 from logitkit.cli.shared import as_json, check_outputs, evaluation_record, on_cluster, source
+from logitkit.model.formatting import heading, printable
 
 
 def run(
@@ -27,7 +26,6 @@ def run(
         record = evaluation_record(evaluation)
         show(as_json({"kind": predictor.kind, "classes": predictor.classes, **record}))
     else:
-        title, lines, *_ = heading(predictor)
-        show(as_text([Section(title, lines[:1]), *evaluation_sections(evaluation)]))
+        show(f"{printable(heading(predictor))}\n\n{evaluation}")
     if report is not None:
         say(f"Wrote {report}")

@@ -12,8 +12,10 @@ from logitkit.errors import DataError, suggestion
 from logitkit.evaluation.calibration import calibration_curve, calibration_table
 from logitkit.evaluation.metrics import class_rates, metrics
 from logitkit.evaluation.ranking import Ranking
+from logitkit.evaluation.summary import evaluation_sections
 from logitkit.evaluation.tally import Tally
 from logitkit.model.formatting import outcomes
+from logitkit.model.layout import as_html, as_text
 from logitkit.model.predictor import Sample
 
 if TYPE_CHECKING:
@@ -186,9 +188,10 @@ class Evaluation:
         return rankings[0] if code else rankings[0].reversed()
 
     def __repr__(self) -> str:
-        width = max(map(len, self.metrics))
-        lines = [f"  {name:<{width}}  {value:.4f}" for name, value in self.metrics.items() if name != "n"]
-        return "\n".join([f"Evaluation, {self.sample}, {self.size}", *lines])
+        return as_text(evaluation_sections(self))
+
+    def _repr_html_(self) -> str:
+        return as_html(evaluation_sections(self))
 
 
 def class_position(classes: list[Any], label: Any) -> int:

@@ -1,19 +1,26 @@
-"""Figures and outcomes as people read them, in the summary, tables, pictures and the report."""
+"""Figures and models as people read them, in the summary, tables, pictures and the report."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from math import floor, isfinite, log10
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.data.messages import listing
+
+if TYPE_CHECKING:
+    from logitkit.model.predictor import Method, Predictor
+
 _MOST_DECIMALS = 6
-
-
-def outcomes(target: str, classes: Sequence[Any], trials: bool = False) -> list[str]:
-    """Each class as an outcome, such as `low = 1`. With `trials`, the target counts the events."""
-    if trials:
-        return [f"not {target}", target]
-    return [f"{target} = {label}" if target else str(label) for label in classes]
+_KINDS = {"binary": "Binary", "multinomial": "Multinomial", "ordinal": "Ordinal", "ovr": "One-vs-rest"}
+_ESTIMATORS = {
+    "likelihood": "maximum likelihood",
+    "firth": "Firth's penalised likelihood",
+    "penalized": "maximum likelihood within the signs",  # at a penalty of zero
+}
+_PENALTIES = {0.0: "ridge", 1.0: "lasso"}
 
 
 def figure(value: Any, decimals: int = 4) -> str:
@@ -43,3 +50,83 @@ def ratio(value: float) -> str:
     """An odds ratio, with the digits that tell it from 1."""
     near_one = isfinite(value) and 1e-12 < abs(value - 1) < 0.005
     return figure(value, 1 - floor(log10(abs(value - 1))) if near_one else 3)
+
+
+def printable(text: str) -> str:
+    """A name must not break a line or steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() or char in "\u3000\xa0" else ascii(char)[1:-1] for char in text)
+
+
+def outcomes(target: str, classes: Sequence[Any], trials: bool = False) -> list[str]:
+    """Each class as an outcome, such as `low = 1`. With `trials`, the target counts the events."""
+    if trials:
+        return [f"not {target}", target]
+    return [f"{target} = {label}" if target else str(label) for label in classes]
+
+
+def outcome(model: Predictor) -> str:
+    """What the model is of, in a few words: its event, where it has one."""
+    target = model.roles.target
+    if model.kind == "binary":
+        return outcomes(target, model.classes, model.roles.trials is not None)[1]
+    return f"higher {target}" if model.kind == "ordinal" else target
+
+
+def class_outcome(model: Predictor, label: Any) -> str:
+    """What one class's odds ratios are of."""
+    return f"{model.roles.target} = {label} against {_comparison(model)}"
+
+
+def odds_of(model: Predictor) -> str:
+    """Whose odds a ratio multiplies."""
+    roles, classes = model.roles, model.classes
+    if roles.trials:
+        return f"a success, of which {roles.target} counts those out of {roles.trials}"
+    if model.kind == "binary":
+        return f"{outcome(model)} against {classes[0]}"
+    if model.kind == "ordinal":
+        return f"a higher level of {roles.target}, from {classes[0]} up to {classes[-1]}"
+    return f"each class of {roles.target} against {_comparison(model)}"
+
+
+def _comparison(model: Predictor) -> str:
+    if model.kind == "ovr":
+        return "the rest"
+    return str(model.classes[0]) if len(model.slopes) < len(model.classes) else "the average class"
+
+
+def model_name(model: Predictor) -> str:
+    return f"{_KINDS[model.kind]} logistic regression"
+
+
+def heading(model: Predictor) -> str:
+    return f"{model_name(model)} of {model.roles.target}"
+
+
+def estimator_name(method: Method) -> str:
+    if not method.penalty:
+        return _ESTIMATORS[method.estimator]
+    name = _PENALTIES.get(method.l1_ratio, f"elastic net (l1_ratio {method.l1_ratio:g})")
+    chosen = " by cross-validation" if method.cross_validated else ""
+    scaled = ", on standardised numbers" if method.standardize else ""
+    return f"{name}, penalty {method.penalty:.4g}{chosen}{scaled}"
+
+
+def design(model: Predictor) -> list[str]:
+    """The columns that were not predictors, each with its role."""
+    roles, class_weights = model.roles, model.method.class_weights
+    columns = {
+        "frequency weights": roles.weights,
+        "sampling weights": roles.sampling_weights,
+        "class weights": class_weights and listing([f"{weight:.4g}" for weight in class_weights]),
+        "offset": model.encoding.offset,
+        "clusters": roles.cluster,
+    }
+    return [f"{role} {name}" for role, name in columns.items() if name]
+
+
+def ratio_names(table: Mapping[str, np.ndarray]) -> list[str]:
+    """Each odds ratio's term, with what it compares and where it holds if the term does not say."""
+    return list(table["term"])

@@ -1,7 +1,9 @@
 """One function for each picture. Each takes an optional `ax` and returns the Matplotlib axes."""
 
-from logitkit.plot.effects import effect, odds_ratios
-from logitkit.plot.performance import calibration, confusion, lift, precision_recall, roc
+from logitkit.plot.effects import effect
+from logitkit.plot.forest import odds_ratios
+from logitkit.plot.performance import calibration, confusion, lift, net_benefit, precision_recall, roc
+from logitkit.plot.scales import nomogram
 from logitkit.plot.space import decision_regions, moving_boundary, surface
 from logitkit.plot.training import cross_validation, loss_curve, regularization_path, sigmoid
 
@@ -14,6 +16,8 @@ __all__ = [
     "lift",
     "loss_curve",
     "moving_boundary",
+    "net_benefit",
+    "nomogram",
     "odds_ratios",
     "precision_recall",
     "regularization_path",
@@ -21,3 +25,7 @@ __all__ = [
     "sigmoid",
     "surface",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

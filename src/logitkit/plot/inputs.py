@@ -38,6 +38,7 @@ def evaluation_of(subject: Any, data: Any, y: Any) -> Evaluation:
     probabilities = subject.predict_proba(data)[:, [own.index(label) for label in model.classes]]
     ordinal = model.kind == "ordinal"
     evaluation = evaluate(y, probabilities, classes=model.classes, threshold=model.threshold, ordinal=ordinal)
+    evaluation.target = evaluation.target or model.roles.target
     evaluation.sample = model.sample_of(evaluation.tally.log_loss, len(probabilities))
     return evaluation
 

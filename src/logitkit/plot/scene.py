@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,20 @@ from logitkit.data.reading import read_table
 from logitkit.data.table import Table
 from logitkit.engine.designs import Design
 from logitkit.errors import DataError, suggestion
+from logitkit.plot import style
 from logitkit.plot.inputs import model_of
 
 Values = dict[str, np.ndarray]
+
+
+class Steps(NamedTuple):
+    """The values at which to try a variable, with their names if they are levels or 0 and 1."""
+
+    variable: str
+    key: str  # under which a scene takes them
+    values: np.ndarray
+    names: list[str] | None = None
+    date: bool = False
 
 
 class Scene:
@@ -77,6 +88,26 @@ class Scene:
         column = rows[:, position] if isinstance(rows, np.ndarray) else rows.tocsc()[:, [position]].toarray()
         return variable.read(read_table({variable.name: column.ravel()}))
 
+    def steps(self, name: str, most_levels: int | None) -> Steps:
+        """A variable's commonest levels, or the middle 98% of its range in the rows."""
+        variable = self.encoding.variable[name]
+        if isinstance(variable, Categorical):
+            codes = style.largest(np.array(variable.frequencies), most_levels or len(variable.levels))
+            return Steps(
+                name, name, np.array(codes, np.int32), [variable.level_names[code] for code in codes]
+            )
+        values = self.observed(variable).astype(np.float64)
+        values = values[np.isfinite(values)]
+        if not values.size:
+            raise DataError(f"The data has no value of {name!r}. Pass rows that show its range.")
+        ends = np.array([values.min(), values.max()])
+        if ends.tolist() == [0, 1] and np.isin(values, ends).all():
+            return Steps(name, name, ends, ["0", "1"])
+        # A few outliers would squeeze the rest into a corner. Two rows are a range asked for.
+        middle = np.quantile(values, [0.01, 0.99]) if len(values) > 2 else ends
+        low, high = middle if middle[0] < middle[1] else ends
+        return Steps(name, name, np.linspace(low, high, 80), date=variable.date)
+
     def outcomes(self, y: Any) -> np.ndarray | None:
         """The rows' class codes: from `y`, else from their target column, if they have one."""
         target = self.model.roles.target
@@ -97,6 +128,8 @@ class Scene:
         for name in free:
             still[self.encoding.columns_of(name)] = False
         constant = build_design(self.encoding, self.held, 1).multiply(slopes * still) + self.offset
+        if not free:
+            return constant
         moving, n_rows = self.encoding.without(np.flatnonzero(still)), len(next(iter(free.values())))
         held = {v.name: self.held[v.name].repeat(n_rows) for v in moving.variables}
         return build_design(moving, held | free, n_rows).multiply(slopes[:, ~still]) + constant

@@ -41,12 +41,20 @@ def axes(ax: Axes | None, size: tuple[float, float] = (5.2, 4.0), projection: st
     return pyplot.figure(figsize=size, layout="constrained").add_subplot(projection=projection)
 
 
-def finish(ax: Axes, title: str, x: str, y: str, grid: str = "both") -> Axes:
-    """Label the axes and quieten everything that is not data."""
+def finish(ax: Axes, title: str, x: str, y: str, grid: str = "both", about: str = "") -> Axes:
+    """Label the axes and quieten everything that is not data. `about` names the outcome, under the title."""
     box, pad = ax.get_legend(), 8
     if box and box.get_gid() == ABOVE:
         labels = [text.get_text() for text in box.get_texts()]
         pad += 4 + 14 * ceil(len(labels) / _columns(labels))
+    outcomes = [short(about, 40)] if about else []
+    for earlier in [text for text in ax.texts if text.get_gid() == "about"]:
+        outcomes = list(dict.fromkeys([*earlier.get_text().split("; "), *outcomes]))
+        earlier.remove()
+    if about := "; ".join(outcomes):
+        look = {"fontsize": "small", "color": MUTED, "gid": "about", **literal(about)}
+        ax.annotate(about, (0, 1), (0, pad - 2), "axes fraction", "offset points", **look)
+        pad += 12
     ax.set_title(
         title, loc="left", pad=pad, fontsize="medium", fontweight="bold", color=INK, **literal(title)
     )
@@ -134,7 +142,7 @@ def plain_log_ticks(axis: Axis) -> None:
 def log_locator(low: float, high: float) -> Locator:
     if high < 3 * low:
         return MaxNLocator(6, steps=[1, 2, 5, 10])
-    return LogLocator(subs=(1,) if high > 500 * low else (1, 2, 5), numticks=7)
+    return LogLocator(subs=(1,) if high > 500 * low else (1, 3) if high > 60 * low else (1, 2, 5), numticks=9)
 
 
 def outcome(model: Predictor, code: int) -> str:

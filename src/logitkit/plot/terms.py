@@ -16,17 +16,27 @@ def strengths(model: Predictor) -> np.ndarray:
     if model.covariance is not None and sizes.size:
         errors = np.sqrt(model.covariance.diagonal()[-sizes.size :]).reshape(sizes.shape)
         return np.divide(sizes, errors, out=np.zeros_like(sizes), where=errors > 0)
+    return sizes * _spreads(model)
+
+
+def prominent_rows(model: Predictor, ratios: Mapping[str, np.ndarray], most: int) -> tuple[np.ndarray, int]:
+    """The rows of the strongest odds ratios, less those that a lasso left at 1; and how many there are."""
+    names = model.encoding.names
+    rows = np.flatnonzero(ratios["term"] != ("" if "Intercept" in names else "Intercept"))
+    if model.covariance is not None:
+        strength = np.nan_to_num(np.abs(ratios["z"][rows]))
+        return rows[style.largest(strength, most)], len(rows)
+    spread = dict(zip(names, _spreads(model).tolist(), strict=True))
+    with np.errstate(divide="ignore"):
+        strength = np.abs(np.log(ratios["estimate"][rows])) * [
+            spread.get(t, 1.0) for t in ratios["term"][rows]
+        ]
+    return rows[style.largest(strength, min(most, int(np.count_nonzero(strength))))], len(rows)
+
+
+def _spreads(model: Predictor) -> np.ndarray:
     training = getattr(model, "training", None)
-    return sizes if training is None else sizes * training.source.moments()[1]
-
-
-def prominent_rows(model: Predictor, most: int) -> np.ndarray:
-    """The coefficient table's rows for the strongest slopes, less those that a lasso zeroed."""
-    strength = strengths(model).ravel()
-    kept = int(np.count_nonzero(strength)) if model.covariance is None else strength.size
-    rows = np.array(style.largest(strength, min(most, kept)), dtype=np.intp)
-    has_intercept_rows = model.kind != "ordinal" and model.method.intercept
-    return rows + has_intercept_rows * (rows // max(model.slopes.shape[1], 1) + 1)
+    return np.ones(model.encoding.n_columns) if training is None else training.source.moments()[1]
 
 
 def prominent_variables(model: Predictor, above: float = 0.0) -> list[str]:
@@ -35,14 +45,3 @@ def prominent_variables(model: Predictor, above: float = 0.0) -> list[str]:
     columns = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength > above)]
     terms = dict.fromkeys(encoding.term_of[columns].tolist())
     return list(dict.fromkeys(name for term in terms for name in encoding.terms[term].variables))
-
-
-def forest(table: Mapping[str, np.ndarray], rows: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """Log odds ratios with their limits, (3, rows), cut to the ends of their axis; and those ends."""
-    logs = np.log(np.clip([table[name][rows] for name in ("estimate", "lower", "upper")], 1e-300, 1e300))
-    logs = np.where(np.isnan(logs), logs[0], logs)
-    # One wild interval must not flatten the rest.
-    reach = min(3 * max(np.abs(logs[0]).max(), np.median(np.abs(logs[1:]))), 100)
-    low, high = max(logs.min(initial=0), -reach), min(logs.max(initial=0), reach)
-    margin = 0.05 * (high - low) or 1.0
-    return np.clip(logs, low - margin, high + margin), low - margin, high + margin

@@ -9,8 +9,9 @@ import numpy as np
 
 from logitkit.data.messages import listing
 from logitkit.inference import tables as estimates
-from logitkit.model.formatting import figure, p_value, ratio
+from logitkit.model.formatting import figure, p_value, ratio, ratio_names
 from logitkit.plot import style, terms
+from logitkit.plot.forest import on_log_axis
 
 if TYPE_CHECKING:
     from logitkit.evaluation import Evaluation
@@ -51,7 +52,7 @@ class Table(NamedTuple):
 
 
 def odds_ratios(model: Predictor, ratios: estimates.Result, level: float) -> Table | None:
-    rows = terms.prominent_rows(model, _MAX_TERMS)
+    rows, n_terms = terms.prominent_rows(model, ratios, _MAX_TERMS)
     if not rows.size:
         return None
     shown = {name: values[rows].tolist() for name, values in ratios.items()}
@@ -63,13 +64,14 @@ def odds_ratios(model: Predictor, ratios: estimates.Result, level: float) -> Tab
         numbers["p"] = list(map(p_value, shown["p"]))
 
     notes = [f"Note: {ratios.note}."] * bool(ratios.note)
-    n_terms, n_zeros = model.slopes.size, model.slopes.size - np.count_nonzero(model.slopes)
+    n_zeros = np.count_nonzero(ratios["estimate"] == 1)
     if len(rows) < n_terms:
         zeros = f", of which {n_zeros:,} have no effect" * bool(n_zeros)
         notes.append(f"These are the {len(rows)} strongest of {n_terms:,} terms{zeros}.")
     if references := [f"{name}[{level}]" for name, level in model.reference_levels.items()]:
         notes.append(f"Levels are compared with {listing([style.short(name, 60) for name in references])}.")
-    return Table("Term", shown["term"], numbers, notes, _forest(*terms.forest(ratios, rows)), groups)
+    places = _forest(*on_log_axis(np.array([shown[name] for name in ("estimate", "lower", "upper")])))
+    return Table("Term", ratio_names(shown), numbers, notes, places, groups)
 
 
 def _forest(logs: np.ndarray, low: float, high: float) -> Forest:

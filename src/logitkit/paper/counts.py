@@ -1,0 +1,71 @@
+"""How many rows, and of which class, stand behind each line of a table."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from logitkit.data.prepare import Prepared
+    from logitkit.data.table import Table
+    from logitkit.fitting.training import Training
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Frequency weights and trials count. Sampling and class weights do not."""
+
+    total: np.ndarray  # by class
+    by_level: dict[tuple[str, str], np.ndarray]  # for a factor's label and a level
+
+    def __add__(self, other: Counts) -> Counts:
+        return Counts(self.total + other.total, {k: v + other.by_level[k] for k, v in self.by_level.items()})
+
+    def agrees(self, other: Counts) -> bool:
+        """Whether both could be of the same rows."""
+        shared = self.by_level.keys() & other.by_level.keys()
+        pairs = [(self.total, other.total), *((self.by_level[key], other.by_level[key]) for key in shared)]
+        return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-9) for a, b in pairs)
+
+
+def count_rows(training: Training, levels: Mapping[str, list[str]]) -> Counts:
+    """Count the fitted rows, in one pass. `levels` are those of factors, or "0" and "1" of a number."""
+    prepared = training.unedited().prepared
+    count = partial(_count, replace(prepared, block=None, table=None), levels)
+    if prepared.table is not None:
+        return count(prepared.table)
+    assert training.tables is not None
+    return training.tables.reduce(count, operator.add)
+
+
+def _count(prepared: Prepared, levels: Mapping[str, list[str]], table: Table) -> Counts:
+    if (kept := prepared.plan.rows(table).kept) is not None:
+        table = table.take(kept)
+    block, encoded, n_classes = (
+        prepared.to_block(table),
+        prepared.encoding.encode(table),
+        len(prepared.classes),
+    )
+    weights = (block.row_weights() > 0).astype(np.float64)
+    for factor in (block.copies, block.trials):
+        weights = weights if factor is None else weights * factor
+
+    def by_class(codes: np.ndarray, size: int) -> np.ndarray:
+        if n_classes == 2:  # the target may be a share of trials
+            shares = (1 - block.target, block.target)
+            return np.column_stack([np.bincount(codes, weights * share, size) for share in shares])
+        return np.bincount(codes * n_classes + block.target, weights, size * n_classes).reshape(size, -1)
+
+    by_level = {}
+    for label, names in levels.items():
+        values = encoded.values[label]
+        codes = np.where(values >= 0, values, len(names)).astype(np.intp)  # a missing value has no level
+        by_level |= {
+            (label, name): row for name, row in zip(names, by_class(codes, len(names) + 1), strict=False)
+        }
+    return Counts(by_class(np.zeros(len(weights), np.intp), 1)[0], by_level)

@@ -1,0 +1,159 @@
+"""One model's odds ratios, each placed on a line of the table and put into words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from logitkit.data.encoding.factors import Levels
+from logitkit.errors import DataError, suggestion
+from logitkit.model.formatting import printable
+
+if TYPE_CHECKING:
+    from logitkit.api import Model
+    from logitkit.data.encoding import Encoding
+    from logitkit.data.encoding.encoding import DesignColumn
+
+_MOST_RATIOS = 2000
+_ZERO_OR_ONE = ["0", "1"]
+
+
+class Place(NamedTuple):
+    """A line of the table. Models share it where they estimate the same thing."""
+
+    of_class: Any  # "" where a ratio is not of one class among several
+    term: str  # with a level, the label of the factor
+    contrast: str = ""
+    level: str | None = None
+
+
+class Ratio(NamedTuple):
+    estimate: float
+    lower: float
+    upper: float
+    p: float
+    where: str
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user asked of the table."""
+
+    per: Mapping[str, float]
+    labels: Mapping[str, str]
+    level: float
+    interval: str | None
+
+    @classmethod
+    def checked(cls, models: Sequence[Model], per: Any, labels: Any, level: float, interval: Any) -> Choices:
+        for name, value in {"per": per, "labels": labels}.items():
+            if not isinstance(value, Mapping | None):
+                raise DataError(f"{name} must be a mapping with a key for each variable, not {value!r}.")
+        choices = cls(per or {}, {str(k): str(v) for k, v in (labels or {}).items()}, level, interval)
+        terms = {name for model in models for name in _numeric_names(model.encoding)}
+        known = {name for model in models for name in _names(model)} if labels else set()
+        for name, keys, names in [("per", choices.per, terms), ("labels", choices.labels, known)]:
+            if unknown := [key for key in keys if key not in names]:
+                hint = suggestion(unknown[0], names) or " Leave it out."
+                raise DataError(f"{name} names {unknown[0]!r}, which no model here has.{hint}")
+        return choices
+
+
+class Ratios(NamedTuple):
+    """A ratio for each place, or None at a reference level."""
+
+    by_place: dict[Place, Ratio | None]
+    words: dict[Place, tuple[str, str]]  # for the variable and the level
+    levels: dict[str, list[str]]  # of each factor that has a line for every level
+    note: str
+
+
+def ratios_of(model: Model, choices: Choices) -> Ratios:
+    if model.slopes.size > _MOST_RATIOS:
+        raise DataError(
+            f"This model has {model.slopes.size:,} coefficients, and a table holds {_MOST_RATIOS:,}. "
+            "Write them with odds_ratios().to_csv(...) instead."
+        )
+    encoding, own = model.encoding, set(_numeric_names(model.encoding))
+    frame = model.odds_ratios(
+        {k: v for k, v in choices.per.items() if k in own}, choices.level, choices.interval
+    )
+    columns, words = dict(zip(encoding.names, encoding.columns, strict=True)), Words(encoding, choices.labels)
+    ratios = Ratios({}, {}, {}, frame.attrs.get("note", ""))
+    for row in frame.to_dict("records"):
+        term, column, contrast = row["term"], columns.get(row["term"]), row.get("contrast", "")
+        if term == "Intercept" and column is None:
+            continue
+        place = Place(row.get("class", ""), term, contrast)
+        factor = column.term.factors[0] if column and len(column.term.factors) == 1 else None
+        if column and isinstance(factor, Levels):
+            levels = encoding.categorical(factor.label).level_names
+            place = Place(place.of_class, factor.label, level=levels[column.picks[0]])
+        elif contrast == "1 vs 0" and term in encoding.variable:
+            levels, place = _ZERO_OR_ONE, Place(place.of_class, term, level="1")
+        if place.level is None:
+            name = words.column(column) if column and not contrast else words.term(row.get("variable", term))
+            ratios.words[place] = (f"{name}, {contrast}" if contrast else name, "")
+        elif (reference := place._replace(level=levels[0])) not in ratios.by_place:
+            ratios.by_place[reference], ratios.levels[place.term] = None, levels
+            for level in levels:
+                ratios.words[place._replace(level=level)] = (
+                    words.term(place.term),
+                    words.level(place.term, level),
+                )
+        figures = (row[name] for name in ("estimate", "lower", "upper", "p"))
+        ratios.by_place[place] = Ratio(*figures, printable(row.get("at", "")))
+    return ratios
+
+
+class Words:
+    """The user's labels, else the data's, else the names."""
+
+    def __init__(self, encoding: Encoding, labels: Mapping[str, str]) -> None:
+        self.encoding, self.labels = encoding, labels
+
+    def variable(self, name: str) -> str:
+        variable = self.encoding.variable[name]
+        unit = getattr(getattr(variable, "notation", None), "unit", "")
+        label = getattr(variable, "label", "") or name
+        return self.labels.get(name, f"{label} ({unit})" if unit else label)
+
+    def term(self, label: str) -> str:
+        """A variable, or an expression with its variables' labels in place of their names."""
+        if label in self.labels:
+            return printable(self.labels[label])
+        names = sorted((name for name in self.encoding.variable if name in label), key=len, reverse=True)
+        whole_names = rf"(?<![\w.])`?({'|'.join(map(re.escape, names))})`?(?![\w.(])"
+        return printable(re.sub(whole_names, lambda name: self.variable(name[1]), label) if names else label)
+
+    def level(self, factor: str, level: str) -> str:
+        general = level if level in self.encoding.variable else self.labels.get(level, level)
+        return printable(self.labels.get(f"{factor}[{level}]", general))
+
+    def column(self, column: DesignColumn) -> str:
+        """A design column, such as `smoke × race: black`."""
+        parts = []
+        for factor, pick in zip(column.term.factors, column.picks, strict=True):
+            if isinstance(factor, Levels):
+                level = self.encoding.categorical(factor.label).level_names[pick]
+                parts.append(f"{self.term(factor.label)}: {self.level(factor.label, level)}")
+            else:
+                parts.append(self.term(factor.names[pick]))
+        return " × ".join(parts)
+
+
+def _numeric_names(encoding: Encoding) -> Iterator[str]:
+    """What `per` may name."""
+    yield from encoding.variable
+    yield from (factor.label for term in encoding.terms for factor in term.factors)
+
+
+def _names(model: Model) -> Iterator[str]:
+    """What `labels` may name."""
+    yield from [model.roles.target, *_numeric_names(model.encoding), *model.encoding.names]
+    for factor in (factor for term in model.encoding.terms for factor in term.factors):
+        is_levels = isinstance(factor, Levels)
+        for level in model.encoding.categorical(factor.label).level_names if is_levels else _ZERO_OR_ONE:
+            yield from (level, f"{factor.label}[{level}]")

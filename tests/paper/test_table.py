@@ -1,0 +1,194 @@
+"""A paper's table: its figures against statsmodels and pandas, and each format read back."""
+
+import html
+import re
+import shutil
+import subprocess
+import sys
+
+import docx
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
+from support import data_path
+
+import logitkit as lk
+from logitkit.paper import table
+
+pytestmark = pytest.mark.filterwarnings("ignore::logitkit.FindingWarning")
+
+BIRTHS = pd.read_csv(data_path("birthwt.csv"))
+OR = "OR (95% CI)"
+AWKWARD = ["<b>x</b>", "a|b", r"\input{f}", "=1+2", "50% & $5_#", "[*x*](y)", "a--b~^"]
+
+
+def cells(paper, column):
+    frame = paper.frame
+    return dict(zip((frame.Variable + " " + frame.Level).str.strip(), frame[column], strict=True))
+
+
+def expected(formula, data, term, per=1):
+    fitted = smf.logit(formula, data).fit(disp=False)
+    return "{:.2f} ({:.2f}–{:.2f})".format(
+        *np.exp(per * np.r_[fitted.params[term], fitted.conf_int().loc[term]])
+    )
+
+
+def test_ratios_references_and_counts():
+    paper = table(lk.fit("low ~ lwt + race", BIRTHS))
+    ratios, counts = cells(paper, OR), cells(paper, "Events/n")
+    assert ratios["race black"] == "1 (reference)"
+    assert ratios["race white"] == expected("low ~ lwt + race", BIRTHS, "race[T.white]")
+    assert ratios["lwt"] == "0.985 (0.973–0.997)"
+    for race, low in BIRTHS.groupby("race").low:
+        assert counts[f"race {race}"] == f"{low.sum()}/{len(low)} ({low.mean():.0%})"
+    assert all(
+        words in paper.frame.attrs["note"]
+        for words in ("low = 1", "n = 189; 59 events", "maximum likelihood; Wald")
+    )
+
+
+def test_models_share_lines_and_those_of_other_rows_get_their_own_counts():
+    small, large = lk.fit("low ~ race", BIRTHS), lk.fit("low ~ age + race", BIRTHS)
+    young = lk.fit("low ~ race", BIRTHS[BIRTHS.age < 25], reference={"race": "white"})
+    paper = table({"A": small, "B": large, "Young": young})
+    assert cells(paper, f"A {OR}")["age"] == ""
+    assert cells(paper, f"B {OR}")["race other"] == expected("low ~ age + race", BIRTHS, "race[T.other]")
+    assert cells(paper, f"Young {OR}")["race white"] == "1 (reference)"
+    assert [name for name in paper.frame if "Events" in name] == ["A Events/n", "Young Events/n"]
+    assert cells(paper, f"Young {OR}")["Observations"] == str((BIRTHS.age < 25).sum())
+
+
+def test_models_of_different_outcomes_are_headed_by_them():
+    paper = table([lk.fit("low ~ age", BIRTHS), lk.fit("smoke ~ age", BIRTHS)])
+    assert cells(paper, f"smoke = 1 {OR}")["age"].startswith("0.98")
+
+
+def test_trials_and_frequencies_count_and_sampling_weights_do_not():
+    esoph, housing = pd.read_csv(data_path("esoph.csv")), pd.read_csv(data_path("housing.csv"))
+    sums = esoph[esoph.alcgp == "120+"][["ncases", "ntotal"]].sum()
+    counts = cells(table(lk.fit("ncases ~ alcgp", esoph, trials="ntotal")), "Events/n")
+    assert counts["alcgp 120+"].startswith("{}/{} ".format(*sums))
+
+    frame = table(lk.fit("Sat ~ Cont", housing, weights="Freq")).frame.set_index(["Outcome", "Level"])
+    n = housing[housing.Cont == "Low"].groupby("Sat").Freq.sum()
+    assert frame["Events/n"]["Sat = Medium against High", "Low"].startswith(f"{n['Medium']}/{n.sum()} ")
+    ordinal = lk.fit("Sat ~ Cont", housing, weights="Freq", order=["Low", "Medium", "High"])
+    assert cells(table(ordinal), "n")["Cont Low"] == str(n.sum())
+
+    survey = table(lk.fit("low ~ race", BIRTHS, sampling_weights="lwt"))
+    assert cells(survey, "Events/n")["race black"] == "11/26"
+    assert "n = 189, unweighted" in survey.frame.attrs["note"]
+
+
+def test_a_stream_gives_the_same_table(tmp_path):
+    data = BIRTHS.sample(5000, replace=True, random_state=0)
+    data.assign(age=data.age.mask(data.age > 35)).to_csv(tmp_path / "rows.csv", index=False)
+    fits = [lk.fit("low ~ age + race + smoke", tmp_path / "rows.csv", memory_limit=m) for m in (None, "20kB")]
+    assert str(table(fits[0])) == str(table(fits[1]))
+
+
+def test_a_loaded_model_has_ratios_and_no_counts(tmp_path):
+    lk.fit("low ~ race", BIRTHS).save(tmp_path / "model.json")
+    model = lk.load(tmp_path / "model.json")
+    assert list(table(model).frame) == ["Outcome", "Variable", "Level", OR, "p"]
+    with pytest.raises(lk.DataError, match="training rows"):
+        table(model, crude=True)
+
+
+def test_labels():
+    labels = {"low": "small baby", "lwt": "Weight", "race": "Race", "race[black]": "Black", "other": "Other"}
+    paper = table(lk.fit("low ~ race * log(lwt)", BIRTHS), labels=labels)
+    names = set(cells(paper, OR))
+    assert {"Race Black", "Race Other", "Race white", "log(Weight)", "Race: Other × log(Weight)"} <= names
+    assert str(paper).startswith("Odds ratios for small baby (low = 1)")
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    rng = np.random.default_rng(0)
+    data = {"<i>g</i>": rng.choice(AWKWARD, 400), "y": rng.choice(["no", "<u>yes"], 400)}
+    return table({"$m_1$": lk.fit("y", data, event="<u>yes")})
+
+
+def test_users_text_stays_text(awkward, tmp_path):
+    for ending in ("html", "md", "csv", "docx"):
+        awkward.save(tmp_path / f"table.{ending}")
+    markdown = MarkdownIt("commonmark").enable("table").render((tmp_path / "table.md").read_text("utf-8"))
+    for page in (markdown, (tmp_path / "table.html").read_text("utf-8"), awkward._repr_html_()):
+        assert not re.search(r"<(b|i|u|a|em)\b", page)
+        shown = {html.unescape(cell).strip() for cell in re.findall(r"<t[dh][^>]*>([^<]*)</t[dh]>", page)}
+        assert {"<i>g</i>", *AWKWARD} <= shown
+    levels = pd.read_csv(tmp_path / "table.csv").Level
+    assert set(levels) == {*AWKWARD, "'=1+2"} - {"=1+2"}
+    rows = docx.Document(tmp_path / "table.docx").tables[0].rows
+    assert [[cell.text for cell in row.cells] for row in rows[3:]] == awkward.frame.iloc[
+        :, 2:
+    ].to_numpy().tolist()
+
+
+@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX")
+def test_latex_compiles(awkward, tmp_path):
+    rng = np.random.default_rng(1)
+    long = table(lk.fit("y ~ C(g)", {"g": np.arange(3000) % 70, "y": rng.integers(2, size=3000)}))
+    awkward.save(tmp_path / "a.tex")
+    long.save(tmp_path / "b.tex")
+    packages = r"\usepackage[T1]{fontenc}\usepackage{lmodern,booktabs,graphicx,longtable}"
+    body = r"\begin{document}\input{a}\clearpage\input{b}\end{document}"
+    (tmp_path / "main.tex").write_text(r"\documentclass{article}" + packages + body)
+    subprocess.run(["pdflatex", "-halt-on-error", "main"], cwd=tmp_path, check=True, capture_output=True)
+    text = subprocess.check_output(["pdftotext", "-layout", "main.pdf", "-"], cwd=tmp_path, encoding="utf-8")
+    assert all(words in text for words in [*AWKWARD, cells(long, OR)["g 69"]])
+
+
+def test_latex_escapes(awkward, tmp_path):
+    awkward.save(tmp_path / "table.tex")
+    text = (tmp_path / "table.tex").read_text("utf-8")
+    assert r"50\% \& \$5\_\#" in text
+    assert r"\input{" not in text
+
+
+def test_the_picture_draws_each_ratio_on_its_line(tmp_path):
+    fit = lk.fit("low ~ lwt + race", BIRTHS)
+    ax = table(fit).plot(Figure().add_subplot())
+    lines = {text.xy[1]: text.get_text().strip() for text in ax.texts if text.get_text().strip().isalpha()}
+    drawn = {lines[y]: x for (x, y), _ in ax.collections[0].get_segments()}
+    assert drawn == pytest.approx(
+        dict(zip(["lwt", "other", "white"], fit.odds_ratios().lower[1:], strict=True))
+    )
+    table(fit).save(tmp_path / "forest.PNG")
+    assert (tmp_path / "forest.PNG").read_bytes().startswith(b"\x89PNG")
+
+
+def test_it_never_replaces_the_data(tmp_path):
+    BIRTHS.to_csv(tmp_path / "births.csv", index=False)
+    with pytest.raises(lk.DataError, match="is an input"):
+        table(lk.fit("low ~ age", tmp_path / "births.csv")).save(tmp_path / "births.csv")
+
+
+def test_word_names_its_extra(awkward, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "docx", None)
+    monkeypatch.delitem(sys.modules, "logitkit.paper.word", raising=False)
+    monkeypatch.delattr("logitkit.paper.word", raising=False)
+    with pytest.raises(lk.DataError, match=r"logitkit\[word\]"):
+        awkward.save(tmp_path / "table.docx")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda fit: table([]), "needs the result"),
+        (lambda fit: table(BIRTHS), "needs the result"),
+        (lambda fit: table(fit, per={"Age": 10}), "Did you mean 'age'"),
+        (lambda fit: table(fit, per=10), "mapping"),
+        (lambda fit: table(fit, labels={"rase": "Race"}), "Did you mean 'race'"),
+        (lambda fit: table(fit).save("table.doc"), r"\.docx"),
+        (lambda fit: table(lk.fit("low ~ 1", BIRTHS)), "no terms"),
+    ],
+)
+def test_a_wrong_argument_names_the_fix(call, message):
+    with pytest.raises(lk.DataError, match=message):
+        call(lk.fit("low ~ age + race", BIRTHS))
