@@ -146,5 +146,5 @@ def test_in_a_browser_names_stay_text_and_the_page_fits(tmp_path):
         assert all(name in view["text"] for name in (SCRIPT, FORMULA, "<b>はい</b>", *CITIES))
         assert {FORMULA, "아니요", *CITIES} <= set(view["labels"])
         assert (view["active"], view["requests"], view["overflow"], view["cut_off"]) == (0, 0, 0, [])
-        assert len(view["pictures"]) == 7
+        assert len(view["pictures"]) == 9
         assert min(view["pictures"]) > 280

@@ -125,33 +125,31 @@ def _scales(scene: Scene, names: list[str]) -> Iterator[_Scale]:
         or np.prod([len(steps.values) for steps in others]) > _MOST_SCALES
     ):
         raise _too_many()
-    ticks = free if free.names else _few(free, 20)
     for picks in product(*(range(len(steps.values)) for steps in others)):
         fixed = list(zip(others, picks, strict=True))
         where = ", ".join(f"{steps.variable} = {(steps.names or [])[pick]}" for steps, pick in fixed)
         name = f"{free.variable} ({where})" if where else free.variable
-        values = free.values if free.names else np.union1d(free.values, ticks.values)
-        held = {steps.key: steps.values[[pick] * len(values)] for steps, pick in fixed}
-        scores = scene.scores(held | {free.key: values}, scene.model.slopes)[0]
-        text_of = dict(zip(ticks.values.tolist(), ticks.names or [], strict=True))
+        scores = _scores(scene, free, fixed)
         runs = [slice(None)] if free.names else _monotonic_runs(scores)
         for run in runs:
-            marked = zip(scores[run].tolist(), values[run].tolist(), strict=True)
-            marks = [(score, text_of[value]) for score, value in marked if value in text_of]
-            stretch = f", {marks[0][1]} to {marks[-1][1]}" if runs[1:] and marks[1:] else ""
-            if not free.names:  # the roundest numbers get room first
-                marks.sort(key=lambda mark: len(mark[1].strip("-0.").rstrip("5")))
-            ends = (scores[run].min(), scores[run].max())
-            yield _Scale(name + stretch, ends, marks, complete=free.names is not None)
+            ticks = free if free.names else _few(free._replace(values=free.values[run]), 9)
+            marks = list(zip(_scores(scene, ticks, fixed).tolist(), ticks.names or [], strict=True))
+            stretch = f", {marks[0][1]} to {marks[-1][1]}" if runs[1:] else ""
+            yield _Scale(name + stretch, (scores[run].min(), scores[run].max()), marks, bool(free.names))
+
+
+def _scores(scene: Scene, free: Steps, fixed: list[tuple[Steps, int]]) -> np.ndarray:
+    held = {steps.key: steps.values[[pick] * len(free.values)] for steps, pick in fixed}
+    return scene.scores(held | {free.key: free.values}, scene.model.slopes)[0]
 
 
 def _few(steps: Steps, most: int = 4) -> Steps:
     """Round values within a number's range."""
     low, high = steps.values[[0, -1]]
-    values = np.array(MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high))
+    values = np.array(MaxNLocator(most, steps=[1, 2, 5, 10], integer=steps.whole).tick_values(low, high))
     values = values[(low <= values) & (values <= high)] if low < high else steps.values[:1]
     names = (
-        values.astype("datetime64[D]").astype(str).tolist() if steps.date else [f"{x:.9g}" for x in values]
+        values.astype("datetime64[D]").astype(str).tolist() if steps.date else [f"{x:z.9g}" for x in values]
     )
     return steps._replace(values=values, names=names)
 

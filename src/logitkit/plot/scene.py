@@ -28,6 +28,7 @@ class Steps(NamedTuple):
     values: np.ndarray
     names: list[str] | None = None
     date: bool = False
+    whole: bool = False  # the variable takes only whole numbers
 
 
 class Scene:
@@ -106,7 +107,9 @@ class Scene:
         # A few outliers would squeeze the rest into a corner. Two rows are a range asked for.
         middle = np.quantile(values, [0.01, 0.99]) if len(values) > 2 else ends
         low, high = middle if middle[0] < middle[1] else ends
-        return Steps(name, name, np.linspace(low, high, 80), date=variable.date)
+        if whole := not (values % 1).any():
+            low, high = np.floor(low), np.ceil(high)
+        return Steps(name, name, np.linspace(low, high, 80), date=variable.date, whole=whole)
 
     def outcomes(self, y: Any) -> np.ndarray | None:
         """The rows' class codes: from `y`, else from their target column, if they have one."""

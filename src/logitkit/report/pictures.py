@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import matplotlib.style
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from logitkit import plot
 from logitkit.data.encoding.variables import Categorical
+from logitkit.errors import DataError
 from logitkit.plot.terms import prominent_variables
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from logitkit.model.predictor import Predictor
 
 _MAX_EFFECTS = 3
+_MAX_NOMOGRAM_VARIABLES = 10
 _SETTINGS = {"svg.fonttype": "none", "font.size": 10.5}
 _ONE_AT_A_TIME = threading.Lock()  # Matplotlib's settings are global, and are borrowed while drawing
 
@@ -44,9 +47,10 @@ def draw(model: Predictor, evaluation: Evaluation | None, level: float) -> dict[
     }
     with _ONE_AT_A_TIME, matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the browser has it
-        return {
+        return {"nomogram": _nomogram(model)} | {
             section: [
-                Picture(_svg(picture, f"{section}{i}"), caption) for i, (picture, caption) in enumerate(each)
+                Picture(_svg(picture(ax=_axes()), f"{section}{i}"), caption)
+                for i, (picture, caption) in enumerate(each)
             ]
             for section, each in sections.items()
         }
@@ -65,8 +69,13 @@ def _performance(evaluation: Evaluation) -> Iterator[Drawing]:
     if evaluation.confusion.any(axis=1).sum() < 2:
         return
     yield partial(plot.roc, evaluation), "The nearer the top left corner, the better. The diagonal is chance."
-    yield partial(plot.calibration, evaluation), "On the diagonal, probabilities can be taken at face value."
-    if len(evaluation.classes) == 2:
+    calibration = partial(plot.calibration, evaluation, smooth=evaluation.event is not None)
+    yield calibration, "On the diagonal, probabilities can be taken at face value."
+    if evaluation.event:
+        yield (
+            partial(plot.net_benefit, evaluation),
+            "The model helps a decision where it is above both lines.",
+        )
         yield partial(plot.precision_recall, evaluation), "Catching more events usually costs precision."
         yield partial(plot.lift, evaluation), "How much richer in events the most probable rows are."
 
@@ -79,10 +88,24 @@ def _training(model: Predictor) -> Iterator[Drawing]:
         yield partial(plot.loss_curve, model), "Training has settled where the curve is flat."
 
 
-def _svg(picture: Callable[..., Any], salt: str) -> Markup:
-    figure = Figure(figsize=(3.9, 3.3), layout="constrained")
-    title = picture(ax=figure.add_subplot()).get_title("left")
-    text = io.StringIO()
+def _nomogram(model: Predictor) -> list[Picture]:
+    if not 2 <= len(model.encoding.variables) <= _MAX_NOMOGRAM_VARIABLES:
+        return []
+    try:
+        ax: Any = plot.nomogram(model, ax=_axes())
+    except DataError:  # it has several scores or too many scales, or no rows to give a number's range
+        return []
+    ax.figure.set_size_inches(9.0, 0.9 + 0.42 * len(ax.get_yticks()))
+    caption = "Read each variable's points off the top scale, and the probability under their total."
+    return [Picture(_svg(ax, "nomogram"), caption)]
+
+
+def _axes() -> Axes:
+    return Figure(figsize=(3.9, 3.4), layout="constrained").add_subplot()
+
+
+def _svg(ax: Any, salt: str) -> Markup:
+    figure, title, text = ax.figure, ax.get_title("left"), io.StringIO()
     with matplotlib.rc_context({"svg.hashsalt": salt}):  # ids differ between pictures, and not between runs
         figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     head, body = text.getvalue().split("<svg ", 1)[1].split(">", 1)

@@ -26,7 +26,7 @@ _METRICS = {
     "weighted_kappa": "Weighted kappa", "mae": "Mean absolute error", "log_loss": "Log loss",
     "brier": "Brier score", "auc": "AUC", "average_precision": "Average precision", "ks": "KS",
     "gini": "Gini", "lift": "Lift in the top 10%", "calibration_slope": "Calibration slope",
-    "calibration_intercept": "Calibration intercept",
+    "calibration_intercept": "Calibration intercept", "observed_expected": "Observed / expected",
 }  # fmt: skip
 _STATISTICS = {
     "n_rows": "Rows used", "n_dropped": "Rows dropped", "n_clusters": "Clusters", "n_params": "Parameters",
@@ -110,7 +110,12 @@ def _intercepts(model: Predictor) -> dict[str, str]:
 
 
 def metrics(evaluation: Evaluation) -> dict[str, str]:
-    return _labelled(evaluation.metrics, _METRICS)
+    figures = evaluation.metrics
+    labelled = _labelled(figures, _METRICS)
+    for key, label in _METRICS.items():
+        if np.isfinite(figures.get(f"{key}_lower", np.nan)):
+            labelled[label] += f" ({figures[f'{key}_lower']:z.2f} to {figures[f'{key}_upper']:z.2f})"
+    return labelled
 
 
 def statistics(model: Predictor) -> dict[str, str]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from logitkit.model.predictor import Predictor
 
 _FEW_ROWS = 30  # of a class; with fewer, its recall is uncertain by some 20 points either way
+_TOLERATED = 1.05  # observed over expected events; many rows make any departure from 1 significant
 _ROWS = {
     "in-sample": "the rows that it was fitted to",
     "partly in-sample": "the rows that it was fitted to and those held out, together",
@@ -109,6 +110,12 @@ def cautions(model: Predictor, evaluation: Evaluation | None) -> list[str]:
     elif not evaluation.in_sample and sizes.min() >= _FEW_ROWS and abs(slope - 1) > 0.25:
         fault = "extreme" if slope < 1 else "timid"
         sentences.append(f"Its probabilities are too {fault}: the calibration slope is {slope:.2f}, not 1.")
+    lower, upper = (figures.get(f"observed_expected_{side}", nan) for side in ("lower", "upper"))
+    if lower > _TOLERATED or upper < 1 / _TOLERATED:
+        sentences.append(
+            f"Its probabilities are too {'low' if lower > 1 else 'high'} on the whole: there are "
+            f"{figures['observed_expected']:.2f} times as many events as it expects."
+        )
     if unpicked := [classes[code] for code in (sizes * (confusion.sum(axis=0) == 0)).nonzero()[0]]:
         remedy = " A threshold chosen from costs would change that." * (model.kind == "binary")
         noun = "classes" if unpicked[1:] else "class"
