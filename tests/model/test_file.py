@@ -95,7 +95,7 @@ def test_the_file_holds_no_training_rows(tmp_path):
     ("change", "words"),
     [
         (lambda text: text[: len(text) // 2], "damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 2, "novel": 0'), "newer.*Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3, "novel": 0'), "newer.*Upgrade"),
         (lambda text: text.replace('"white"', '"whitf"'), "checksum"),
         (lambda text: text.replace('"intercepts": [', '"intercepts": [0,'), "coefficients do not match"),
         (lambda text: text.replace('"kind"', f'"deep": {"[" * 100_000}, "kind"'), "damaged"),
@@ -109,10 +109,50 @@ def test_a_bad_file_says_what_is_wrong(tmp_path, change, words):
         lk.load(tmp_path / "m.json")
 
 
-def test_layout_is_no_damage(tmp_path):
-    document = json.loads((SAMPLES / "transforms.json").read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_layout_is_no_damage(tmp_path, version):
+    path = SAMPLES / "transforms.json"
+    if version == 2:
+        lk.load(path).save(path := tmp_path / "m.json")
+    document = json.loads(
+        path.read_text(), parse_float=lambda text: int(float(text)) if text.endswith(".0") else float(text)
+    )
+    assert document["version"] == version
     (tmp_path / "m.json").write_text(json.dumps(document, sort_keys=True), encoding="utf-8-sig")
     assert_array_equal(lk.load(tmp_path / "m.json").slopes, document["slopes"])
+
+
+def figures(node):
+    """Each place in a JSON document that holds a float."""
+    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+        if isinstance(value, float):
+            yield node, key
+        elif isinstance(value, dict | list):
+            yield from figures(value)
+
+
+def test_the_checksum_covers_every_figure(tmp_path):
+    lk.load(SAMPLES / "endometrial_firth.json").save(path := tmp_path / "m.json")
+    document = json.loads(path.read_text())
+    places = list(figures(document))
+    assert len(places) > 40
+    for node, key in places:
+        value = node[key]
+        node[key] = np.nextafter(value, np.inf)
+        path.write_text(json.dumps(document))
+        with pytest.raises(lk.DataError, match="checksum"):
+            lk.load(path)
+        node[key] = value
+
+
+def test_limits_that_are_infinite_or_unknown_come_back(tmp_path):
+    model = lk.load(SAMPLES / "endometrial_firth.json")
+    model.profile[:, 1] = -np.inf, np.inf, np.nan
+    model.covariance[1, 1], model.covariance[2, 2] = np.inf, np.nan
+    model.save(tmp_path / "m.json")
+    loaded = lk.load(tmp_path / "m.json")
+    assert_array_equal(loaded.profile, model.profile)
+    assert_array_equal(loaded.covariance.diagonal(), model.covariance.diagonal())
 
 
 def test_limits(tmp_path, monkeypatch):
@@ -146,8 +186,9 @@ def mutated(node, chance):
 def test_a_mutated_file_is_refused_or_works(tmp_path, path):
     data = data_path(f"{path.stem.split('_')[0].replace('transforms', 'birthwt')}.csv")
     rows, chance, loaded = pd.read_csv(data)[::9], random.Random(path.stem), 0
-    for _ in range(150):
-        document = json.loads(path.read_text())
+    lk.load(path).save(tmp_path / "newest.json")
+    for source in [path, tmp_path / "newest.json"] * 75:
+        document = json.loads(source.read_text())
         del document["checksum"]  # it would catch most before the other checks could
         mutated(document, chance)
         (tmp_path / "m.json").write_text(json.dumps(document))

@@ -1,10 +1,14 @@
-"""The model file: versioned JSON that holds no code and no training rows."""
+"""The model file: versioned JSON that holds no code and no training rows.
 
-import json
+Its keys are the fields of `Predictor`, written and checked by their annotations, so a new field needs no code
+here. A field may hold arrays of floats at any depth. Outside an array, a float must be finite.
+"""
+
+from dataclasses import fields
 from hashlib import sha256
-from math import isclose
+from math import isclose, prod
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import msgspec
 import numpy as np
@@ -15,14 +19,18 @@ from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.variables import Categorical
 from logitkit.data.limits import MAX_CLASSES
 from logitkit.errors import DataError
-from logitkit.findings import Finding, warn
-from logitkit.model.predictor import Kind, Label, Method, Predictor, Roles, Statistic, loss_of
+from logitkit.findings import warn
+from logitkit.model.migration import checksum_of_format_1, from_format_1
+from logitkit.model.predictor import Predictor, Statistic
 from logitkit.output import PathLike, atomic_write
 
-FORMAT, VERSION = "logitkit model", 1
+FORMAT, VERSION = "logitkit model", 2
 MAX_FILE_BYTES = 2**30
+MAX_ARRAY_SIZE = 2**30  # numbers, zeros included
 MAX_COVARIANCE_SIZE = 5_000  # coefficients; their covariance takes about 300 MB
 _ONE_LINE_ABOVE = 2**20  # bytes; smaller files are laid out for people
+_SPARSE_ABOVE = 1_000  # numbers; smaller arrays are written in full, for people
+_NOT_FIELDS = ("format", "version", "written_by", "checksum")
 
 
 class _Header(Struct):
@@ -30,64 +38,29 @@ class _Header(Struct):
 
     format: str
     version: int
-    written_by: str = ""
 
 
-class _Document(_Header, kw_only=True, forbid_unknown_fields=True):
-    checksum: str | None = None
-    kind: Kind
-    classes: Annotated[list[Label], Meta(min_length=2, max_length=MAX_CLASSES)]
-    roles: Roles
-    na: list[str]
-    threshold: Annotated[float, Meta(ge=0, le=1)] | None
-    method: Method
-    statistics: dict[str, Statistic]
-    findings: list[Finding]
-    known_losses: list[float]
-    encoding: Encoding
-    intercepts: list[float]
-    slopes: list[list[float]]
-    covariance: list[list[float | None]] | None  # the lower triangle
-    why_no_covariance: str
-    profile: list[list[float | None]] | None
+class _SparseArray(Struct, forbid_unknown_fields=True):
+    """The numbers that are not zero, and their positions counted row by row."""
 
-
-_AS_THEY_ARE = (
-    "kind",
-    "classes",
-    "roles",
-    "na",
-    "threshold",
-    "method",
-    "statistics",
-    "findings",
-    "known_losses",
-    "encoding",
-)
+    shape: list[Annotated[int, Meta(ge=0)]]
+    positions: list[Annotated[int, Meta(ge=0, lt=MAX_ARRAY_SIZE)]]
+    values: list[float]
 
 
 def save(predictor: Predictor, path: PathLike) -> None:
     """Write the file atomically. Every number comes back exactly."""
-    covariance, why_not = predictor.covariance, predictor.why_no_covariance
-    if covariance is not None and len(covariance) > MAX_COVARIANCE_SIZE:
-        covariance = None
+    values = {field.name: getattr(predictor, field.name) for field in fields(Predictor)}
+    if (covariance := predictor.covariance) is not None and len(covariance) > MAX_COVARIANCE_SIZE:
         why_not = f"A model file holds no covariance for more than {MAX_COVARIANCE_SIZE:,} coefficients."
         warn(f"{why_not} The saved model predicts alike, but has no standard errors.")
-    document = _Document(
-        FORMAT,
-        VERSION,
-        f"logitkit {__version__}",
-        **{name: getattr(predictor, name) for name in _AS_THEY_ARE},
-        intercepts=predictor.intercepts.tolist(),
-        slopes=predictor.slopes.tolist(),
-        covariance=None
-        if covariance is None
-        else [row[: i + 1].tolist() for i, row in enumerate(covariance)],
-        why_no_covariance=why_not,
-        profile=None if predictor.profile is None else predictor.profile.tolist(),
-    )
-    document.checksum = _checksum(document)
-    content = msgspec.json.encode(document, enc_hook=np.generic.item)
+        values.update(covariance=None, why_no_covariance=why_not)
+    elif covariance is not None:
+        values["covariance"] = [_listed(row[: i + 1]) for i, row in enumerate(covariance)]
+
+    body = msgspec.json.decode(msgspec.json.encode(values, enc_hook=_to_json))  # as a reader will see it
+    header = (FORMAT, VERSION, f"logitkit {__version__}", _checksum(body))
+    content = msgspec.json.encode(dict(zip(_NOT_FIELDS, header, strict=True)) | body)
     _check_size(len(content), path, "Use fewer columns, levels or classes.")
     with atomic_write(path, binary=True) as file:
         file.write(content if len(content) > _ONE_LINE_ABOVE else msgspec.json.format(content, indent=1))
@@ -99,9 +72,9 @@ def read_fields(path: PathLike) -> dict[str, Any]:
     content, name = _read(path), repr(str(path))
     try:
         header = msgspec.json.decode(content, type=_Header)
-        if header.format == FORMAT and header.version == VERSION:
-            return _fields(msgspec.json.decode(content, type=_Document))
-    except (ValueError, RecursionError) as error:  # msgspec's errors are ValueErrors
+        if header.format == FORMAT and 1 <= header.version <= VERSION:
+            return _fields(msgspec.json.decode(content), header.version)
+    except (ValueError, OverflowError, RecursionError) as error:  # msgspec's errors are ValueErrors
         if FORMAT.encode() in content:
             raise DataError(f"The model file {name} is damaged: {error}. Restore it, or fit again.") from None
     else:
@@ -134,68 +107,122 @@ def _check_size(size: int, path: PathLike, advice: str) -> None:
         )
 
 
-def _checksum(document: _Document) -> str:
-    """A changed digit leaves valid JSON. This covers the terms and coefficients, in any layout."""
-    names = msgspec.to_builtins(
-        [document.kind, document.classes, document.encoding], enc_hook=np.generic.item
+def _to_json(value: Any) -> Any:
+    """NumPy's values, which msgspec does not know."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, np.ndarray):
+        raise TypeError(f"A model file cannot hold a {type(value).__name__}.")
+    mostly_zeros = np.count_nonzero(value) < value.size / 2
+    if _SPARSE_ABOVE < value.size <= MAX_ARRAY_SIZE and mostly_zeros and np.isfinite(value).all():
+        positions = np.flatnonzero(value)
+        return _SparseArray(list(value.shape), positions.tolist(), value.flat[positions].tolist())
+    return _listed(value)
+
+
+def _listed(array: np.ndarray) -> list[Any]:
+    """JSON has no NaN or infinity: they become null, "inf" and "-inf"."""
+    if not (infinite := np.isinf(array)).any():
+        return array.tolist()
+    return np.where(infinite, array.astype(str).astype(object), array.astype(object)).tolist()
+
+
+def _from_json(kind: type, value: Any) -> np.ndarray:
+    """Arrays are the only values that msgspec leaves to this."""
+    if not isinstance(value, dict):
+        return np.array(msgspec.convert(value, list), np.float64)
+    sparse = msgspec.convert(value, _SparseArray)
+    _require(
+        max(sparse.positions, default=0) < prod(sparse.shape) <= MAX_ARRAY_SIZE
+        and len(sparse.positions) == len(sparse.values),
+        "an array does not match its shape",
     )
-    digest = sha256(json.dumps(names).encode())
-    for row in (document.intercepts, *document.slopes):
-        digest.update((np.array(row, "<f8") + 0.0).tobytes())  # + 0.0 turns -0.0 into 0.0
-    return digest.hexdigest()[:16]
+    array = np.zeros(sparse.shape)
+    array.flat[sparse.positions] = sparse.values
+    return array
 
 
-def _fields(document: _Document) -> dict[str, Any]:
-    _check(document)
-    fields = {name: getattr(document, name) for name in (*_AS_THEY_ARE, "why_no_covariance")}
-    fields.update(intercepts=np.array(document.intercepts), slopes=np.array(document.slopes))
-    if document.profile is not None:
-        fields["profile"] = np.array(document.profile, dtype=np.float64)
-    if document.covariance is not None:
-        covariance = fields["covariance"] = np.empty((len(document.covariance),) * 2)
-        for i, row in enumerate(document.covariance):
+def _checksum(body: dict[str, Any]) -> str:
+    """A changed digit leaves valid JSON. This covers every value, in any layout and order of keys."""
+    return sha256(msgspec.msgpack.encode(_canonical(body), order="sorted")).hexdigest()[:16]
+
+
+def _canonical(node: Any) -> Any:
+    """Each number in one form, since tools that rewrite JSON turn 1.0 into 1 and -0.0 into 0."""
+    if isinstance(node, dict):
+        return {key: _canonical(value) for key, value in node.items()}
+    if isinstance(node, list):
+        if set(map(type, node)) == {float}:  # the same result, sooner
+            return (np.array(node) + 0.0).tolist()
+        return [_canonical(value) for value in node]
+    if type(node) in (int, float):
+        return node + 0.0 if float(node) == node else str(node)
+    return node
+
+
+def _fields(document: dict[str, Any], version: int) -> dict[str, Any]:
+    body = {key: value for key, value in document.items() if key not in _NOT_FIELDS}
+    checksum = checksum_of_format_1(body) if version == 1 else _checksum(body)
+    values = _typed(from_format_1(body) if version == 1 else body)
+    _check(Predictor(**values))
+    _require(
+        document.get("checksum") in (None, checksum),
+        "its checksum does not match (after an edit made on purpose, remove the checksum)",
+    )
+    return values
+
+
+def _typed(body: dict[str, Any]) -> dict[str, Any]:
+    types = get_type_hints(Predictor, localns={"Encoding": Encoding})
+    types |= {"covariance": list[np.ndarray] | None, "statistics": dict[str, Statistic]}
+    required = [field.name for field in fields(Predictor) if field.default is field.default_factory]
+    declared = [
+        (field.name, types[field.name]) for field in fields(Predictor) if field.name in (*body, *required)
+    ]
+    schema = msgspec.defstruct("Model", declared, forbid_unknown_fields=True)
+    values = msgspec.structs.asdict(msgspec.convert(body, schema, dec_hook=_from_json))
+    if (triangle := values.get("covariance")) is not None:
+        _require(all(row.shape == (i,) for i, row in enumerate(triangle, 1)), "its covariance is no triangle")
+        covariance = values["covariance"] = np.empty((len(triangle),) * 2)
+        for i, row in enumerate(triangle):
             covariance[i, : i + 1] = covariance[: i + 1, i] = row
-    return fields
+    return values
 
 
-def _check(document: _Document) -> None:
-    def require(condition: bool, fault: str) -> None:
-        if not condition:
-            raise ValueError(fault)
+def _require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
 
-    def lengths(rows: list[list[Any]]) -> list[int]:
-        return [len(row) for row in rows]
 
-    n_classes, encoding, intercepts = len(document.classes), document.encoding, document.intercepts
-    binary = document.kind == "binary"
-    require(
-        len(set(document.classes)) == n_classes and not (binary and n_classes > 2), "its classes are wrong"
+def _check(model: Predictor) -> None:
+    """What the types cannot say."""
+    n_classes, encoding, binary = len(model.classes), model.encoding, model.kind == "binary"
+    _require(
+        2 <= len(set(model.classes)) == n_classes <= (2 if binary else MAX_CLASSES), "its classes are wrong"
     )
-    require(document.threshold is None or binary, "only a binary model has a threshold")
-    loss = loss_of(document.kind, n_classes, reference=len(document.slopes) < n_classes)
-    require(
-        len(intercepts) == loss.n_intercepts
-        and len(encoding.means) == encoding.n_columns
-        and lengths(document.slopes) == [encoding.n_columns] * loss.n_scores,
+    _require(model.threshold is None or (binary and 0 <= model.threshold <= 1), "its threshold is wrong")
+    loss = model.loss
+    _require(
+        model.intercepts.shape == (loss.n_intercepts,)
+        and model.slopes.shape == (loss.n_scores, encoding.n_columns)
+        and len(encoding.means) == encoding.n_columns,
         "its coefficients do not match its classes and terms",
     )
-    require(document.kind != "ordinal" or intercepts == sorted(intercepts), "its thresholds are out of order")
+    _require(
+        np.isfinite(model.intercepts).all() and np.isfinite(model.slopes).all(), "it lacks a coefficient"
+    )
+    _require(
+        model.kind != "ordinal" or (model.intercepts[:-1] <= model.intercepts[1:]).all(),
+        "its thresholds are out of order",
+    )
     for variable in encoding.variables:
         if isinstance(variable, Categorical):
             shares = variable.frequencies
-            require(
+            _require(
                 min(shares) >= 0 and isclose(sum(shares), 1, rel_tol=1e-6), "level frequencies do not add up"
             )
-    size = loss.n_intercepts * document.method.intercept + loss.n_scores * encoding.n_columns
-    if (triangle := document.covariance) is not None:
-        require(
-            lengths(triangle) == list(range(1, size + 1)), "its covariance does not match its coefficients"
-        )
-        require(all((row[-1] or 0) >= 0 for row in triangle), "a variance is negative")
-    require(
-        document.profile is None or lengths(document.profile) == [size] * 3, "its profile limits are wrong"
-    )
-    require(
-        document.checksum in (None, _checksum(document)),
-        "its checksum does not match (after an edit made on purpose, remove the checksum)",
-    )
+    size = loss.n_intercepts * model.method.intercept + model.slopes.size
+    if model.covariance is not None:
+        _require(len(model.covariance) == size, "its covariance does not match its coefficients")
+        _require(not (model.covariance.diagonal() < 0).any(), "a variance is negative")
+    _require(model.profile is None or model.profile.shape == (3, size), "its profile limits are wrong")
