@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         regularization_path,
     )
     from logitkit.findings import Finding, FindingWarning
+    from logitkit.paper import table
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "load",
     "plot",
     "regularization_path",
+    "table",
 ]
 
 # Imported on first use: scikit-learn alone takes longer to load than a small fit takes to run.
@@ -38,6 +40,7 @@ _HOMES = {
     "api": ("Fit", "Model", "fit", "load"),
     "estimators": ("LogisticRegression", "LogisticRegressionCV", "OrdinalRegression", "regularization_path"),
     "findings": ("Finding", "FindingWarning"),
+    "paper": ("table",),
 }
 
 

@@ -8,6 +8,9 @@ from msgspec import Struct
 
 _PACKAGE = str(Path(__file__).parent)
 
+# The findings that change neither the model nor its rows, and so are no warnings.
+REMARKS = {"few_events", "nearly_collinear", "unit"}
+
 
 class Finding(Struct, frozen=True):
     """One fact about the data or the fit: a stable `code`, the `columns` it concerns and a `message`."""

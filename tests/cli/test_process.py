@@ -140,7 +140,7 @@ def test_names_work_in_an_ascii_locale(tmp_path):
 
 
 def test_progress_shows_on_a_terminal_only(run, model, many_rows, monkeypatch):
-    monkeypatch.setattr("logitkit.cli.console._PATIENCE", 0)
+    monkeypatch.setattr("logitkit.progress._PATIENCE", 0)
     monkeypatch.setenv("TERM", "xterm")
     assert run("predict", model, many_rows, "-o", "out.csv").err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

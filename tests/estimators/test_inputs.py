@@ -191,7 +191,8 @@ def test_the_saved_model_predicts_alike(estimator, n_classes, rows, tmp_path):
 def test_the_model_knows_its_target_and_its_training_rows(class_weight):
     model = lk.LogisticRegression(class_weight=class_weight).fit(MIXED, pd.Series(Y, name="paid")).model_
     rows = MIXED.assign(paid=Y)
-    assert model.evaluate(rows).in_sample
+    # Weighted rows cannot be recognised by their loss, and their number proves nothing.
+    assert model.evaluate(rows).sample == ("given rows" if class_weight else "in-sample")
     assert not model.evaluate(rows[:50]).in_sample
 
 

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
-
-from msgspec import structs
+from typing import TYPE_CHECKING, Any, Literal, Never
 
 from logitkit.api.model import Model
 from logitkit.errors import ConvergenceWarning, DataError
-from logitkit.findings import Finding, warn
+from logitkit.findings import REMARKS, warn
 from logitkit.fitting.options import checked_options
 from logitkit.model.predictor import Roles
+from logitkit.progress import watched
 
 if TYPE_CHECKING:
     from logitkit.evaluation import Evaluation
     from logitkit.fitting.training import Training
-
-# The findings that changed neither the model nor its rows, and so are no warnings.
-_REMARKS = ("few_events",)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -34,6 +31,19 @@ class Fit(Model):
             return self._own_evaluation
         return super().evaluate(data, memory_limit or self.training.options.memory_limit, **reading)
 
+    def refit(self, terms: Sequence[str]) -> Fit:
+        """The same model with only some of its terms, on the same rows. It warns of nothing.
+
+        `terms` are labels such as "age" or "smoke:ht". Knots, bands and the penalty stay as they were learnt.
+
+        >>> full = lk.fit("low ~ age + lwt + smoke", "examples/data/birthwt.csv")
+        >>> full.refit(["smoke"]).odds_ratios().estimate.round(2).tolist()
+        [0.34, 2.02]
+        """
+        from logitkit.fitting.flow import retrain
+
+        return _from_training(retrain(self.training.unedited(), [terms] if isinstance(terms, str) else terms))
+
     @cached_property
     def _own_evaluation(self) -> Evaluation:
         if self.training.held_out is None:
@@ -46,7 +56,49 @@ class Fit(Model):
         return evaluate_model(self, self.training.unedited().observed, "in-sample")
 
 
-def fit(formula: str, data: Any, **options: Any) -> Fit:
+@watched()
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    features: Sequence[str] | None = None,
+    kind: Literal["auto", "binary", "multinomial", "ordinal"] = "auto",
+    event: Any = None,
+    order: Sequence[Any] | None = None,
+    categorical: Sequence[str] = (),
+    reference: Mapping[str, Any] | None = None,
+    missing: Literal["drop", "impute", "error"] = "drop",
+    weights: str | None = None,
+    sampling_weights: str | None = None,
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None,
+    trials: str | None = None,
+    offset: str | None = None,
+    cluster: str | None = None,
+    covariance: Literal["model", "hc0", "hc1", "hc3"] = "model",
+    penalty: float | Literal["cv"] | None = None,
+    l1_ratio: float = 0.0,
+    standardize: bool = True,
+    signs: Mapping[str, Literal["+", "-"]] | None = None,
+    unpenalized: Sequence[str] = (),
+    folds: int = 5,
+    rule: Literal["best", "1se"] = "best",
+    scoring: Any = None,
+    firth: bool | Literal["auto"] = "auto",
+    test_size: float | None = None,
+    threshold: float | None = None,
+    costs: tuple[float, float] | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    na: Sequence[str] = (),
+    solver: Literal["auto", "gd", "sgd"] = "auto",
+    learning_rate: float | None = None,
+    batch_size: int | None = None,
+    max_iter: int | None = None,
+    memory_limit: int | str | None = None,
+    seed: int = 0,
+    **misspelt: Never,
+) -> Fit:
     """Fit a binary, multinomial or ordinal logistic regression, by default by plain maximum likelihood.
 
     `formula` is such as `"low ~ age + race + smoke * ht + spline(lwt)"`, or just the target's name. `data`
@@ -85,6 +137,7 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
         memory_limit: bytes, or such as "2GB", above which files are streamed.
         seed: for the test split, folds, "sgd" and the bootstrap; 0 by default.
     """
+    options = {name: value for name, value in locals().items() if name not in ("formula", "data", "misspelt")}
     from logitkit.fitting.flow import train
 
     if not isinstance(formula, str):
@@ -92,11 +145,11 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
             f"The first argument is a formula or the target's name, not a {type(formula).__name__}. "
             "Call lk.fit('y ~ a + b', data), or give arrays to lk.LogisticRegression."
         )
-    result = _from_training(train(formula, data, checked_options(options)))
+    result = _from_training(train(formula, data, checked_options(options | misspelt)))
     for finding in result.findings:
         if finding.code == "not_converged":
             warn(finding.message, ConvergenceWarning)
-        elif finding.code not in _REMARKS:
+        elif finding.code not in REMARKS:
             warn(finding.message)
     return result
 
@@ -104,48 +157,34 @@ def fit(formula: str, data: Any, **options: Any) -> Fit:
 def _from_training(training: Training) -> Fit:
     from logitkit.inference.statistics import infer
 
-    prepared, options, solution = training.prepared, training.options, training.solution
-    factors, columns = training.class_factors, prepared.plan.options
+    prepared, options, family = training.prepared, training.options, training.family
+    inferred, own = infer(training), family.model_fields(training.solution)
+    inferred["statistics"] |= own.pop("statistics", {})
     result = Fit(
-        kind=prepared.kind,
+        kind=family.kind,
         classes=prepared.classes,
         encoding=training.encoding,
-        intercepts=solution.intercepts,
-        slopes=solution.slopes,
-        method=structs.replace(
-            training.method, class_weights=None if factors is None else tuple(factors.tolist())
-        ),
+        intercepts=training.intercepts,
+        slopes=training.slopes,
+        method=training.method,
         roles=Roles(
-            prepared.target, columns.weights, columns.sampling_weights, columns.trials, columns.cluster
+            prepared.target, options.weights, options.sampling_weights, options.trials, options.cluster
         ),
         na=[str(marker) for marker in options.na],
-        findings=[*prepared.findings, *training.findings, *_convergence(training)],
+        findings=[*prepared.findings, *training.findings, *own.pop("findings", ())],
         training=training,
-        **infer(training),
+        **inferred | own,
     )
     if options.threshold is not None or options.costs is not None:
         result = result.with_threshold(options.threshold, costs=options.costs)
-    if prepared.kind == "binary" and not options.reweighted:
+    if family.has_event and not options.reweighted:
         events = float(training.objective.class_weights[1])
         result.statistics["n_events"] = round(events) if abs(events - round(events)) < 1e-6 else events
 
-    own = -solution.loglik if factors is None else result._in_sample().tally.log_loss
-    result.known_losses.append(own)
+    # The fit's own loss is that of its predictions, unless classes were weighted or the estimate was derived.
+    plain = options.class_weight is None and (training.minimum or training.solution) is training.solution
+    loss = -training.solution.loglik if plain else result._in_sample().tally.log_loss
+    result.known_losses.append(loss)
     if training.held_out is not None:
-        result.known_losses.append(own + result.evaluate().tally.log_loss)
+        result.known_losses.append(loss + result.evaluate().tally.log_loss)
     return result
-
-
-def _convergence(training: Training) -> list[Finding]:
-    solution = training.solution
-    if solution.converged:
-        return []
-    advice = (
-        "Add a penalty, or look for extreme values"
-        if training.history is None
-        else "Raise max_iter, or use the default solver"
-    )
-    message = (
-        f"The fit did not converge: {solution.status} after {solution.iterations:,} iterations. {advice}."
-    )
-    return [Finding("not_converged", [], message)]

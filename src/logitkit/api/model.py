@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +12,7 @@ import numpy as np
 
 from logitkit.api.deployment import Deployment
 from logitkit.api.frames import to_frame
-from logitkit.data.encoding.encoder import Encoded
+from logitkit.data.encoding.encoder import Encoded, unchecked_design
 from logitkit.data.options import ReadOptions
 from logitkit.data.reading import find_paths, read_table
 from logitkit.data.table import Table
@@ -19,7 +20,7 @@ from logitkit.engine.sources import MemorySource
 from logitkit.errors import DataError
 from logitkit.findings import warn
 from logitkit.fitting.options import chosen_threshold, reading_options
-from logitkit.model.prediction import decide, in_one_pass, row_probabilities
+from logitkit.model.prediction import row_classes, row_probabilities
 from logitkit.model.predictor import Label, Predictor
 from logitkit.output import PathLike, check_destination
 from logitkit.streams import is_dask, is_large
@@ -27,9 +28,9 @@ from logitkit.streams import is_dask, is_large
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from logitkit.api.layout import Section
     from logitkit.evaluation import Evaluation
     from logitkit.fitting.training import Training
+    from logitkit.model.layout import Section
 
 
 class Model(Deployment):
@@ -190,7 +191,7 @@ class Model(Deployment):
         self, per: Mapping[str, float] | None = None, level: float = 0.95, interval: str | None = None
     ) -> str:
         """The text that `print` shows, with the choices of `odds_ratios`."""
-        from logitkit.api.layout import as_text
+        from logitkit.model.layout import as_text
 
         return as_text(self._sections(level, interval, per))
 
@@ -198,7 +199,7 @@ class Model(Deployment):
         return self.summary()
 
     def _repr_html_(self) -> str:
-        from logitkit.api.layout import as_html
+        from logitkit.model.layout import as_html
 
         return as_html(self._sections())
 
@@ -219,12 +220,13 @@ class Model(Deployment):
 
     def _predict(self, data: Any, options: ReadOptions, decided: bool) -> np.ndarray:
         """Probabilities by row, or class codes."""
-        table = read_table(data, options)
-        if (result := in_one_pass(self, table, decided)) is not None:
-            return result
+        table, by_row = read_table(data, options), row_classes if decided else row_probabilities
+        # Plain numbers need no separate look for gaps, unless BLAS may skip a column whose slope is 0.
+        if (design := unchecked_design(self.encoding, table)) is not None and self.slopes.any(axis=0).all():
+            with suppress(FloatingPointError):
+                return by_row(self, design, finite=True)
         encoded = self._encode(table, options)
-        result = row_probabilities(self, encoded.design, encoded.offset)
-        return decide(result.T, self.threshold) if decided else result
+        return by_row(self, encoded.design, encoded.offset)
 
     def _encode(self, data: Any, options: ReadOptions) -> Encoded:
         encoded = self.encoding.encode(read_table(data, options))
@@ -245,7 +247,7 @@ class Model(Deployment):
 
             source = NewRows(rows, partial(outcome_block, self))
             evaluation, left_out = evaluate_model(self, source), source.notes
-        evaluation.sample = self.sample_of(evaluation.tally.log_loss, evaluation.confusion.sum())
+        evaluation.sample = self.sample_of(evaluation.tally.log_loss)
         if message := left_out.message():
             warn(message)
         return evaluation

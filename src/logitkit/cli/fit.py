@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from logitkit.api import Fit, fit
-from logitkit.api.layout import as_text
-from logitkit.api.summary import evaluation_sections, finding_sections, limits_section, model_sections
+from logitkit.api.summary import finding_sections, limits_section, model_sections
 from logitkit.cli.console import quiet_findings, say, show
 from logitkit.cli.shared import as_json, check_outputs, evaluation_record, on_cluster, records, source
 from logitkit.errors import DataError
+from logitkit.evaluation.summary import evaluation_sections
 from logitkit.inference import tables
+from logitkit.model.layout import as_text
 
 Results = dict[str, tables.Result]
 Units = dict[str, float]

@@ -1,11 +1,9 @@
 """What the estimators share: the fitted attributes, and everything that is computed from them."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from msgspec.structs import replace
 from scipy.sparse import csr_matrix, issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -14,14 +12,17 @@ from sklearn.metrics import accuracy_score
 
 from logitkit.engine.arrays import Array, Floats, namespace, to_device, to_host
 from logitkit.engine.devices import is_device_array, working_on
-from logitkit.engine.losses import Loss, OneVsRest
-from logitkit.engine.solvers.result import Solution
 from logitkit.errors import DataError
 from logitkit.estimators.features import Features, require_aligned
+from logitkit.estimators.parameters import ConvergenceWarning
 from logitkit.estimators.rows import Rows
 from logitkit.estimators.scoring import accuracy_on_device, apply
-from logitkit.findings import Finding
-from logitkit.model.predictor import Kind, Method, Roles, loss_of
+from logitkit.families import Family, OneVsRest, family_of
+from logitkit.findings import REMARKS, FindingWarning, warn
+from logitkit.fitting.estimate import estimate
+from logitkit.fitting.problem import Problem
+from logitkit.fitting.result import Estimate
+from logitkit.model.predictor import Roles
 from logitkit.streams import is_dask
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class LinearClassifier(ClassifierMixin, BaseEstimator):
-    """A subclass's `fit` reads its rows with `read_rows`, solves, and hands the result to `_keep`.
+    """A subclass's `fit` reads its rows with `read_rows`, and hands their problem to `_estimate`.
 
     Predictions come from `coef_` and `intercept_` as they stand, so that these may be edited or set by hand.
     """
@@ -37,8 +38,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     classes_: np.ndarray
     coef_: Any
     intercept_: Any
+    n_iter_: Any
 
-    _kind: Kind = "multinomial"  # with more than two classes
+    _kind = "multinomial"  # with more than two classes
     _features: Features | None = None
     _record: tuple[Floats | None, dict[str, Any]] = (None, {})  # what only `model_` needs
     _ranks: np.ndarray | None = None  # each class's code in the loss, if not its place in `classes_`
@@ -98,33 +100,30 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         classes = self._coded_classes()
         means, fields = self._record
         return Model(
-            kind=self._kind_with(len(classes)),
+            kind=self._family(len(classes)).kind,
             classes=[each if isinstance(each, int | float) else str(each) for each in classes.tolist()],
             encoding=features.as_encoding(means),
-            intercepts=self._loss(len(classes)).intercept_sign * intercepts,
+            intercepts=self._family(len(classes)).loss.intercept_sign * intercepts,
             slopes=slopes.copy(),
             why_no_covariance="An estimator computes no standard errors; logitkit.fit does.",
             **fields,
         )
 
-    def _kind_with(self, n_classes: int) -> Kind:
-        return "binary" if n_classes == 2 and self._kind != "ordinal" else self._kind
-
-    def _loss(self, n_classes: int) -> Loss:
-        return loss_of(self._kind_with(n_classes), n_classes, reference=False)
+    def _family(self, n_classes: int) -> Family:
+        family = family_of(self._kind, n_classes, reference=False)
+        return family_of("binary", 2) if n_classes == 2 and family.by_class else family
 
     def _coded_classes(self) -> np.ndarray:
         """The classes in the order of the loss, which for an ordinal model is from low to high."""
         classes = np.asarray(self.classes_)
         return classes if self._ranks is None else classes[self._ranks.argsort()]
 
-    def _keep(self, rows: Rows, solution: Solution, method: Method, findings: Sequence[Finding] = ()) -> None:
-        """Set the fitted attributes from a solution on `rows`. `_kind` must be set already."""
-        features, loss = rows.features, solution.objective.loss
-        self._record = (
-            None if features.encoding else rows.means(),
-            _described(rows, solution, method, findings),
-        )
+    def _estimate(self, rows: Rows, problem: Problem) -> Estimate:
+        """Fit, set the fitted attributes, and warn of what was found. `_kind` must be set already."""
+        result = estimate(problem)
+        features, loss = rows.features, problem.family.loss
+        means = None if features.encoding else rows._replace(source=problem.source).means()
+        self._record = means, _described(result)
         self._features, self.n_features_in_ = features, features.width
         self.__dict__.pop("model_", None)
         self.__dict__.pop("feature_names_in_", None)
@@ -133,11 +132,16 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         ranks = rows.classes.argsort()
         self.classes_ = rows.classes[ranks]
         self._ranks = None if ranks.tolist() == list(range(len(ranks))) else ranks
-        self.coef_, self.intercept_ = solution.slopes.copy(), loss.intercept_sign * solution.intercepts
-        self.n_iter_ = np.array([solution.iterations], np.int32)
+        self.coef_, self.intercept_ = result.all_slopes(), loss.intercept_sign * result.intercepts
+        self.n_iter_ = np.array([result.solution.iterations], np.int32)
         if rows.on_device and get_config()["array_api_dispatch"]:  # scikit-learn then expects them there
             for name in ("coef_", "intercept_", "n_iter_"):
                 setattr(self, name, to_device(getattr(self, name), rows.source.preview.target))
+        for finding in result.findings:
+            if finding.code not in (*REMARKS, "penalty_from_sample"):
+                no_optimum = finding.code in ("separation", "not_converged")
+                warn(finding.message, ConvergenceWarning if no_optimum else FindingWarning)
+        return result
 
     def _coefficients(self) -> tuple[Floats, Floats]:
         """`intercept_` and `coef_` as NumPy arrays."""
@@ -155,7 +159,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             from logitkit.estimators.lazy_rows import apply_lazily
 
             return apply_lazily(self, method, X)
-        loss, owner = self._loss(len(self.classes_)), type(self).__name__
+        loss, owner = self._family(len(self.classes_)).loss, type(self).__name__
         design = (self._features or Features(slopes.shape[1])).design(X, owner)
         if slopes is not self.coef_ and is_device_array(self.coef_) and design.on_host:
             raise DataError(f"{owner}.{method}() must use the same namespace as fit. Move X to that device.")
@@ -170,19 +174,19 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _described(rows: Rows, solution: Solution, method: Method, findings: Sequence[Finding]) -> dict[str, Any]:
+def _described(result: Estimate) -> dict[str, Any]:
     """The fields of a `Model` that say how it was fitted."""
-    objective, loglik = solution.objective, solution.loglik
+    solution, findings = result.solution, result.findings
     # The training rows are recognised later by their plain log loss, where that is the fit's own.
-    plain = objective.source.preview.weights is None and not isinstance(objective.loss, OneVsRest)
+    plain = result.source.preview.weights is None and not isinstance(result.family, OneVsRest)
     return {
-        "method": replace(method, class_weights=rows.class_factors),
-        "roles": Roles(rows.target),
-        "findings": list(findings),
-        "known_losses": [-loglik] if plain else [],
+        "method": result.describe(),
+        "roles": Roles(result.problem.target),
+        "findings": findings,
+        "known_losses": [-solution.loglik] if plain else [],
         "statistics": {
-            "n_rows": rows.source.n_rows,
-            "loglik": loglik,
+            "n_rows": result.source.n_rows,
+            "loglik": solution.loglik,
             "converged": solution.converged and all(finding.code != "separation" for finding in findings),
             "iterations": solution.iterations,
         },

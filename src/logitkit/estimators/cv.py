@@ -1,6 +1,7 @@
 """Logistic regression whose penalty is chosen by cross-validation."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -8,24 +9,19 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
-from logitkit.engine.arrays import Floats, Indices
-from logitkit.engine.objective import Objective
-from logitkit.engine.solve import solve
-from logitkit.engine.solvers.result import Solution, Status, Stop
+from logitkit.engine.arrays import Indices
 from logitkit.engine.sources import Block, MemorySource
 from logitkit.errors import DataError
 from logitkit.estimators.base import LinearClassifier
-from logitkit.estimators.features import Features, is_frame
-from logitkit.estimators.parameters import EXACT_SOLVERS, ConvergenceWarning, limits_of, penalty_of
+from logitkit.estimators.features import is_frame
+from logitkit.estimators.parameters import EXACT_SOLVERS, penalty_of, stop_of
 from logitkit.estimators.path import check_numbers, read_path_rows
 from logitkit.estimators.rows import Rows
-from logitkit.findings import warn
-from logitkit.fitting.cross_validation import LOG_LOSS, Curve, each_fold, with_log_loss
-from logitkit.fitting.cross_validation.folds import Fold, require_classes, rows_to_split, too_rare
+from logitkit.fitting.cross_validation import LOG_LOSS, Search
+from logitkit.fitting.cross_validation.folds import Fold, too_rare
 from logitkit.fitting.cross_validation.scorers import named_scorer
 from logitkit.fitting.options import check_choice, check_count
-from logitkit.fitting.path import Shrinkage, Stage, follow
-from logitkit.model.predictor import Method
+from logitkit.fitting.path import Stage
 
 Split = tuple[Indices, Indices]
 
@@ -88,46 +84,22 @@ class LogisticRegressionCV(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the penalty and fit the model. Rows with the same value in `groups` share a fold."""
         self._check_parameters()
-        gap, most = limits_of(self.tol, self.max_iter)
-        rows = read_path_rows(X, y, sample_weight)
-        weighted = rows.weighted(self.class_weight)
-        objective = Objective(weighted.source, self._loss(len(rows.classes)), None, self.fit_intercept)
-        measure, paths, iterations, converged = self._try_all(rows, X, groups, Stop(gap, False, most))
-
-        # Each fold's part in the answer, as positions among the ratios and the Cs. Ties go to the first C.
-        scores = np.nan_to_num(self.scores_.transpose(0, 2, 1), nan=-np.inf)
-        ratio = int(scores.sum(axis=0).argmax()) % len(self.l1_ratios_)
-        penalties = 1 / (self.Cs_ * objective.total_weight)
-        self.curve_ = Curve.of(penalties, self.scores_[:, ratio], measure, self.rule)
-        if self.refit:
-            Cs, ratios = np.array([self.curve_.chosen]), np.array([ratio])
-        else:
-            Cs, ratios = np.divmod(scores.reshape(len(scores), -1).argmax(axis=1), len(self.l1_ratios_))
-        self.C_, self.l1_ratio_ = float(self.Cs_[Cs].mean()), float(self.l1_ratios_[ratios].mean())
-        average = paths[np.arange(len(paths)), ratios, Cs].mean(axis=0)
-
-        strength = 1 / (self.C_ * objective.total_weight)
-        final = objective.variant(penalty=Shrinkage(self.l1_ratio_).penalty(objective.source, strength))
-        theta = final.from_raw(average[:, -1], average[:, :-1])
-        if self.refit:
-            solution = solve(final, theta, False, gap, most)
-        else:
-            value = objective.first_order(theta).value + final.penalty.value(average[:, :-1])
-            solution = Solution(final, theta, value, Status.CONVERGED, "the mean of the folds' fits", 0)
-        method = Method(
-            "penalized",
-            solution.method,
-            penalty=strength,
-            l1_ratio=self.l1_ratio_,
-            cross_validated=True,
-            intercept=bool(self.fit_intercept),
+        stop, rows = stop_of(self.tol, self.max_iter), read_path_rows(X, y, sample_weight)
+        search = self._search(rows, X, groups)
+        family, intercept = self._family(len(rows.classes)), bool(self.fit_intercept)
+        result = self._estimate(
+            rows, rows.problem(family, self.class_weight, intercept=intercept, stop=stop, search=search)
         )
-        self._keep(weighted, solution, method)
-        self.n_iter_, self.coefs_paths_ = iterations, paths if self.fit_intercept else paths[..., :-1]
-        if not (converged and solution.converged):
-            warn("Some fits have not converged. Leave max_iter out, or try smaller Cs.", ConvergenceWarning)
+        problem, trials = result.problem, result.trials
+        assert trials is not None and trials.paths is not None
+        self.scores_, self.n_iter_, self.curve_ = trials.scores, trials.iterations, trials.curve
+        self.coefs_paths_ = trials.paths if intercept else trials.paths[..., :-1]
+        self.C_ = float(
+            self.Cs_[trials.curve.chosen] if self.refit else 1 / (problem.strength * problem.total_weight)
+        )
+        self.l1_ratio_ = problem.shrinkage.l1_ratio
         if self.verbose:
-            print(f"By {measure}: C={self.C_:g}, l1_ratio={self.l1_ratio_:g}")
+            print(f"By {search.measure}: C={self.C_:g}, l1_ratio={self.l1_ratio_:g}")
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -162,43 +134,30 @@ class LogisticRegressionCV(LinearClassifier):
             ratios = check_numbers("l1_ratios", self.l1_ratios, lambda ratio: penalty_of("auto", 1.0, ratio))
         self.l1_ratios_ = np.array([*dict.fromkeys(penalty_of(self.penalty, 1.0, r)[1] for r in ratios)])
 
-    def _try_all(self, rows: Rows, X: Any, groups: Any, stop: Stop) -> tuple[str, Floats, Any, bool]:
-        """Set `scores_`. Returns its measure, all coefficients and iterations, and whether all converged."""
-        loss, source = self._loss(len(rows.classes)), rows_to_split(rows.source, len(rows.classes))
-        if source is not rows.source:
-            if groups is not None:
-                raise DataError("groups cannot follow the sample of a Dask collection. Compute X first.")
-            X = source.block.design.to_dense()
-            rows = rows._replace(source=source, features=Features(source.n_columns))
-        weighted = rows.weighted(self.class_weight).source  # class weights count in training only
-        assert isinstance(weighted, MemorySource)
-        splits = self._splits(X, rows.classes, source.block.target, groups)
-        folds = [Fold(_only(weighted.block, train), _only(source.block, test)) for train, test in splits]
-        objective = Objective(weighted, loss, None, self.fit_intercept)
-        require_classes(folds, objective.class_weights, rows.classes.tolist())
-
+    def _search(self, rows: Rows, X: Any, groups: Any) -> Search:
+        sampled = not isinstance(rows.source, MemorySource)
+        if sampled and groups is not None:
+            raise DataError("groups cannot follow the sample of a Dask collection. Compute X first.")
         by_log_loss = self.scoring == "neg_log_loss"
         measure, scorer = (LOG_LOSS, None) if by_log_loss else named_scorer(self.scoring or "accuracy")
-        shape, order = (len(folds), len(self.l1_ratios_), len(self.Cs_)), np.argsort(self.Cs_, kind="stable")
-        self.scores_, iterations = np.empty(shape), np.empty(shape, np.int32)
-        paths = np.empty((*shape, loss.n_scores, source.n_columns + 1))
 
-        def validate(number: int) -> bool:
-            train, converged = objective.variant(folds[number].train), True
-            strengths = 1 / (self.Cs_[order] * train.total_weight)
-            score = scorer and self._held_out_scorer(scorer, rows, X, source.block, splits[number][1])
-            for r, ratio in enumerate(self.l1_ratios_):
-                stages = follow(train, Shrinkage(ratio).penalty(train.source), strengths, stop)
-                for c, (stage, log_loss) in zip(
-                    order, with_log_loss(stages, folds[number].test, loss), strict=True
-                ):
-                    paths[number, r, c, :, :-1], paths[number, r, c, :, -1] = stage.slopes, stage.intercepts
-                    self.scores_[number, r, c] = score(stage) if score else -log_loss
-                    iterations[number, r, c] = stage.iterations
-                    converged &= stage.converged
-            return converged
+        def split(source: MemorySource) -> list[Fold]:
+            block = source.block
+            splits = self._splits(
+                block.design.to_dense() if sampled else X, rows.classes, block.target, groups
+            )
+            return [Fold(_only(block, train), _only(block, test), test) for train, test in splits]
 
-        return measure, paths, iterations, all(each_fold(validate, len(folds), objective))
+        return Search(
+            split=split,
+            l1_ratios=self.l1_ratios_.tolist(),
+            Cs=self.Cs_,
+            measure=measure,
+            scorer=scorer and partial(self._held_out_scorer, scorer, rows, None if sampled else X),
+            rule=self.rule,
+            refit=bool(self.refit),
+            weighted=False,
+        )
 
     def _splits(self, X: Any, classes: np.ndarray, codes: Indices, groups: Any) -> list[Split]:
         """The numbers of each fold's training and test rows."""
@@ -215,21 +174,23 @@ class LogisticRegressionCV(LinearClassifier):
         except (ValueError, IndexError) as error:
             raise DataError(f"cv cannot split these rows: {error}") from None
 
-    def _held_out_scorer(
-        self, scorer: Any, rows: Rows, X: Any, block: Block, test: Indices
-    ) -> Callable[[Stage], float]:
-        """A scorer may read X, so it gets the held-out rows themselves."""
-        fitted = LinearClassifier()
+    def _held_out_scorer(self, scorer: Any, rows: Rows, X: Any, fold: Fold) -> Callable[[Stage], float]:
+        """A scorer may read X, so it gets the held-out rows themselves; of a sample, their design."""
+        fitted, test = LinearClassifier(), fold.test_rows
+        assert test is not None
+        block = fold.test.block.rows(test)
         fitted.classes_, fitted._features, fitted._kind = rows.classes, rows.features, self._kind
-        if is_frame(X):
+        if X is None:
+            X, fitted._features = block.design.to_dense(), None
+        elif is_frame(X):
             X = X.take(test) if hasattr(X, "take") else X[test]
         else:
             X = X.tocsr()[test] if issparse(X) else np.asarray(X)[test]
-        weighting = {} if block.weights is None else {"sample_weight": block.weights[test]}
+        weighting = {"sample_weight": block.weights} if np.ptp(block.row_weights()) else {}
 
         def score(stage: Stage) -> float:
             fitted.intercept_, fitted.coef_ = stage.intercepts, stage.slopes
-            return scorer(fitted, X, rows.classes[block.target[test]], **weighting)
+            return scorer(fitted, X, rows.classes[block.target], **weighting)
 
         return score
 

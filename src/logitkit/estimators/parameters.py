@@ -41,7 +41,7 @@ def penalty_of(penalty: Any, C: Any, l1_ratio: Any) -> tuple[float, float]:
     return 0.0, 0.0
 
 
-def limits_of(tol: Any, max_iter: Any) -> tuple[float, int]:
+def stop_of(tol: Any, max_iter: Any) -> Stop:
     """The gap and the iteration limit of an exact solver.
 
     Migrated code is full of values that were meant to be generous, so `tol` can only tighten the gap, and
@@ -49,7 +49,7 @@ def limits_of(tol: Any, max_iter: Any) -> tuple[float, int]:
     """
     gap = Stop.gap if tol is None else min(max(check_number("tol", tol, 0, closed=True), 1e-14), Stop.gap)
     most = _THEIR_MAX_ITER if max_iter is None else check_count("max_iter", max_iter)
-    return gap, most if most < _THEIR_MAX_ITER else Stop.max_iterations
+    return Stop(gap, False, most if most < _THEIR_MAX_ITER else Stop.max_iterations)
 
 
 def gradient_settings(estimator: Any) -> Settings:

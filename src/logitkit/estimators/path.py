@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from logitkit.engine.arrays import Floats
-from logitkit.engine.losses import Binary, Loss, Multinomial, OneVsRest, Ordinal
-from logitkit.engine.objective import Objective
 from logitkit.engine.solvers.result import Stop
 from logitkit.errors import DataError
 from logitkit.estimators.ordinal import low_to_high
 from logitkit.estimators.parameters import ConvergenceWarning
 from logitkit.estimators.rows import Rows, read_rows
+from logitkit.families import Family, family_of
 from logitkit.findings import warn
 from logitkit.fitting.options import check_choice, check_count, check_number
 from logitkit.fitting.path import Shrinkage, follow, has_units
@@ -59,8 +58,8 @@ def regularization_path(
     """
     check_choice("standardize", standardize, (True, False))
     l1_ratio = check_number("l1_ratio", l1_ratio, 0, 1, closed=True)
-    rows, loss = _with_loss(read_path_rows(X, y, sample_weight), kind, order)
-    encoding, objective = rows.features.encoding, Objective(rows.source, loss)
+    rows, family = _with_family(read_path_rows(X, y, sample_weight), kind, order)
+    encoding, objective = rows.features.encoding, rows.problem(family).objective
     shrinkage = Shrinkage(l1_ratio, standardize if encoding is None else has_units(encoding) & standardize)
     if penalties is None or isinstance(penalties, Integral):
         count = 100 if penalties is None else check_count("penalties", penalties)
@@ -71,7 +70,7 @@ def regularization_path(
         strengths = check_numbers("penalties", penalties, check)
 
     coef = np.empty((len(strengths), *objective.slope_shape))
-    intercept = np.empty((len(strengths), loss.n_intercepts))
+    intercept = np.empty((len(strengths), family.loss.n_intercepts))
     falling = np.argsort(-strengths, kind="stable")
     stages = follow(objective, shrinkage.penalty(rows.source), strengths[falling], Stop())
     for done, (i, stage) in enumerate(zip(falling, stages, strict=True)):
@@ -83,7 +82,7 @@ def regularization_path(
     return Path(strengths, coef, intercept, rows.classes, names)
 
 
-def _with_loss(rows: Rows, kind: str, order: Sequence[Any] | None) -> tuple[Rows, Loss]:
+def _with_family(rows: Rows, kind: str, order: Sequence[Any] | None) -> tuple[Rows, Family]:
     check_choice("kind", kind, ("auto", "binary", "multinomial", "ovr", "ordinal"))
     n_classes = len(rows.classes)
     if kind == "binary" and n_classes > 2:
@@ -92,10 +91,9 @@ def _with_loss(rows: Rows, kind: str, order: Sequence[Any] | None) -> tuple[Rows
         raise DataError(f"order has no effect with kind={kind!r}. Leave one of them out.")
     if kind == "ordinal" or order is not None or (kind == "auto" and rows.order and n_classes > 2):
         rows = low_to_high(rows, order).without_weightless_classes()
-        return rows, Ordinal(len(rows.classes))
-    if n_classes == 2:
-        return rows, Binary()
-    return rows, OneVsRest(n_classes) if kind == "ovr" else Multinomial(n_classes)
+        return rows, family_of("ordinal", len(rows.classes))
+    kind = "binary" if n_classes == 2 else "ovr" if kind == "ovr" else "multinomial"
+    return rows, family_of(kind, n_classes, reference=False)
 
 
 def read_path_rows(X: Any, y: Any, sample_weight: Any) -> Rows:

@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.engine.arrays import Array, Floats, Indices, namespace, row_sums, to_device, to_host
+from logitkit.engine.arrays import Array, Floats, Indices, row_sums, to_device, to_host
 from logitkit.engine.designs import Dense
 from logitkit.engine.devices import is_device_array
 from logitkit.engine.sources import Block, MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.estimators.features import Features, learn_features, require_aligned
 from logitkit.estimators.targets import class_factors, positions, read_target, read_weights
+from logitkit.families import Family
+from logitkit.fitting.class_weights import by_class, with_class_factors
+from logitkit.fitting.problem import Problem
 from logitkit.streams import is_dask
 
 # With more rows than this, a pass for the exact column means would be a good part of a fit's time.
@@ -25,7 +28,6 @@ class Rows(NamedTuple):
     classes: np.ndarray  # in the order of the source's class codes
     order: Sequence[Any] | None = None  # the levels of y from low to high, if it declares them
     target: str = "y"  # its name, by which `model_` finds it in new data
-    class_factors: tuple[float, ...] | None = None  # the class weights, once they are in the source
 
     @property
     def on_device(self) -> bool:
@@ -38,39 +40,43 @@ class Rows(NamedTuple):
         codes = positions(self.classes, classes, name)
         return self._replace(source=self.source.transformed(partial(_recoded, codes)), classes=classes)
 
-    def weighted(self, class_weight: Any) -> "Rows":
-        if class_weight is None:
-            return self
-        factors = class_factors(class_weight, self.classes, self.source.class_weights(len(self.classes)))
-        source = self.source.transformed(partial(_reweighted, factors))
-        return self._replace(source=source, class_factors=tuple(factors.tolist()))
+    def problem(self, family: Family, class_weight: Any = None, **settings: Any) -> Problem:
+        """The problem of fitting these rows."""
+        problem = Problem(
+            observed=self.source,
+            family=family,
+            terms=self.features.as_encoding,
+            target=self.target,
+            classes=self.classes.tolist(),
+            **settings,
+        )
+        return problem.weighted(class_factors(class_weight, self.classes))
 
-    def total_weight(self) -> float:
-        if not (total := sum(self.source.class_weights(len(self.classes)).tolist())):
-            raise DataError("All weights are zero, so no row counts. Give some rows a positive weight.")
-        return total
-
-    def require_two_classes(self) -> None:
+    def require_two_classes(self, class_weight: Any = None) -> None:
         if len(self.classes) < 2:
             raise DataError(
                 f"y has only one class, {self.classes.tolist()[0]!r}. A classifier needs two or more."
             )
-        present = self.source.class_weights(len(self.classes)).nonzero()[0]
-        if len(present) < 2:
-            self.total_weight()
+        if len(present := self._present(class_weight).nonzero()[0]) < 2:
+            require_weight(len(present))
             raise DataError(
                 f"Only one class, {self.classes[present].tolist()[0]!r}, has rows with a positive weight. "
                 "A classifier needs two or more."
             )
 
-    def without_weightless_classes(self) -> "Rows":
-        present = self.source.class_weights(len(self.classes)) > 0
-        if present.all():
+    def _present(self, class_weight: Any) -> np.ndarray:
+        present, factors = (
+            self.source.class_weights(len(self.classes)) > 0,
+            class_factors(class_weight, self.classes),
+        )
+        return present & (factors > 0) if isinstance(factors, np.ndarray) else present
+
+    def without_weightless_classes(self, class_weight: Any = None) -> "Rows":
+        if (present := self._present(class_weight)).all():
             return self
         codes = np.maximum(present.cumsum() - 1, 0)  # a row of no weight may have any code
-        return self._replace(
-            source=self.source.transformed(partial(_recoded, codes)), classes=self.classes[present]
-        )
+        source = with_class_factors(self.source, 1.0 * present).transformed(partial(_recoded, codes))
+        return self._replace(source=source, classes=self.classes[present])
 
     def validation(self, X: Any, y: Any) -> Source | None:
         """Any rows that are held out, coded like these."""
@@ -118,17 +124,14 @@ def moved_to(X: Any, values: Array) -> Array:
     return to_device(values.astype(np.float64 if values.dtype.kind == "f" else np.int64), X)
 
 
-def _by_class(values: Floats | Indices, block: Block) -> Array:
-    xp = namespace(block.target)
-    return xp.take(to_device(values, block.target), xp.astype(block.target, xp.int64, copy=False))
+def require_weight(total: float) -> float:
+    if not total:
+        raise DataError("All weights are zero, so no row counts. Give some rows a positive weight.")
+    return total
 
 
 def _recoded(codes: Indices, block: Block) -> Block:
-    return block._replace(target=_by_class(codes, block))
-
-
-def _reweighted(factors: Floats, block: Block) -> Block:
-    return block.reweighted(_by_class(factors, block))
+    return block._replace(target=by_class(codes, block))
 
 
 def _column_totals(block: Block) -> tuple[Floats, float]:

@@ -1,19 +1,15 @@
 """What the prediction methods compute, for rows in host memory or on a device."""
 
 from collections.abc import Callable
-from math import isfinite
 from typing import Any
 
-import numpy as np
-
-from logitkit.engine.arrays import Array, Floats, Indices, as_float64, namespace, row_sums, to_device
-from logitkit.engine.designs import Design
+from logitkit.engine.arrays import Array, Floats, Indices, as_float64, namespace, to_device
 from logitkit.engine.devices import working_on
 from logitkit.engine.losses import Loss
 from logitkit.errors import DataError
 from logitkit.estimators.rows import moved_to
 from logitkit.estimators.targets import read_target, read_weights
-from logitkit.model.prediction import by_rows
+from logitkit.model.prediction import score
 
 
 def _decision(loss: Loss, scores: Array, intercepts: Floats) -> Array:
@@ -43,28 +39,17 @@ def apply(
     link = _LINKS[method]
     single = link is _most_probable or (link is _decision and loss.n_classes == 2)
 
-    def piece(rows: Design, span: slice | None = None) -> Array:
-        result = link(loss, _finite_scores(rows, slopes), intercepts)
+    def ranked(scores: Array) -> Array:
+        result = link(loss, scores, intercepts)
         if ranks is None or link is _most_probable:
             return result
         return -result if single else namespace(result).take(result, to_device(ranks, result), axis=0)
 
-    if design.on_host:
-        result = by_rows(design, 1 if single else loss.n_classes, piece)
-    else:
-        with working_on(design.values):
-            pieces = [piece(design.rows(span)).T for span in design.row_spans()]
-            result = namespace(design.values).concat(pieces, axis=0)
+    try:
+        result = score(design, slopes, ranked, finite=True)
+    except FloatingPointError:
+        raise DataError("X contains NaN or infinity. Impute those values, or leave their rows out.") from None
     return result[:, 0] if single else result
-
-
-@np.errstate(invalid="ignore", over="ignore")
-def _finite_scores(design: Design, slopes: Floats) -> Array:
-    """NaN or infinity anywhere in a row reaches its scores, so X needs no scan of its own."""
-    scores = design.multiply(slopes)
-    if not isfinite(row_sums(scores)[0]):
-        raise DataError("X contains NaN or infinity. Impute those values, or leave their rows out.")
-    return scores
 
 
 def accuracy_on_device(predicted: Array, y: Any, sample_weight: Any) -> float:

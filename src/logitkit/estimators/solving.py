@@ -1,32 +1,28 @@
 """`fit` and `partial_fit` for the estimators with one given penalty."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.devices import is_device_array, working_on
-from logitkit.engine.objective import Objective
-from logitkit.engine.penalty import Penalty
-from logitkit.engine.solve import solve
 from logitkit.engine.solvers.gradient import Descent
-from logitkit.engine.solvers.result import Solution
+from logitkit.engine.solvers.result import Stop
 from logitkit.errors import DataError
 from logitkit.estimators.base import LinearClassifier
-from logitkit.estimators.diagnosis import gradient_obstacles, is_small, obstacles, without_redundant_columns
 from logitkit.estimators.parameters import (
     EXACT_SOLVERS,
     GRADIENT_SOLVERS,
-    ConvergenceWarning,
     gradient_settings,
-    limits_of,
     penalty_of,
+    stop_of,
 )
-from logitkit.estimators.rows import Rows, read_rows
+from logitkit.estimators.rows import Rows, read_rows, require_weight
 from logitkit.estimators.targets import read_target
-from logitkit.findings import Finding, FindingWarning, warn
 from logitkit.fitting.options import check_choice
-from logitkit.model.predictor import Method
+from logitkit.fitting.path import Shrinkage
+from logitkit.fitting.problem import Epochs, Problem
 
 
 class FixedPenaltyClassifier(LinearClassifier):
@@ -60,25 +56,20 @@ class FixedPenaltyClassifier(LinearClassifier):
             if value is not None and not by_gradient:
                 raise DataError(f"{name} has no effect without solver='gd' or 'sgd'. Add that, or drop it.")
         with working_on(X):
-            rows = self._arranged(read_rows(X, y, sample_weight, strength > 0)).weighted(self.class_weight)
-            rows.require_two_classes()
-            if self._kind == "ordinal":  # nothing would keep such a class's two thresholds apart
-                rows = rows.without_weightless_classes()
-            loss, weight = self._loss(len(rows.classes)), rows.total_weight()
-            penalty = _penalty(strength / weight, ratio)
-            start = self._start(rows) if self.warm_start else None
-            if by_gradient:
-                descent = Descent(gradient_settings(self))
-                validation = rows.validation(X_val, y_val)
-                solution = descent.run(rows.source, loss, penalty, self.fit_intercept, validation, start)
-                findings = gradient_obstacles(rows, solution)
-            else:
-                descent, (solution, findings) = None, self._solve(rows, penalty, start)
-            self._descent, self._seen = descent, (rows.source.n_rows, weight)
-            self._keep(rows, solution, self._method(solution, strength / weight, ratio), findings)
-        for finding in findings:
-            redundant = finding.code in ("collinear", "constant")
-            warn(finding.message, FindingWarning if redundant else ConvergenceWarning)
+            rows = self._arranged(read_rows(X, y, sample_weight, strength > 0))
+            rows.require_two_classes(self.class_weight)
+            if self._family(len(rows.classes)).ordered:  # nothing would keep such a class's thresholds apart
+                rows = rows.without_weightless_classes(self.class_weight)
+            epochs = (
+                Epochs(Descent(gradient_settings(self)), rows.validation(X_val, y_val))
+                if by_gradient
+                else None
+            )
+            stop = Stop() if by_gradient else stop_of(self.tol, self.max_iter)
+            problem = self._problem(rows, ratio, self.warm_start, stop=stop, epochs=epochs)
+            weight = require_weight(problem.total_weight)
+            self._descent, self._seen = epochs and epochs.descent, (rows.source.n_rows, weight)
+            solution = self._estimate(rows, replace(problem, strength=strength / weight)).solution
         if self.verbose:
             print(f"{solution.method}: objective {solution.value:.10g}, iterations {solution.iterations}")
         return self
@@ -102,21 +93,20 @@ class FixedPenaltyClassifier(LinearClassifier):
         if isinstance(self.class_weight, str):
             raise DataError("partial_fit cannot balance rows it has yet to see. Give class_weight as a dict.")
         with working_on(X):
-            rows = self._next_rows(X, y, classes, sample_weight, strength > 0).weighted(self.class_weight)
-            rows.total_weight()  # refuses rows that have none
-            settings = gradient_settings(self)
+            rows, settings = (
+                self._next_rows(X, y, classes, sample_weight, strength > 0),
+                gradient_settings(self),
+            )
             descent = self._descent or Descent(settings, *self._seen)
             descent.settings = settings  # a learning rate may be changed between calls
-            strength /= descent.count(rows.source, len(rows.classes))
-            problem = (
-                rows.source,
-                self._loss(len(rows.classes)),
-                _penalty(strength, ratio),
-                self.fit_intercept,
+            problem = self._problem(
+                rows, ratio, True, epochs=Epochs(descent, rows.validation(X_val, y_val), True)
             )
-            solution = descent.run(*problem, rows.validation(X_val, y_val), self._start(rows), partial=True)
+            require_weight(problem.total_weight)
+            self._estimate(
+                rows, replace(problem, strength=strength / descent.count(problem.source, len(rows.classes)))
+            )
             self._descent = descent
-            self._keep(rows, solution, self._method(solution, strength, ratio))
         return self
 
     @property
@@ -160,34 +150,23 @@ class FixedPenaltyClassifier(LinearClassifier):
         """The present intercepts and slopes, if there are any and they suit these rows."""
         if not hasattr(self, "coef_"):
             return None
-        loss, (intercepts, slopes) = self._loss(len(rows.classes)), self._coefficients()
+        loss, (intercepts, slopes) = self._family(len(rows.classes)).loss, self._coefficients()
         if slopes.shape != (loss.n_scores, rows.source.n_columns) or len(intercepts) != loss.n_intercepts:
             return None
         return loss.intercept_sign * intercepts, slopes
 
-    def _solve(self, rows: Rows, penalty: Penalty, start: Any) -> tuple[Solution, list[Finding]]:
-        objective = Objective(rows.source, self._loss(len(rows.classes)), penalty, self.fit_intercept)
-        unpenalized = not (penalty.l1 or penalty.l2)
-        theta, exact = start and objective.from_raw(*start), unpenalized and is_small(objective)
-        solution = solve(objective, theta, exact, *limits_of(self.tol, self.max_iter))
-        if findings := obstacles(rows, solution, solution if unpenalized else None):
-            return solution, findings
-        return (solution, []) if solution.hessian is None else without_redundant_columns(rows, solution)
-
-    def _method(self, solution: Solution, strength: float, ratio: float) -> Method:
-        return Method(
-            "penalized" if strength else "likelihood",
-            solution.method,
-            penalty=strength,
-            l1_ratio=ratio,
+    def _problem(self, rows: Rows, l1_ratio: float, warm: bool, **settings: Any) -> Problem:
+        """All but the penalty's strength, which depends on the rows' weight."""
+        return rows.problem(
+            self._family(len(rows.classes)),
+            self.class_weight,
             intercept=bool(self.fit_intercept),
+            shrinkage=Shrinkage(l1_ratio),
+            start=self._start(rows) if warm else None,
+            **settings,
         )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.array_api_support = self.solver != "sgd" and self.penalty != "l1" and not self.l1_ratio
         return tags
-
-
-def _penalty(strength: float, l1_ratio: float) -> Penalty:
-    return Penalty(strength * l1_ratio, strength * (1 - l1_ratio))

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from logitkit.data.limits import MAX_CLASSES
-from logitkit.engine.arrays import Array, Floats, as_float64, namespace, to_host
+from logitkit.engine.arrays import Array, as_float64, namespace, to_host
 from logitkit.engine.devices import device_array, is_device_array
 from logitkit.errors import DataError, suggestion
 from logitkit.fitting.options import check_number
@@ -154,10 +154,10 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
-def class_factors(class_weight: Any, classes: np.ndarray, totals: Floats) -> Floats:
-    """What `class_weight` multiplies each class's rows by, given the classes' total weights."""
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        return totals.sum() / len(totals) / np.where(totals > 0, totals, np.inf)
+def class_factors(class_weight: Any, classes: np.ndarray) -> Any:
+    """`class_weight` as `Problem.weighted` takes it: None, "balanced", or a factor for each class."""
+    if class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced"):
+        return class_weight
     if not isinstance(class_weight, Mapping):
         raise DataError(f"class_weight must be 'balanced' or map classes to weights, not {class_weight!r}.")
     labels = classes.tolist()

@@ -1,34 +1,31 @@
 """Weights for whole classes."""
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from logitkit.data.learning.levels import position_of
-from logitkit.data.prepare import Prepared
-from logitkit.engine.arrays import Floats
+from logitkit.engine.arrays import Array, Floats, Indices, namespace, to_device
 from logitkit.engine.sources import Block, Source
 
 
-def class_factors(class_weight: str | Mapping[Any, float], prepared: Prepared, totals: Floats) -> Floats:
-    """A factor for each class, 1 where none is given. "balanced" makes the classes' `totals` equal."""
-    if isinstance(class_weight, str):
-        return totals.mean() / totals
-    factors = np.ones(len(totals))
-    for label, weight in class_weight.items():
-        factors[position_of(label, prepared.classes, "The weighted class", prepared.target)] = weight
-    return factors
+def balancing(totals: Floats) -> Floats:
+    """The factor for each class that makes their `totals` equal."""
+    return totals.mean() / np.where(totals > 0, totals, np.inf)
 
 
-def with_class_factors(source: Source, factors: Floats) -> Source:
-    return source.transformed(partial(_weighted, factors))
+def with_class_factors(source: Source, factors: Floats | None) -> Source:
+    return source if factors is None else source.transformed(partial(_weighted, factors))
+
+
+def by_class(values: Floats | Indices, block: Block) -> Array:
+    """For each row, the value of its class."""
+    xp = namespace(block.target)
+    return xp.take(to_device(values, block.target), xp.astype(block.target, xp.int64, copy=False))
 
 
 def _weighted(factors: Floats, block: Block) -> Block:
     if block.trials is None:
-        return block.reweighted(factors[block.target])
+        return block.reweighted(by_class(factors, block))
     # A row of trials holds both classes, so its share of events changes too.
     events = block.target * factors[1]
     both = events + (1 - block.target) * factors[0]

@@ -1,24 +1,80 @@
-"""Finding columns that earlier columns already determine."""
+"""Columns that earlier columns determine, and columns that they very nearly do.
+
+The products X'X keep only half the digits of X, so they can name suspects but not judge them. A suspect is
+judged by its residual on the rows. If that is more than rounding it takes the column's place in the fit.
+"""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from logitkit.data.encoding import Encoding
 from logitkit.data.messages import listing
-from logitkit.engine.arrays import Floats, Indices, row_sums
-from logitkit.engine.designs import Design
-from logitkit.engine.objective import Objective
+from logitkit.engine.arrays import Floats, Indices, namespace, row_sums, to_device, to_host
+from logitkit.engine.centering import centered
+from logitkit.engine.designs import Dense, Design, Stacked
 from logitkit.engine.solvers.result import Solution
+from logitkit.engine.sources import Block, MemorySource, Source
 from logitkit.findings import Finding
+from logitkit.fitting.problem import Problem
 
-# The rounding error of a sum of products, and of a stored number, relative to its size.
-_SUM_ROUNDING = 1e-13
-_STORED_ROUNDING = 1e-15
-# A Hessian weights the rows unevenly, so it clears the columns only if it is far from singular.
+# A column is a suspect if the earlier ones leave less than this share of its sum of squares.
 _SUSPICIOUS = 1e-10
-_MOST_EXPLAINED = 5
+# It is redundant if its residual is within the rounding of the stored numbers, or this share of its
+# spread, which is R's tolerance for a logistic regression.
+_DOUBLE_ROUNDING, _SINGLE_ROUNDING, _NEGLIGIBLE = 1e-15, 2e-7, 1e-11
+_MOST_ROUNDS, _MOST_EXPLAINED = 6, 5
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The `close` columns are replaced by `recipes @ (x - center)`."""
+
+    close: Indices
+    recipes: Floats
+    center: Floats
+
+    @property
+    def shifts(self) -> Floats:
+        """What each new column lacks of the same recipe on raw columns."""
+        shifts = np.zeros(len(self.center))
+        shifts[self.close] = self.recipes @ self.center
+        return shifts
+
+    def raw(self, slopes: Floats) -> Floats:
+        others = slopes.copy()
+        others[:, self.close] = 0.0
+        return others + slopes[:, self.close] @ self.recipes
+
+    def applied_to(self, problem: Problem) -> Problem:
+        return replace(problem, observed=problem.observed.transformed(self.rows), start=None, center=None)
+
+    def rows(self, block: Block) -> Block:
+        design = block.design
+        parts: list[Design] = []
+        residuals = centered(block, self.center if self.center.any() else None).design.multiply(self.recipes)
+        for place, (last, column) in enumerate(zip([-1, *self.close], [*self.close, None], strict=True)):
+            if len(between := np.arange(design.shape[1])[last + 1 : column]):
+                run = design.columns(between)
+                parts += run.parts if isinstance(run, Stacked) else [run]
+            if column is not None:
+                parts.append(Dense(residuals[place : place + 1, :].T))
+        if not isinstance(design, Dense):
+            return block._replace(design=Stacked(parts))
+        return block._replace(
+            design=Dense(namespace(residuals).concat([p.to_dense() for p in parts], axis=1))
+        )
+
+
+class Dependence(NamedTuple):
+    redundant: Indices
+    basis: Basis | None  # of the columns that are left
+    findings: list[Finding]
 
 
 def looks_singular(solution: Solution) -> bool:
@@ -26,41 +82,50 @@ def looks_singular(solution: Solution) -> bool:
     objective = solution.objective
     assert solution.hessian is not None
     center = np.concatenate([np.zeros(objective.n_intercepts), *[objective.center] * objective.loss.n_scores])
-    return bool(_redundant(solution.hessian, center, _SUSPICIOUS).any())
+    return bool(_suspects(solution.hessian, _DOUBLE_ROUNDING * center).any())
 
 
-def redundant_columns(objective: Objective, encoding: Encoding) -> tuple[Indices, list[Finding]]:
-    """The columns that are constant or a linear function of earlier ones, in one pass."""
-    gram = objective.sum(
-        lambda block: (bordered_gram(block.design, block._replace(weights=None).row_weights()),),
-        objective.size,
-    )[0]
-    gram /= gram[0, 0]
-    center = np.concatenate([[0.0], objective.center])
-    redundant = _redundant(gram, center, _SUM_ROUNDING)
-    found = np.flatnonzero(redundant)
-    beside_intercept = np.column_stack([np.zeros_like(found), found])
-    constant = np.array([_redundant(gram[at][:, at], center[at])[1] for at in beside_intercept], np.bool_)
+def dependent_columns(problem: Problem) -> Dependence:
+    """Which columns to leave out, and in what basis to fit the others. Later columns go first, as in R."""
+    objective, width = problem.objective, problem.source.n_columns
+    source, center = problem.family.informative(problem.source), objective.center
+    sample_size = 4 * width + 200
+    if source.n_rows > 4 * sample_size:  # columns that differ in a sample differ in all rows
+        sample = _gram(MemorySource(source.sample(sample_size, objective.loss.n_classes)), center)
+        if not _examined(sample, _rounding(source, center, sample), problem.intercept).any():
+            return Dependence(np.empty(0, np.intp), None, [])
 
-    def names(columns: Iterable[int]) -> str:
-        return listing([encoding.names[j - 1] for j in columns])
-
-    def finding(code: str, columns: Indices, why: str) -> Finding:
-        return Finding(
-            code, variables_of(encoding, encoding.term_of[columns - 1]), f"Left out {names(columns)}: {why}."
+    gram = _gram(source, center)
+    spread, rounding = np.sqrt(gram.diagonal()), _rounding(source, center, gram)
+    # Row j makes the present column j from the centred ones, of which column 0 is the intercept.
+    recipes, redundant, basis = np.eye(width + 1), np.zeros(width + 1, bool), None
+    for _ in range(_MOST_ROUNDS):
+        suspects = _examined(gram, np.abs(recipes) @ rounding, problem.intercept, redundant)
+        if not suspects.any():
+            break
+        clear = ~suspects & ~redundant & (np.arange(width + 1) >= (not problem.intercept))
+        recipes[suspects] -= (
+            _on_earlier(gram, np.flatnonzero(clear), np.flatnonzero(suspects)) @ recipes[clear]
         )
+        squares, weight = source.sum(partial(_residual_squares, center, recipes[suspects]))
+        limit = np.abs(recipes[suspects]) @ rounding + _NEGLIGIBLE * spread[suspects]
+        redundant[suspects] = np.sqrt(squares / weight) <= limit
+        if redundant[suspects].all():
+            break
+        close = np.flatnonzero(~redundant & (np.count_nonzero(recipes, axis=1) > 1))
+        basis = Basis(close - 1, recipes[close, 1:], center)
+        # The new columns are centred by their recipes' intercepts.
+        moved = center.copy()
+        moved[close - 1] = -recipes[close, 0]
+        gram = _gram(source.transformed(basis.rows), moved)
 
-    findings = []
-    if constant.any():
-        findings.append(finding("constant", found[constant], "the value is the same in every row"))
-    if len(collinear := found[~constant]):
-        reasons = [
-            f"{names([j])} is a linear function of {names(others[others > 0])}"
-            for j, others in _partners(gram, np.flatnonzero(~redundant), collinear[:_MOST_EXPLAINED])
-        ]
-        more = ["and so on"] * (len(collinear) > _MOST_EXPLAINED)
-        findings.append(finding("collinear", collinear, "; ".join(reasons + more)))
-    return found - 1, findings
+    kept = np.flatnonzero(~redundant[1:])
+    close = np.flatnonzero(np.count_nonzero(recipes[kept + 1], axis=1) > 1)
+    basis = Basis(close, recipes[kept[close] + 1][:, kept + 1], center[kept]) if len(close) else None
+    shares = np.abs(recipes[1:, 1:]) * spread[1:]
+    constant = redundant[1:] & (shares.diagonal() <= 2 * rounding[1:])
+    findings = _findings(problem.encoding, shares, constant, redundant[1:] & ~constant, kept[close])
+    return Dependence(np.flatnonzero(redundant[1:]), basis, findings)
 
 
 def bordered_gram(design: Design, weights: Floats) -> Floats:
@@ -74,17 +139,59 @@ def variables_of(encoding: Encoding, terms: Indices) -> list[str]:
     return list(dict.fromkeys(name for i in terms for name in encoding.terms[i].variables))
 
 
-def _redundant(products: Floats, center: Floats, rounding: float = _SUM_ROUNDING) -> np.ndarray:
-    """Which columns have nothing but rounding left once the earlier ones are regressed out.
+def _counted(block: Block) -> Floats:
+    """1 for a row with any weight: how much it has does not change which columns differ."""
+    xp = namespace(block.target)
+    return xp.astype(block.row_weights() > 0, xp.float64)
 
-    Each column is given its own rounding error as independent noise, which lets one Cholesky factor go
-    past any number of redundant columns. Row j of its inverse is column j's residual, of variance one:
-    the column is redundant if the noise accounts for most of that. Units cancel, and a small difference
-    of two large columns is judged by the rounding of those.
+
+def _gram(source: Source, center: Floats) -> Floats:
+    """The mean products of the centred columns and the intercept."""
+    shift = center if center.any() else None
+    (gram,) = source.sum(
+        lambda block: (bordered_gram(centered(block, shift).design, _counted(block)),), len(center)
+    )
+    return gram / gram[0, 0]
+
+
+def _residual_squares(center: Floats, recipes: Floats, block: Block) -> tuple[Floats, float]:
+    design, counted = centered(block, center if center.any() else None).design, _counted(block)
+    residuals = design.multiply(recipes[:, 1:]) + to_device(recipes[:, :1], counted)
+    return row_sums(residuals * residuals * counted), row_sums(counted[None, :])[0]
+
+
+def _rounding(source: Source, center: Floats, gram: Floats) -> Floats:
+    """The rounding error of each stored column. Fractions that float32 holds exactly were stored as such."""
+    values = to_host(source.preview.design.to_dense())
+    with np.errstate(over="ignore", invalid="ignore"):
+        single = (values.astype(np.float32) == values).all(axis=0) & (values * 1024 % 1 != 0).any(axis=0)
+    sizes = np.abs(center) + np.sqrt(gram.diagonal()[1:])
+    return np.concatenate([[0.0], np.where(single, _SINGLE_ROUNDING, _DOUBLE_ROUNDING) * sizes])
+
+
+def _examined(
+    gram: Floats, rounding: Floats, intercept: bool, ignored: np.ndarray | None = None
+) -> np.ndarray:
+    """A mask of the suspects among the columns that are not `ignored`."""
+    among = np.ones(len(gram), bool) if ignored is None else ~ignored
+    among[0] = intercept
+    among[among] = _suspects(gram[np.ix_(among, among)], rounding[among])
+    return among
+
+
+def _suspects(products: Floats, rounding: Floats) -> np.ndarray:
+    """Which columns have next to nothing left once the earlier ones are regressed out.
+
+    Each column is given a little independent noise, which lets one Cholesky factor go past any number of
+    redundant columns. Row j of its inverse is column j's residual, of variance one: the column is a suspect
+    if the noise accounts for most of that. Units cancel, and a small difference of two large columns is
+    judged by the `rounding` of those.
     """
+    if not len(products) or not np.isfinite(products.trace()):  # the solver will name what is wrong
+        return np.zeros(len(products), bool)
     empty = products.diagonal() <= 0
     scale = np.where(empty, np.inf, products.diagonal()) ** -0.5
-    noise = rounding * max(1.0, len(products) / 100) + (_STORED_ROUNDING * center * scale) ** 2
+    noise = _SUSPICIOUS + (rounding * scale) ** 2
     while True:
         scaled = products * scale * scale[:, None]
         scaled.flat[:: len(scaled) + 1] = 1.0 + noise
@@ -94,9 +201,46 @@ def _redundant(products: Floats, center: Floats, rounding: float = _SUM_ROUNDING
         noise *= 10
 
 
-def _partners(gram: Floats, kept: Indices, columns: Indices) -> list[tuple[int, Indices]]:
-    """Each of `columns` with the kept columns that it is made of."""
-    size = np.sqrt(gram.diagonal())
-    scaled = gram[kept] / size[kept, None]
-    shares = np.abs(np.linalg.solve(scaled[:, kept] / size[kept], scaled[:, columns])).T
-    return [(j, kept[share > 1e-5 * share.max()]) for j, share in zip(columns, shares, strict=True)]
+def _on_earlier(gram: Floats, clear: Indices, suspects: Indices) -> Floats:
+    """(suspects, clear): the least-squares coefficients of each suspect on the clear columns before it."""
+    size = np.sqrt(gram.diagonal()[clear])[:, None]
+    factor = np.linalg.cholesky(gram[np.ix_(clear, clear)] / size / size.T)
+    projections = solve_triangular(factor, gram[np.ix_(clear, suspects)] / size, lower=True)
+    projections[clear[:, None] > suspects] = 0.0
+    return (solve_triangular(factor.T, projections) / size).T
+
+
+def _findings(
+    encoding: Encoding, shares: Floats, constant: np.ndarray, collinear: np.ndarray, close: Indices
+) -> list[Finding]:
+    """Row j of `shares` is the part that each column has in column j."""
+
+    def names(columns: Iterable[int]) -> str:
+        return listing([encoding.names[j] for j in columns])
+
+    def relations(columns: Indices, relation: str) -> str:
+        told = [
+            f"{names([j])} is {relation} of {names(np.flatnonzero(shares[j, :j] > 1e-5 * shares[j].max()))}"
+            for j in columns[:_MOST_EXPLAINED]
+        ]
+        return "; ".join(told) + ("; and so on" if len(columns) > _MOST_EXPLAINED else "")
+
+    def finding(code: str, columns: Indices, message: str) -> list[Finding]:
+        return (
+            [Finding(code, variables_of(encoding, encoding.term_of[columns]), message)]
+            if len(columns)
+            else []
+        )
+
+    flat, tied = np.flatnonzero(constant), np.flatnonzero(collinear)
+    return [
+        *finding("constant", flat, f"Left out {names(flat)}: the value is the same in every row."),
+        *finding("collinear", tied, f"Left out {names(tied)}: {relations(tied, 'a linear function')}."),
+        *finding(
+            "nearly_collinear",
+            close,
+            f"{relations(close, 'very nearly a linear function')}. The fit uses the small difference, so "
+            "these slopes are large and mean something only together. "
+            "Centre or subtract the columns to read them.",
+        ),
+    ]

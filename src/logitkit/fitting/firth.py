@@ -95,7 +95,7 @@ class FirthObjective(Objective):
         if self.block.offset is not None:
             scores += self.block.offset
         log_reference = self._log_reference(scores)
-        values = -log_reference @ self._weights - np.matvec(coefficients, self._totals).sum(axis=0)
+        values = -log_reference @ self._weights - np.einsum("kmj,kj->m", coefficients, self._totals)
         # From here on the reference class is left out.
         chances = np.exp(np.add(scores, log_reference, out=scores), out=scores)
         variances = np.eye(k)[:, :, None, None] - chances

@@ -1,20 +1,29 @@
-"""One fit, from the user's data and options to its coefficients."""
+"""From the user's data and options to a `Problem`, and from its estimate to a `Training`."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from logitkit.data.learning.levels import position_of
 from logitkit.data.learning.request import Request
 from logitkit.data.prepare import Prepared, prepare
 from logitkit.data.reading import find_paths, is_files, read_table
 from logitkit.engine.sources import MemorySource, Source
-from logitkit.errors import DataError
-from logitkit.fitting.class_weights import class_factors, with_class_factors
-from logitkit.fitting.options import Options
-from logitkit.fitting.training import Training
-from logitkit.fitting.unpenalized import fit_unpenalized, separation_after_descent
-from logitkit.model.predictor import Method, loss_of
+from logitkit.errors import DataError, suggestion
+from logitkit.families import Family, family_of
+from logitkit.fitting.estimate import estimate
+from logitkit.fitting.options import Options, refuse_unsupported
+from logitkit.fitting.problem import Epochs, Problem
+from logitkit.fitting.result import Estimate
+from logitkit.fitting.separation import Separated
+from logitkit.fitting.shrinkage import shrinkage_of
+from logitkit.fitting.training import OneBatch, Training
 from logitkit.streams import is_large
+
+_SETTLED_BY_DATA = ("weights", "sampling_weights", "trials", "cluster")
 
 
 def train(formula: str, data: Any, options: Options) -> Training:
@@ -31,25 +40,44 @@ def train(formula: str, data: Any, options: Options) -> Training:
     return training
 
 
-def _train(formula: str, data: Any, options: Options, streamed: bool) -> Training:
-    prepared, source, tables, held_out = _prepare(formula, data, options, streamed)
-    factors = None
-    if options.class_weight is not None:
-        factors = class_factors(options.class_weight, prepared, source.class_weights(len(prepared.classes)))
-        source = with_class_factors(source, factors)
+def retrain(training: Training, terms: Sequence[str]) -> Training:
+    """The same fit with only the terms that have these labels."""
+    encoding = training.encoding
+    labels = [term.label for term in encoding.terms]
+    for term in (term for term in terms if term not in labels):
+        raise DataError(f"{term!r} is not a term of the model.{suggestion(term, labels)}")
+    kept = np.flatnonzero(np.isin(labels, terms)[encoding.term_of])
+    try:
+        result = estimate(training.problem.with_columns(kept).afresh())
+    except Separated as separated:
+        raise separated.separation.refusal() from None
+    return replace(training, **_fields(result))
 
-    if options.solver != "auto":
-        training = _descend(prepared, source, options)
-    elif options.penalty or options.signs:
-        from logitkit.fitting.penalized import fit_penalized
 
-        training = fit_penalized(prepared, source, options)
-    else:
+def _fields(result: Estimate) -> dict[str, Any]:
+    return {each.name: getattr(result, each.name) for each in fields(Estimate)}
+
+
+def _train(formula: str, data: Any, given: Options, streamed: bool) -> Training:
+    prepared, source, tables, held_out = _prepare(formula, data, given, streamed)
+    options = replace(given, **{role: getattr(prepared.plan.options, role) for role in _SETTLED_BY_DATA})
+    try:
+        result = estimate(_problem(prepared, source, options))
+    except Separated as separated:
         # A ridge has no reference levels, so its rows are prepared afresh.
-        ridge = replace(options, penalty="cv", l1_ratio=0.0)
-        training = fit_unpenalized(prepared, source, options, partial(_train, formula, data, ridge, streamed))
-    training.class_factors, training.tables, training.held_out = factors, tables, held_out
-    return training
+        separation, obstacle = separated.separation, separated.obstacle
+        try:
+            training = _train(formula, data, replace(given, penalty="cv", l1_ratio=0.0), streamed)
+        except DataError as error:
+            raise DataError(
+                f"{separation.message} A cross-validated ridge cannot stand in: {error}"
+            ) from None
+        remedy = (
+            f"Firth's method is not for {obstacle}, so this is a cross-validated ridge, with no p-values."
+        )
+        training.findings.insert(0, separation.with_remedy(remedy))
+        return training
+    return Training(**_fields(result), prepared=prepared, options=options, tables=tables, held_out=held_out)
 
 
 def _prepare(formula: str, data: Any, options: Options, streamed: bool) -> tuple[Prepared, Source, Any, Any]:
@@ -73,38 +101,67 @@ def _prepare(formula: str, data: Any, options: Options, streamed: bool) -> tuple
         data, held_out = data.take(kept), data.take(~kept)
     prepared = prepare(formula, data, options, penalized)
     assert prepared.block is not None
-    return prepared, MemorySource(prepared.block), None, held_out
+    return prepared, MemorySource(prepared.block), OneBatch(prepared.table), held_out
 
 
-def _descend(prepared: Prepared, source: Source, options: Options) -> Training:
+def _problem(prepared: Prepared, source: Source, options: Options) -> Problem:
+    family, encoding = _family(prepared, options), prepared.encoding
+    refuse_unsupported(family, options)
+    class_weight: Any = options.class_weight
+    if class_weight is not None and not isinstance(class_weight, str):
+        given, class_weight = class_weight, np.ones(family.n_classes)
+        for label, weight in given.items():
+            class_weight[position_of(label, prepared.classes, "The weighted class", prepared.target)] = weight
+    return Problem(
+        observed=source,
+        family=family,
+        terms=lambda: encoding,
+        target=prepared.target,
+        classes=prepared.classes,
+        weights_are_counts=not options.reweighted,
+        strength=0.0 if options.penalty == "cv" else float(options.penalty),
+        shrinkage=shrinkage_of(encoding, options),
+        search=_search(family, options) if options.penalty == "cv" else None,
+        separation="refuse" if options.firth is False else "finite",
+        firth=options.firth is True,
+        errors=True,
+        epochs=None if options.solver == "auto" else _epochs(options),
+    ).weighted(class_weight)
+
+
+def _family(prepared: Prepared, options: Options) -> Family:
+    return family_of(prepared.kind, len(prepared.classes), reference=not options.penalty)
+
+
+def _search(family: Family, options: Options) -> Any:
+    from logitkit.fitting.cross_validation import Search
+    from logitkit.fitting.cross_validation.folds import stratified_folds
+
+    repeated = bool(options.weights and not options.trials)
+    search = Search(
+        split=lambda rows: stratified_folds(
+            rows.block, options.folds, options.seed, repeated, family.n_classes
+        ),
+        l1_ratios=[options.l1_ratio],
+        rule=options.rule,
+    )
+    if options.scoring is None:
+        return search
+    from logitkit.fitting.cross_validation.scorers import held_out_score, named_scorer
+
+    measure, scorer = named_scorer(options.scoring)
+    return replace(
+        search, measure=measure, scorer=lambda fold: partial(held_out_score, scorer, family, fold.test)
+    )
+
+
+def _epochs(options: Options) -> Epochs:
     from logitkit.engine.solvers.gradient import Descent, Settings
-    from logitkit.fitting.penalized import shrinkage_of
 
-    strength, shrinkage = float(options.penalty), shrinkage_of(prepared.encoding, options)
-    loss = loss_of(prepared.kind, len(prepared.classes), reference=not strength)
     settings = Settings(
         batch_size=(options.batch_size or 1) if options.solver == "sgd" else None,
         learning_rate=options.learning_rate,
         epochs=options.max_iter,
         seed=options.seed,
     )
-    descent = Descent(settings)
-    solution = descent.run(source, loss, shrinkage.penalty(source, strength))
-    penalized = strength or options.signs
-    return Training(
-        prepared=prepared,
-        options=options,
-        encoding=prepared.encoding,
-        objective=solution.objective,
-        solution=solution,
-        method=Method(
-            "penalized" if penalized else "likelihood",
-            solution.method,
-            penalty=strength,
-            l1_ratio=options.l1_ratio,
-            standardize=bool(strength and options.standardize),
-        ),
-        refit=lambda rows: Descent(settings).run(rows, loss, shrinkage.penalty(rows, strength)),
-        findings=[] if penalized else separation_after_descent(prepared, solution, options),
-        history=descent.history,
-    )
+    return Epochs(Descent(settings))

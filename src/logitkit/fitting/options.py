@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from logitkit.data.options import ColumnOptions, ReadOptions
 from logitkit.errors import DataError, suggestion
+from logitkit.families import Family
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +65,13 @@ def checked_options(given: Mapping[str, Any]) -> Options:
     _check_together(options, values)
     chosen_threshold(options.threshold, options.costs)
     return options
+
+
+def refuse_unsupported(family: Family, options: Options) -> None:
+    """Refuse an option that was turned on and that this kind of model cannot take."""
+    for name, why in family.unsupported.items():
+        if (value := getattr(options, name)) and value != getattr(Options, name):
+            raise DataError(f"{name} cannot be used here: {why}. Leave it out.")
 
 
 def reading_options(given: Mapping[str, Any], na: Sequence[str]) -> ReadOptions:
@@ -198,7 +206,12 @@ def _check_together(options: Options, given: Mapping[str, Any]) -> None:
     constraint = "penalty" if asked("penalty") else "signs" if asked("signs") else None
     for clash, first, second, why in (
         (constraint and options.firth is True, "firth", constraint, "Firth's likelihood is a penalty itself"),
-        (constraint and asked("covariance"), "covariance", constraint, "such a fit has no standard errors"),
+        (
+            asked("penalty") and asked("covariance"),
+            "covariance",
+            "penalty",
+            "such a fit has no standard errors",
+        ),
         (
             asked("covariance") and options.cluster,
             "covariance",

@@ -1,5 +1,6 @@
 """Brant's test of proportional odds: do the slopes agree between binary fits at each threshold?"""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,11 +8,10 @@ from scipy.linalg import block_diag
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.blocks import Block
-from logitkit.engine.losses import Binary, Multinomial, sigmoid
-from logitkit.engine.objective import Objective
-from logitkit.engine.solve import solve
+from logitkit.engine.losses import Multinomial, sigmoid
 from logitkit.engine.solvers.result import Solution
 from logitkit.errors import DataError
+from logitkit.families.binary import Binary
 from logitkit.fitting.collinearity import bordered_gram
 from logitkit.fitting.separation import find_separation
 from logitkit.fitting.training import Training
@@ -24,7 +24,7 @@ from logitkit.model.predictor import Predictor
 def proportional_odds_test(predictor: Predictor, training: Training) -> Result:
     """The row `omnibus` tests all columns together; each other row tests one."""
     m, width = len(predictor.intercepts), predictor.encoding.n_columns
-    if predictor.kind != "ordinal" or m < 2 or not width:
+    if not predictor.family.ordered or m < 2 or not width:
         raise DataError(
             "Proportional odds are assumed only by an ordinal model with predictors and three or more levels."
         )
@@ -49,11 +49,17 @@ def proportional_odds_test(predictor: Predictor, training: Training) -> Result:
 
 
 def _fit_above(predictor: Predictor, training: Training, code: int) -> Solution:
-    source = training.source.transformed(partial(_above, code))
-    fit = solve(Objective(source, Binary(), center=training.objective.center), exact=True)
-    cut = predictor.classes[code]
-    sides = [f"{cut} or lower", f"higher than {cut}"]
-    if separation := find_separation(fit, predictor.encoding, predictor.roles.target, sides):
+    cut, objective = predictor.classes[code], training.objective
+    problem = replace(
+        training.problem,
+        observed=objective.source.transformed(partial(_above, code)),
+        class_factors=None,
+        family=Binary(2),
+        classes=[f"{cut} or lower", f"higher than {cut}"],
+        center=objective.center,
+    )
+    fit = problem.solve(exact=True)
+    if separation := find_separation(problem, fit):
         raise DataError(
             f"Brant's test needs a binary fit at each threshold, and there is none above {cut}. "
             f"{separation.message} Merge that level of the target with its neighbour to run the test."

@@ -16,7 +16,6 @@ from logitkit.engine.solvers.result import Solution
 from logitkit.errors import DataError
 from logitkit.fitting.firth import FirthObjective
 from logitkit.fitting.training import Training
-from logitkit.fitting.unpenalized import unit_weight
 from logitkit.inference.rows import by_score, copies, deletion
 
 # From a centred block, the derivatives of its rows' losses by their logits: (m, n), weights included.
@@ -34,18 +33,22 @@ def inverse(matrix: Floats) -> Floats:
     return root.T @ root
 
 
-def inverse_information(solution: Solution) -> Floats:
-    """The model's own covariance of `theta`."""
+def inverse_information(solution: Solution, held: np.ndarray | None = None) -> Floats:
+    """The model's own covariance of `theta`. Entries that are `held` at zero have none."""
     assert solution.hessian is not None
-    return inverse(solution.hessian) / solution.objective.total_weight
+    if held is None:
+        return inverse(solution.hessian) / solution.objective.total_weight
+    free, result = np.ix_(~held, ~held), np.zeros_like(solution.hessian)
+    result[free] = inverse(solution.hessian[free]) / solution.objective.total_weight
+    return result
 
 
 def covariance(training: Training, n_observations: float) -> Floats:
     """The covariance that the fit asked for, over the raw intercepts and slopes."""
     objective, kind = training.objective, training.method.covariance
-    bread = inverse_information(training.solution)
+    bread = inverse_information(training.solution, training.held)
     if kind == "model":
-        return objective.raw_covariance(bread)
+        return training.raw_covariance(bread)
     loss, (intercepts, slopes) = objective.loss, objective.split(training.solution.theta)
     point_at = objective.point_function(training.solution.theta)
 
@@ -64,7 +67,7 @@ def covariance(training: Training, n_observations: float) -> Floats:
         filling *= n_observations / (n_observations - objective.size)
     if training.method.estimator == "firth":
         filling += _meat_of_penalty(training)
-    return objective.raw_covariance(bread @ filling @ bread)
+    return training.raw_covariance(bread @ filling @ bread)
 
 
 def meat(objective: Objective, loss: Loss, residuals: Residuals, n_clusters: int) -> Floats:
@@ -90,7 +93,7 @@ def meat(objective: Objective, loss: Loss, residuals: Residuals, n_clusters: int
 
 def _meat_of_penalty(training: Training) -> Floats:
     """Rows of a level with no events all agree, and would claim no variance without Firth's added rows."""
-    unit = unit_weight(training.objective, training.options)
+    unit = training.problem.unit_weight
     objective, theta = FirthObjective(training.objective, unit), training.solution.theta
     point_at, total = objective.point_function(theta), np.zeros((objective.size, objective.size))
     for block in objective.pseudo_observations(theta):

@@ -9,7 +9,6 @@ from logitkit.evaluation.ranking import Ranking
 from logitkit.fitting.options import check_count
 from logitkit.fitting.separation.columns import class_shares
 from logitkit.fitting.training import Training
-from logitkit.fitting.unpenalized import unit_weight
 from logitkit.inference.covariance import inverse, inverse_information
 from logitkit.inference.hypotheses import chi_square_table
 from logitkit.inference.rows import deletion, rows_in_memory
@@ -44,7 +43,7 @@ def goodness_of_fit(predictor: Predictor, training: Training, groups: int = 10) 
 
     observed, expected, pearson = training.source.sum(totals)
     # Fagerland and Hosmer's degrees of freedom for more than two classes.
-    df = (len(cuts) - 1) * (loss.n_classes - 1) + (loss.n_classes - 2) * (predictor.kind == "ordinal")
+    df = (len(cuts) - 1) * (loss.n_classes - 1) + (loss.n_classes - 2) * (predictor.family.ordered)
     statistics = [_pearson(observed, expected).sum(), pearson, predictor.statistics["deviance"]]
     residual_df = predictor.statistics["df_residual"]
     names, note = ["Hosmer-Lemeshow", "Pearson", "deviance"], method_note(predictor.method)
@@ -80,8 +79,8 @@ def _pearson(observed: Floats, expected: Floats) -> Floats:
 def variance_inflation(predictor: Predictor, training: Training) -> Result:
     """Fox and Monette's generalised factor for each term, and its root on the scale of one column."""
     require_covariance(predictor, "variances to inflate")
-    m, encoding = len(predictor.intercepts), predictor.encoding
-    covariance = inverse_information(training.solution)[m:, m:]
+    m, encoding = training.objective.n_intercepts, predictor.encoding
+    covariance = training.raw_covariance(inverse_information(training.solution))[m:, m:]
     precision = inverse(covariance) if len(covariance) else covariance
     term_of = np.tile(encoding.term_of, len(predictor.slopes))
     blocks = [np.ix_(term_of == term, term_of == term) for term in range(len(encoding.terms))]
@@ -103,13 +102,13 @@ def influence(predictor: Predictor, training: Training) -> Result:
     rows_in_memory(training.source, "A figure for each row")
     assert table is not None
     loss, (intercepts, slopes) = objective.loss, objective.split(training.solution.theta)
-    bread = inverse_information(training.solution)
+    bread = inverse_information(training.solution, training.held)
 
     def measure(block: Block) -> tuple[list[Floats]]:
         leverage, _, distance = deletion(loss, block, intercepts, slopes, bread)
         return ([np.stack([leverage, distance])],)
 
     leverage, distance = np.hstack(objective.sum(measure)[0])
-    distance /= objective.size * unit_weight(objective, training.options)
+    distance /= objective.size * training.problem.unit_weight
     columns = {"row": np.asarray(table.origin.numbers), "leverage": leverage, "cooks_distance": distance}
     return Result(columns, method_note(predictor.method))

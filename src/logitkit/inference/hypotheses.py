@@ -39,7 +39,7 @@ def tester(training: Training, covariance: Floats) -> tuple[str, Callable[[Indic
 
     def test(columns: Indices) -> float:
         at = places[:, columns].ravel()
-        return wald_statistic(training, training.solution.theta[at], covariance[np.ix_(at, at)])
+        return wald_statistic(training, training.slopes[:, columns].ravel(), covariance[np.ix_(at, at)])
 
     return "Wald", test
 

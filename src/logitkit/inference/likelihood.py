@@ -1,19 +1,20 @@
 """Inference by refitting: profile intervals and likelihood ratios, plain or with Firth's penalty."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.objective import Objective
-from logitkit.engine.solve import solve
+from logitkit.engine.solvers.result import Solution, Stop
 from logitkit.errors import DataError
 from logitkit.fitting.differences import Surface
 from logitkit.fitting.firth import FirthObjective, solve_firth
-from logitkit.fitting.reduced import free_without, start_without, without_columns
+from logitkit.fitting.likelihood import maximize_likelihood
+from logitkit.fitting.reduced import free_without, start_without
 from logitkit.fitting.training import Training
-from logitkit.fitting.unpenalized import unit_weight
 from logitkit.inference.covariance import inverse, inverse_information
 from logitkit.inference.profile import profile
 
@@ -22,7 +23,7 @@ _PROFILES: WeakKeyDictionary[Training, dict[tuple[float, bool], Floats]] = WeakK
 
 
 def _firth(training: Training) -> FirthObjective:
-    return FirthObjective(training.objective, unit_weight(training.objective, training.options))
+    return FirthObjective(training.objective, training.problem.unit_weight)
 
 
 def profile_table(training: Training, level: float, tests: bool = False) -> Floats:
@@ -43,7 +44,15 @@ def profile_table(training: Training, level: float, tests: bool = False) -> Floa
             surface, covariance = firth.surface, inverse(information)
         else:
             surface, covariance = _surface(objective), inverse_information(solution)
-        known[level, tests] = profile(objective, surface, solution.theta, covariance, level, tests, convex)
+        known[level, tests] = profile(
+            surface,
+            solution.theta,
+            covariance,
+            training.raw_map(),
+            level,
+            tests,
+            0 if convex else objective.source.n_rows,
+        )
     return known[level, tests]
 
 
@@ -57,13 +66,22 @@ def ratio_statistics(training: Training) -> Callable[[Indices], float]:
         if firth:
             solution = solve_firth(firth, objective.null_point(), free_without(objective, columns))
         else:
-            # The statistic is a difference of sums, so the larger they are, the more digits it needs.
-            start, gap = start_without(training.solution, columns), 1e-8 / objective.total_weight
-            solution = solve(without_columns(objective, columns), start, gap=gap)
+            solution = restricted_fit(training, columns)
         lost = max(solution.value - best, 0.0) * objective.total_weight
         return 2 * lost if solution.converged else np.nan
 
     return statistic
+
+
+def restricted_fit(training: Training, columns: Indices) -> Solution:
+    """The maximum of the likelihood without some design columns."""
+    # A likelihood ratio is a difference of sums, so the larger they are, the more digits it needs.
+    stop = Stop(gap=1e-8 / training.objective.total_weight)
+    problem = replace(training.problem.without(columns), stop=stop, epochs=None, firth=False, errors=False)
+    if training.basis:  # the columns that are left may still be close
+        return maximize_likelihood(replace(problem, separation="report")).solution
+    start = start_without(training.family, training.minimum or training.solution, columns)
+    return problem.family.finish(problem.solve(theta=start))
 
 
 def _surface(objective: Objective) -> Surface:

@@ -35,20 +35,16 @@ def margins(predictor: Predictor, training: Training, level: float = 0.95) -> Re
     # A fit holds its rows, and must not travel to a cluster.
     model = Predictor(**{field.name: getattr(predictor, field.name) for field in fields(Predictor)})
     add_up = partial(_sums, model, prepared.plan, effects)
-    if prepared.table is None:
-        assert training.tables is not None
-        sums = training.tables.reduce(add_up, operator.add)
-    else:
-        sums = add_up(prepared.table)
+    sums = training.tables.reduce(add_up, operator.add)
 
     by_class = sums.swapaxes(0, 1)
-    sums = np.concatenate(by_class[1:] if predictor.kind == "binary" else by_class)
+    sums = np.concatenate(by_class[1:] if predictor.family.has_event else by_class)
     estimates, gradients = sums[:, 1] / sums[:, 0], sums[:, 2:] / sums[:, :1]
     variances = np.full(len(sums), np.nan)
     if predictor.covariance is not None:
         variances = np.vecdot(gradients @ predictor.covariance, gradients)
     terms = [term for effect in effects for term in effect.terms]
-    classes = None if predictor.kind == "binary" else predictor.classes
+    classes = None if predictor.family.has_event else predictor.classes
     return Result(labels(terms, classes) | wald(estimates, variances, level), method_note(predictor.method))
 
 

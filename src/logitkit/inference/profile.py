@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from logitkit.engine.arrays import Floats
-from logitkit.engine.objective import Objective
 from logitkit.fitting.differences import Surface
 from logitkit.progress import advance
 
@@ -24,21 +23,21 @@ _MOST_MATRIX_ENTRIES = 2**22
 
 
 def profile(
-    objective: Objective,
     surface: Surface,
     theta: Floats,
     covariance: Floats,
+    to_raw: Floats,
     level: float,
     tests: bool,
-    convex: bool,
+    peaks: int = 0,
 ) -> Floats:
-    """Rows of lower limits, upper limits and, with `tests`, p-values, for the raw flat vector.
+    """Rows of lower limits, upper limits and, with `tests`, p-values, for each entry of `to_raw @ theta`.
 
-    `theta` is the optimum of `surface`, and `covariance` near its inverse Hessian there. What cannot be
-    found is NaN.
+    `theta` is the optimum of `surface`, and `covariance` near its inverse Hessian there. If the surface may
+    have other peaks, `peaks` is its number of rows, which sets the cost of seeking them. What cannot be found
+    is NaN.
     """
-    size = len(theta)
-    to_raw = np.array([objective.join(*objective.to_raw(unit)) for unit in np.eye(size)]).T
+    size = len(to_raw)
     sides = np.repeat([-1.0, 1.0, 0.0] if tests else [-1.0, 1.0], size)
     contrasts = np.tile(to_raw, (len(sides) // size, 1))
     lowest, rise = surface(theta[None])[0][0], chdtri(1, 1 - level) / 2
@@ -49,7 +48,7 @@ def profile(
 
     @np.errstate(all="ignore")  # a trial point may overflow, and is then rejected
     def walk(places: np.ndarray, starts: Floats | None = None, most_steps: int = _MOST_STEPS) -> None:
-        count = max(_MOST_MATRIX_ENTRIES // size**2, 1)
+        count = max(_MOST_MATRIX_ENTRIES // len(theta) ** 2, 1)
         for first in range(0, len(places), count):
             group = places[first : first + count]
             walkers = _Walkers(group, contrasts[group], sides[group], theta, covariance)
@@ -74,11 +73,11 @@ def profile(
         walk(close, ends[rivals.argmax(axis=1)[close]])
 
     walk(np.arange(len(sides)))
-    if not convex:  # an answer may be a local one
+    if peaks:  # an answer may be a local one
         from_rivals()
         distances = np.abs(found - contrasts @ theta)[: 2 * size]
         wald = np.sqrt(2 * rise * np.vecdot(contrasts @ covariance, contrasts))[: 2 * size]
-        work = len(sides) * objective.source.n_rows * size**2
+        work = len(sides) * peaks * size**2
         tries = min(int(_SEARCH_WORK / work), _MOST_TRIES)
         if tries and np.count_nonzero(distances > _LOPSIDED * wald) > 1:
             places = np.tile(np.arange(len(sides)), tries)
@@ -99,6 +98,10 @@ def _scattered(theta: Floats, covariance: Floats, ends: Floats, contrasts: Float
     points = theta * 2.0 ** random.uniform(-1, 2, (len(ends), 1)) + 2 * noise
     along = contrasts * errors**2
     return points + along * (np.vecdot(contrasts, ends - points) / np.vecdot(contrasts, along))[:, None]
+
+
+def _products(matrices: Floats, vectors: Floats) -> Floats:
+    return (matrices @ vectors[:, :, None])[:, :, 0]
 
 
 class _Walkers:
@@ -123,7 +126,7 @@ class _Walkers:
 
     def aim(self, rise: float) -> tuple[Floats, np.ndarray]:
         """Choose the next steps. Return the answers that they lead to, and which of those are final."""
-        down, along = np.matvec(self.inverses, self.gradients), np.matvec(self.inverses, self.contrasts)
+        down, along = _products(self.inverses, self.gradients), _products(self.inverses, self.contrasts)
         # The model's lowest point, the contrast there, and its variance.
         floor = self.heights - np.vecdot(self.gradients, down) / 2
         center, variance = np.vecdot(self.contrasts, self.points - down), np.vecdot(self.contrasts, along)
@@ -160,7 +163,7 @@ class _Walkers:
         curvature = np.vecdot(steps, changes)
         usable = credible & (curvature > 0)
         changes, curvature = np.where(usable[:, None], changes, 0.0), np.where(usable, curvature, np.inf)
-        images = np.matvec(self.inverses, changes) / curvature[:, None]
+        images = _products(self.inverses, changes) / curvature[:, None]
         # Setting a large coefficient to zero changes the curvature in every direction, not only the step's.
         excess = np.vecdot(changes, images)
         if (rescaled := (self.heights == 0) & (self.sides == 0) & (excess > 1.5)).any():

@@ -1,5 +1,6 @@
 """All that inference adds to a fitted model: covariance, statistics and, for Firth, profile limits."""
 
+from dataclasses import replace
 from math import expm1, log
 from typing import Any
 
@@ -8,9 +9,7 @@ from scipy.special import chdtrc, gammaln, xlogy
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.blocks import Block
-from logitkit.engine.objective import Objective
 from logitkit.engine.solve import solve
-from logitkit.fitting.reduced import without_columns
 from logitkit.fitting.training import Training
 from logitkit.inference.covariance import covariance
 from logitkit.inference.hypotheses import tester
@@ -25,7 +24,7 @@ def infer(training: Training) -> dict[str, Any]:
     if why:
         return {"why_no_covariance": why, "statistics": _plain(statistics)}
     matrix, method = covariance(training, statistics["n_observations"]), training.method
-    if df := training.solution.slopes.size:
+    if df := statistics["n_params"] - training.objective.n_intercepts:
         name, statistic = "likelihood ratio", 2 * max(statistics["loglik"] - statistics["loglik_null"], 0.0)
         if method.estimator == "firth" or method.covariance != "model":
             name, test = tester(training, matrix)
@@ -45,7 +44,7 @@ def _plain(statistics: dict[str, Any]) -> dict[str, Any]:
 def _why_no_covariance(training: Training) -> str:
     if training.method.estimator == "penalized":
         return (
-            "A penalty or a sign constraint biases the estimates, so ordinary errors and p-values would "
+            "A penalty biases the estimates, so ordinary errors and p-values would "
             "mislead. Fit without one, or judge the model with validate()."
         )
     if training.solution.hessian is None:
@@ -63,13 +62,14 @@ def _statistics(training: Training) -> dict[str, Any]:
         n, trials, ways, saturated = map(float, objective.source.sum(_counts, 2**16))
     # Weights that are not counts are scaled to a mean of one, so that their own scale shows nowhere.
     scale = trials / objective.total_weight
-    fitted, null = solution.loglik * scale, _null_loglik(objective) * scale
+    fitted, null = solution.loglik * scale, _null_loglik(training) * scale
     saturated *= scale
     ways *= not options.reweighted
 
     n = int(n) if n % 1 == 0 else n
     penalized = training.method.estimator == "penalized"
     k = objective.n_intercepts + int(np.count_nonzero(solution.slopes)) if penalized else objective.size
+    k -= 0 if training.held is None else int(training.held.sum())
     true_likelihood = not penalized and not options.reweighted
     cox_snell = -expm1(2 * (null - fitted) / trials)
     statistics = {
@@ -109,8 +109,14 @@ def _counts(block: Block) -> tuple[Floats, Floats, Floats | float, Floats | floa
     )
 
 
-def _null_loglik(objective: Objective) -> float:
+def _null_loglik(training: Training) -> float:
     """Without an offset, the best model with no columns predicts each class's share."""
-    if objective.source.preview.offset is None:
+    objective = training.objective
+    if objective.intercept and objective.source.preview.offset is None:
         return float(xlogy(objective.class_weights, objective.class_weights / objective.total_weight).sum())
-    return solve(without_columns(objective, np.arange(objective.source.n_columns)), gap=1e-10).loglik
+    null = replace(training.problem.with_columns(np.arange(0)), strength=0.0).objective
+    return (
+        -null.first_order(np.empty(0)).value * null.total_weight
+        if not null.size
+        else solve(null, gap=1e-10).loglik
+    )

@@ -87,9 +87,9 @@ def coefficients(
     columns, notes = _flat(predictor, level, interval, training)
     m, names = len(predictor.intercepts), predictor.encoding.names
     rows = m + np.arange(predictor.slopes.size).reshape(predictor.slopes.shape)
-    if predictor.kind != "ordinal" and predictor.method.intercept:
+    if not predictor.family.ordered and predictor.method.intercept:
         rows, names = np.column_stack([np.arange(m), rows]), ["Intercept", *names]
-    classes = predictor.classes[-len(rows) :] if predictor.kind in ("multinomial", "ovr") else None
+    classes = predictor.classes[-len(rows) :] if predictor.family.by_class else None
     return Result(
         labels(names, classes) | {name: values[rows.ravel()] for name, values in columns.items()}, *notes
     )
@@ -99,7 +99,7 @@ def thresholds(
     predictor: Predictor, level: float = 0.95, interval: str | None = None, training: Training | None = None
 ) -> Result:
     """The thresholds of an ordinal model, each named by the two levels that it parts."""
-    if predictor.kind != "ordinal":
+    if not predictor.family.ordered:
         raise DataError(
             f"Only an ordinal model has thresholds, and this one is {predictor.kind}. See coefficients()."
         )
@@ -139,6 +139,7 @@ def _flat(
         require_covariance(predictor, "intervals or p-values")
     if predictor.covariance is not None:
         variance[-len(predictor.covariance) :] = predictor.covariance.diagonal()
+        variance[variance == 0] = np.nan  # a slope that its sign holds at zero
     columns, notes = wald(estimate, variance, level), [method_note(predictor.method)]
 
     stored = predictor.profile

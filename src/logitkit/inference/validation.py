@@ -5,8 +5,6 @@ import numpy as np
 from logitkit.data.table.columns import Rows
 from logitkit.engine.arrays import Floats
 from logitkit.engine.blocks import Block
-from logitkit.engine.solvers.result import Solution
-from logitkit.engine.sources import MemorySource
 from logitkit.errors import DataError
 from logitkit.evaluation.calibration import calibration_line
 from logitkit.evaluation.tally import Predictions, Tally
@@ -22,7 +20,6 @@ _METRICS = ["auc", "brier", "calibration_slope"]
 
 def validate(predictor: Predictor, training: Training, resamples: int = 200, seed: int = 0) -> Result:
     """Refit on resamples, and correct each metric by how much better they score on their own rows."""
-    block = rows_in_memory(training.source, "The bootstrap")
     # Class weights shape the fit, not its scores.
     observed = rows_in_memory(training.observed, "The bootstrap")
     resamples = check_count("resamples", resamples)
@@ -30,16 +27,17 @@ def validate(predictor: Predictor, training: Training, resamples: int = 200, see
     gains = np.full((resamples, len(_METRICS)), np.nan)
     for done in range(resamples):
         advance("Resampling", done, resamples)
-        drawn = _draw(block, generator)
-        resample = block.reweighted(drawn)
-        if resample.class_weights(len(predictor.classes)).all():
-            solution = training.refit(MemorySource(resample))
-            own, everywhere = _scores(solution, observed, [drawn, 1.0])
+        drawn = _draw(observed, generator)
+        if observed.reweighted(drawn).class_weights(len(predictor.classes)).all():
+            rows, *coefficients = training.resampled(drawn)
+            own, everywhere = _scores(
+                predictor.family.probabilities(rows.block, *coefficients), observed, [drawn, 1.0]
+            )
             gains[done] = own - everywhere
     usable = np.isfinite(gains).sum(axis=0)
     if not usable.any():
         raise DataError("Every resample lacked a class, so none could be fitted. Merge the rarest classes.")
-    apparent = _scores(training.solution, observed, [1.0])[0]
+    apparent = _scores(predictor.probabilities(observed), observed, [1.0])[0]
     optimism = np.nansum(gains, axis=0) / np.where(usable, usable, np.nan)
     columns = {
         "apparent": apparent,
@@ -61,9 +59,8 @@ def _draw(block: Block, generator: np.random.Generator) -> Floats:
     return drawn if block.cluster is None else drawn[block.cluster]
 
 
-def _scores(solution: Solution, block: Block, factors: list[Floats | float]) -> Floats:
+def _scores(probabilities: Floats, block: Block, factors: list[Floats | float]) -> Floats:
     """The metrics under each factor on the weights. Past two classes, AUC and slope are class means."""
-    probabilities = solution.objective.loss.probabilities(block.scores(solution.slopes), solution.intercepts)
     scores, predicted = [], np.zeros(block.n_rows, np.intp)  # no metric here uses the predicted class
 
     def predict(rows: Rows) -> Predictions:

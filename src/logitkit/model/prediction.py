@@ -1,21 +1,59 @@
-"""From rows to scores, probabilities and classes."""
+"""From rows to scores, probabilities and classes. Frames, arrays and sparse rows all go through `score`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from math import isfinite
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.data.encoding.encoder import unchecked_design
-from logitkit.engine.arrays import Array
+from logitkit.engine.arrays import Array, Floats, namespace, row_sums
+from logitkit.engine.devices import working_on
 from logitkit.engine.threads import parallel_map
 
 if TYPE_CHECKING:
-    from logitkit.data.table import Table
     from logitkit.engine.designs import Design
     from logitkit.model.predictor import Predictor
+
+
+def score(
+    design: Any,
+    slopes: Floats,
+    link: Callable[[Array], Array],
+    offset: Floats | None = None,
+    finite: bool = False,
+) -> Array:
+    """(n, width): `link`, from (K, n) scores to a (width, n) result, on cache-sized pieces of the rows.
+
+    NaN or infinity anywhere in a row reaches its scores. With `finite` that raises `FloatingPointError`,
+    so the rows need no scan of their own.
+    """
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def piece(span: slice | None) -> Array:
+        scores = (design if span is None else design.rows(span)).multiply(slopes)
+        if finite and not isfinite(row_sums(scores).sum()):
+            raise FloatingPointError
+        return link(scores if offset is None else scores + offset[span or slice(None)])
+
+    n_rows, step = design.shape[0], design.block_rows
+    if not design.on_host:
+        with working_on(design.values):
+            return namespace(design.values).concat([piece(span).T for span in design.row_spans()], axis=0)
+    if n_rows <= step:
+        return np.ascontiguousarray(piece(None).T)
+    first = piece(slice(0, 1))
+    result = np.empty((n_rows, len(first)), first.dtype)
+
+    def fill(span: slice) -> None:
+        if len(first) == 2:  # two strided copies beat a transposed one
+            result[span, 0], result[span, 1] = piece(span)
+        else:
+            result[span] = piece(span).T
+
+    parallel_map(fill, [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)])
+    return result
 
 
 def probabilities(predictor: Predictor, scores: Array) -> Array:
@@ -28,53 +66,22 @@ def log_probabilities(predictor: Predictor, scores: Array) -> Array:
     return predictor.loss.log_probabilities(scores, predictor.intercepts)
 
 
-def by_rows(
-    design: Design, width: int, function: Callable[[Design, slice], np.ndarray], dtype: type = np.float64
+def row_probabilities(
+    predictor: Predictor, design: Design, offset: Floats | None = None, finite: bool = False
 ) -> np.ndarray:
-    """Gather as (n, width) the class-major results of `function` on cache-sized pieces, in threads."""
-    n_rows, step = design.shape[0], design.block_rows
-    if n_rows <= step:
-        return np.ascontiguousarray(function(design, slice(None)).T)
-    result: np.ndarray = np.empty((n_rows, width), dtype)
-
-    def fill(span: slice) -> None:
-        part = function(design.rows(span), span)
-        if width == 2:  # two strided copies beat a transposed one
-            result[span, 0], result[span, 1] = part
-        else:
-            result[span] = part.T
-
-    parallel_map(fill, [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)])
-    return result
-
-
-def row_probabilities(predictor: Predictor, design: Design, offset: np.ndarray | None = None) -> np.ndarray:
     """(n, n_classes) for encoded rows."""
-
-    def piece(rows: Design, span: slice) -> np.ndarray:
-        scores = rows.multiply(predictor.slopes)
-        return probabilities(predictor, scores if offset is None else scores + offset[span])
-
-    return by_rows(design, len(predictor.classes), piece)
+    return score(design, predictor.slopes, lambda scores: probabilities(predictor, scores), offset, finite)
 
 
-def in_one_pass(predictor: Predictor, table: Table, decided: bool) -> np.ndarray | None:
-    """Probabilities, or class codes, with no separate look for gaps. None unless all is finite numbers."""
-    design = unchecked_design(predictor.encoding, table)
-    if design is None or not predictor.slopes.any(axis=0).all():  # BLAS may skip a column whose slope is 0
-        return None
+def row_classes(
+    predictor: Predictor, design: Design, offset: Floats | None = None, finite: bool = False
+) -> np.ndarray:
+    """The class codes of encoded rows: -1 where a row has none."""
 
-    def piece(rows: Design, _: slice) -> np.ndarray:
-        if not np.isfinite(scores := rows.multiply(predictor.slopes)).all():
-            raise FloatingPointError
-        by_class = probabilities(predictor, scores)
-        return decide(by_class, predictor.threshold)[None] if decided else by_class
+    def link(scores: Floats) -> np.ndarray:
+        return decide(probabilities(predictor, scores), predictor.threshold)[None].astype(np.int16)
 
-    with suppress(FloatingPointError), np.errstate(invalid="ignore", over="ignore"):
-        if decided:
-            return by_rows(design, 1, piece, np.int16)[:, 0]
-        return by_rows(design, len(predictor.classes), piece)
-    return None
+    return score(design, predictor.slopes, link, offset, finite)[:, 0]
 
 
 def decide(by_class: np.ndarray, threshold: float | None = None) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import isclose
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,14 +11,15 @@ import numpy as np
 from msgspec import Struct
 
 from logitkit.data.encoding.factors import Levels
-from logitkit.engine.losses import Binary, Loss, Multinomial, Ordinal
-from logitkit.engine.losses.one_vs_rest import OneVsRest
+from logitkit.engine.losses import Loss
+from logitkit.families import Family, family_of
 from logitkit.findings import Finding
 
 if TYPE_CHECKING:
     from logitkit.data.encoding import Encoding
+    from logitkit.engine.blocks import Block
 
-Kind = Literal["binary", "multinomial", "ordinal", "ovr"]
+Kind = str  # a key of `FAMILIES`
 Label = bool | int | float | str
 Statistic = bool | int | float | str | None
 # What is known of evaluated rows. "given rows" claims nothing: they may or may not overlap the training rows.
@@ -73,10 +75,19 @@ class Predictor:
     findings: list[Finding] = field(default_factory=list)
     known_losses: list[float] = field(default_factory=list)  # see `sample_of`
 
+    @cached_property
+    def family(self) -> Family:
+        """The kind of model: its link, and what its parameters mean."""
+        return family_of(self.kind, len(self.classes), reference=len(self.slopes) < len(self.classes))
+
     @property
     def loss(self) -> Loss:
         """The link and the likelihood."""
-        return loss_of(self.kind, len(self.classes), reference=len(self.slopes) < len(self.classes))
+        return self.family.loss
+
+    def probabilities(self, block: Block) -> np.ndarray:
+        """(n_classes, n), for encoded rows."""
+        return self.family.probabilities(block, self.intercepts, self.slopes)
 
     @property
     def reference_levels(self) -> dict[str, str]:
@@ -85,10 +96,8 @@ class Predictor:
         compared = (f.variable for f in factors if isinstance(f, Levels) and not f.full)
         return {name: self.encoding.categorical(name).level_names[0] for name in dict.fromkeys(compared)}
 
-    def sample_of(self, log_loss: float, n_rows: float) -> Sample:
+    def sample_of(self, log_loss: float) -> Sample:
         """Recognise by their total log loss the training rows, alone or with those that were held out."""
-        if not self.known_losses:  # a weighted estimator's loss cannot be recognised without its weights
-            return "in-sample" if n_rows == self.statistics.get("n_rows") else "given rows"
         for place, known in enumerate(self.known_losses):
             if isclose(log_loss, known, rel_tol=1e-6):  # a column such as a timestamp costs digits
                 return "partly in-sample" if place else "in-sample"
@@ -97,8 +106,4 @@ class Predictor:
 
 def loss_of(kind: Kind, n_classes: int, reference: bool) -> Loss:
     """The loss of a kind of model. With `reference`, a multinomial's first class has no coefficients."""
-    if kind == "multinomial":
-        return Multinomial(n_classes, reference)
-    if kind == "ovr":
-        return OneVsRest(n_classes)
-    return Ordinal(n_classes) if kind == "ordinal" else Binary()
+    return family_of(kind, n_classes, reference).loss

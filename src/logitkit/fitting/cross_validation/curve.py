@@ -1,23 +1,17 @@
 """Held-out scores along a path, and the strength that they choose."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.losses import Loss
-from logitkit.engine.objective import Objective
-from logitkit.engine.solvers.proximal import has_cheap_hessian
 from logitkit.engine.sources import Block, Source
-from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError
 from logitkit.fitting.path import Stage
-from logitkit.progress import advance
-
-Result = TypeVar("Result")
 
 LOG_LOSS = "log loss"
 _BATCH_ENTRIES = 2**22
@@ -53,20 +47,6 @@ class Curve:
             else best
         )
         return cls(penalties, measure, -mean if measure == LOG_LOSS else mean, se, best, chosen)
-
-
-def each_fold(function: Callable[[int], Result], count: int, objective: Objective) -> list[Result]:
-    """Threads share the folds where they could not share one fit: in coordinate descent."""
-
-    def reporting(number: int) -> Result:
-        advance("Cross-validating", number, count)
-        return function(number)
-
-    return (
-        [*map(reporting, range(count))]
-        if has_cheap_hessian(objective)
-        else parallel_map(reporting, range(count))
-    )
 
 
 def with_log_loss(

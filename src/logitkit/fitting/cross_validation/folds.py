@@ -17,6 +17,7 @@ _SAMPLE_ROWS, _SAMPLE_ENTRIES = 2**18, 2**23
 class Fold(NamedTuple):
     train: MemorySource
     test: MemorySource
+    test_rows: Indices | None = None  # their numbers, for a scorer that reads the user's own X
 
 
 def rows_to_split(source: Source, n_classes: int) -> MemorySource:

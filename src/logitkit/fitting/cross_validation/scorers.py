@@ -7,9 +7,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from logitkit.engine.arrays import Floats
-from logitkit.engine.losses import Loss
 from logitkit.engine.sources import Block, Source
 from logitkit.errors import DataError, suggestion
+from logitkit.families import Family
 from logitkit.fitting.path import Stage
 
 
@@ -23,12 +23,12 @@ def named_scorer(scoring: Any) -> tuple[str, Any]:
     return scoring, get_scorer(scoring)
 
 
-def held_out_score(scorer: Any, stage: Stage, test: Source, loss: Loss) -> float:
+def held_out_score(scorer: Any, family: Family, test: Source, stage: Stage) -> float:
     """The scorer sees class codes as y, and the predicted probabilities as X."""
 
     def predictions(block: Block) -> list[tuple[Floats, Any, Floats]]:
         block = block.rows(np.flatnonzero(block.row_weights()))
-        probabilities = loss.probabilities(block.scores(stage.slopes), stage.intercepts).T
+        probabilities = family.probabilities(block, stage.intercepts, stage.slopes).T
         if block.trials is None:
             return [(probabilities, block.target, block.row_weights())]
         shares = enumerate([1 - block.target, block.target])
@@ -39,7 +39,7 @@ def held_out_score(scorer: Any, stage: Stage, test: Source, loss: Loss) -> float
 
     X, y, weights = map(np.concatenate, zip(*test.reduce(predictions, list.__iadd__), strict=True))
     weighting = {"sample_weight": weights} if np.ptp(weights) else {}
-    return float(scorer(_Predicted(loss.n_classes), X, y.astype(int), **weighting))
+    return float(scorer(_Predicted(family.n_classes), X, y.astype(int), **weighting))
 
 
 class _Predicted(ClassifierMixin, BaseEstimator):

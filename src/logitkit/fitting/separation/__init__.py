@@ -1,48 +1,71 @@
 """Separation: a direction in which the likelihood rises for ever, so that no finite estimate exists."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from logitkit.data.encoding import Encoding
 from logitkit.data.messages import listing
-from logitkit.data.table.cells import Label
 from logitkit.engine.arrays import Floats, to_host
+from logitkit.engine.costs import Costs
 from logitkit.engine.linear import whitening
+from logitkit.engine.solve import solve
 from logitkit.engine.solvers.result import Solution, Status
 from logitkit.engine.sources import Block
 from logitkit.fitting.collinearity import looks_singular, variables_of
-from logitkit.fitting.separation.columns import Separation, separating_columns
+from logitkit.fitting.problem import Problem
+from logitkit.fitting.separation.columns import Separated, Separation, separating_columns
 from logitkit.fitting.separation.program import separating_direction
 
-__all__ = ["Separation", "find_separation", "separating_columns"]
+__all__ = ["Separated", "Separation", "find_separation", "separating_columns"]
 
 # Past this many coefficients the linear program is slower than the fit, and the Hessian is asked.
 _LARGEST_PROGRAM = 200
 _FLAT = 1e-9
+_LONG_RUN = 40
 
 
-def find_separation(
-    solution: Solution, encoding: Encoding, target: str, classes: Sequence[Label]
-) -> Separation | None:
+def find_separation(problem: Problem, solution: Solution) -> Separation | None:
     """What separates the classes in an unpenalised fit. For an exact, well-posed one this reads no rows."""
+    for family, fit, classes in problem.family.independent_fits(solution, problem.classes):
+        part = problem
+        if family is not problem.family:
+            part = replace(
+                problem, family=family, classes=classes, observed=fit.objective.source, class_factors=None
+            )
+        found = _separation(part, fit)
+        # Only a Hessian shows that several columns separate together. A long run makes it worth its cost.
+        slow = fit.hessian is None and fit.converged and fit.iterations > _LONG_RUN
+        if (
+            not found
+            and slow
+            and fit.objective.penalty.smooth
+            and Costs(fit.objective).affords_hessian(seconds=0.3)
+        ):
+            found = _separation(part, solve(fit.objective, fit.theta, exact=True))
+        if found:
+            return found
+    return None
+
+
+def _separation(problem: Problem, solution: Solution) -> Separation | None:
     objective, exact = solution.objective, solution.hessian is not None
     if exact and not (_looks_unbounded(solution) and _has_certain_rows(solution)):
         return None
     complete = bool(-solution.loglik < 1e-6 * objective.class_weights.min())
-    finding = separating_columns(objective, encoding, target, classes, complete)
+    finding = separating_columns(problem, complete)
     if finding or (solution.converged and not exact):
         return finding
 
     direction, spread = None, objective.source.moments()[1]
     if programmed := objective.size <= _LARGEST_PROGRAM and objective.source.layout.on_host:
-        direction = separating_direction(objective, solution.theta, spread)
+        direction = separating_direction(objective, problem.family.margins(), solution.theta, spread)
     if direction is None and exact and (not programmed or looks_singular(solution)):
         direction = _flat_direction(solution)
     if direction is None and solution.status is Status.UNBOUNDED:  # any overlap is lost in rounding
         direction = solution.last_step
     if direction is None:
         return None
+    encoding, target = problem.encoding, problem.target
     sizes = np.abs(objective.split(direction)[1]).max(axis=0) * spread
     columns = np.argsort(-sizes)[: np.count_nonzero(sizes > 1e-6 * sizes.max())]
     names, rows = listing([encoding.names[j] for j in columns]), "every row" if complete else "some rows"

@@ -1,6 +1,5 @@
 """Separation by a single column or level, which the range of its values in each class reveals."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -8,16 +7,15 @@ import numpy as np
 from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.factors import Levels
 from logitkit.data.encoding.variables import Categorical
-from logitkit.data.messages import listing
-from logitkit.data.table.cells import Label
+from logitkit.data.messages import listing, option
 from logitkit.engine.arrays import Floats, Indices, namespace, to_host
 from logitkit.engine.designs import Dense, Design
 from logitkit.engine.designs.coded import dense_if_small
-from logitkit.engine.losses import Ordinal
-from logitkit.engine.objective import Objective
 from logitkit.engine.sources import Block
+from logitkit.errors import DataError
 from logitkit.findings import Finding
 from logitkit.fitting.collinearity import variables_of
+from logitkit.fitting.problem import Problem
 
 _MOST_TOLD = 5
 
@@ -30,6 +28,22 @@ class Separation(Finding, frozen=True):
         kind = "Complete" if complete else "Quasi-complete"
         message = f"{kind} separation: {cause}. Maximum likelihood has no finite estimate.{more}"
         return cls("separation", columns, message, complete)
+
+    def with_remedy(self, remedy: str) -> Finding:
+        return Finding(self.code, self.columns, f"{self.message} {remedy}")
+
+    def refusal(self) -> DataError:
+        return DataError(
+            f"{self.message} Leave out the column or merge the level, or pass "
+            f"{option('firth', 'auto')} or {option('penalty', 'cv')} for finite estimates."
+        )
+
+
+class Separated(Exception):
+    """Only a penalty can give an estimate. `obstacle` completes "Firth's method is not for"."""
+
+    def __init__(self, separation: Separation, obstacle: str) -> None:
+        self.separation, self.obstacle = separation, obstacle
 
 
 def class_shares(block: Block, n_classes: int) -> Floats:
@@ -46,12 +60,11 @@ def class_members(block: Block, n_classes: int) -> np.ndarray:
     return members if block.weights is None else members & (to_host(block.weights) > 0)
 
 
-def separating_columns(
-    objective: Objective, encoding: Encoding, target: str, classes: Sequence[Label], complete: bool = False
-) -> Separation | None:
+def separating_columns(problem: Problem, complete: bool = False) -> Separation | None:
     """The columns and levels that each separate the classes. `complete` is what a fit has shown."""
-    source, n_classes = objective.source, len(classes)
-    categorical, references = _categorical_terms(encoding, objective.intercept)
+    source, encoding, target, classes = problem.source, problem.encoding, problem.target, problem.classes
+    n_classes = len(classes)
+    categorical, references = _categorical_terms(encoding, problem.intercept)
     # A reference level has no column, so it gets one here, after the others.
     term_of = np.array([*encoding.term_of, *references], np.intp)
     siblings = (encoding.term_of == term_of[source.n_columns :, None]).astype(np.float64)
@@ -60,12 +73,12 @@ def separating_columns(
     size = int(max(min(source.n_rows / 100, 2**20 / (source.layout.row_size + 20)), 500))
     if source.n_rows > 4 * size:  # classes that overlap in a sample overlap in all rows
         sample = source.sample(size, n_classes)
-        apart = _Layout(objective, _ranges(suspects, siblings, n_classes, sample)).apart
+        apart = _Layout(problem, _ranges(suspects, siblings, n_classes, sample)).apart
         suspects = suspects[np.isin(term_of, term_of[apart.any(axis=0)])]
     if not len(suspects):
         return None
     ranges: Floats = source.reduce(partial(_ranges, suspects, siblings, n_classes), np.maximum, 2**15)
-    layout, terms = _Layout(objective, ranges), term_of[suspects]
+    layout, terms = _Layout(problem, ranges), term_of[suspects]
     is_level = np.isin(terms, categorical)
     found = layout.above.any(axis=0) | (layout.below.any(axis=0) & ~is_level)
     if not found.any():
@@ -86,11 +99,11 @@ def separating_columns(
     leaks = found & np.where(is_level, ~np.isin(terms, mixed), layout.strictly_apart.all(axis=0))
     order = np.concatenate([np.flatnonzero(leaks), np.flatnonzero(found & ~leaks)])
     cause = "; ".join(map(fact, order[:_MOST_TOLD]))
-    cause += f"; and so on for {len(order) - _MOST_TOLD:,} more" * (len(order) > _MOST_TOLD)
+    cause += f"; and so on for {len(order) - _MOST_TOLD:,} more" if len(order) > _MOST_TOLD else ""
     leaked = variables_of(encoding, terms[leaks])
     warning = f" A likely leak: {listing(leaked)} alone predicts {target} perfectly. Is it known beforehand?"
     variables = variables_of(encoding, terms[order])
-    return Separation.of(variables, cause, complete or bool(leaked), warning * bool(leaked))
+    return Separation.of(variables, cause, complete or bool(leaked), warning if leaked else "")
 
 
 def _categorical_terms(encoding: Encoding, intercept: bool) -> tuple[list[int], dict[int, str]]:
@@ -133,19 +146,19 @@ def _extremes(design: Design) -> Floats:
 class _Layout:
     """The classes in `order` along each column, and what is true at each gap between two of them."""
 
-    def __init__(self, objective: Objective, ranges: Floats) -> None:
+    def __init__(self, problem: Problem, ranges: Floats) -> None:
         low, self.high = -ranges[0], ranges[1]
         with np.errstate(invalid="ignore"):  # a class with no rows has no middle
             middles = low + self.high
         # Ordered classes keep their order or reverse it, and must be apart at every gap.
-        ordinal, ranks = isinstance(objective.loss, Ordinal), np.arange(len(low))[:, None]
+        ordinal, ranks = problem.family.ordered, np.arange(len(low))[:, None]
         self.order = (
             np.where(middles[0] <= middles[-1], ranks, ranks[::-1]) if ordinal else middles.argsort(0)
         )
         self.tops = np.maximum.accumulate(np.take_along_axis(self.high, self.order, axis=0))[:-1]
         self.bottoms = np.minimum.accumulate(np.take_along_axis(low, self.order[::-1], axis=0))[-2::-1]
         self.apart = self.tops <= self.bottoms
-        if not objective.intercept:
+        if not problem.intercept:
             self.apart &= (self.tops <= 0) & (self.bottoms >= 0)
         if ordinal:
             self.apart &= self.apart.all(axis=0)

@@ -3,16 +3,18 @@
 import numpy as np
 
 from logitkit.engine.arrays import Floats, Indices
-from logitkit.engine.losses import Loss, Ordinal
 from logitkit.engine.objective import Objective
 from logitkit.engine.sources import Block
+from logitkit.families.base import Margin
 from logitkit.fitting.separation.columns import class_members
 
 _FEASIBLE = 1e-7  # the program's own tolerance
 _MOST_ROUNDS = 100
 
 
-def separating_direction(objective: Objective, theta: Floats, spread: Floats) -> Floats | None:
+def separating_direction(
+    objective: Objective, rules: list[Margin], theta: Floats, spread: Floats
+) -> Floats | None:
     """A direction that lowers no row's margin and raises some, with few columns in it.
 
     The program starts from the rows nearest the boundary that `theta` draws, and takes in those that
@@ -23,7 +25,7 @@ def separating_direction(objective: Objective, theta: Floats, spread: Floats) ->
     m, count = objective.loss.n_intercepts, 10 * objective.size + 200
     scale = objective.join(np.ones(m), np.tile(np.where(spread > 0, spread, 1.0), objective.loss.n_scores))
     cost = objective.join(np.zeros(m), np.ones(objective.slope_shape))
-    total, tightest = _tightest(objective, theta, count, np.inf)
+    total, tightest = _tightest(objective, rules, theta, count, np.inf)
     margins = np.vstack([total / objective.source.n_rows, tightest]) / scale
     for _ in range(_MOST_ROUNDS):
         floors = np.eye(1, len(margins))[0]  # the mean margin is at least 1, and no margin is negative
@@ -31,26 +33,20 @@ def separating_direction(objective: Objective, theta: Floats, spread: Floats) ->
         if answer.status != 0:
             break
         scaled = np.subtract(*np.split(answer.x, 2))
-        _, broken = _tightest(objective, scaled / scale, count, -_FEASIBLE * max(np.abs(scaled).sum(), 10.0))
+        _, broken = _tightest(
+            objective, rules, scaled / scale, count, -_FEASIBLE * max(np.abs(scaled).sum(), 10.0)
+        )
         if not len(broken):
             return scaled / scale
         margins = np.vstack([margins, broken / scale])
     return None
 
 
-def _margin_rules(loss: Loss) -> list[tuple[int, Floats, Floats]]:
-    """Each margin of a row: the class that has it, and the signs of the intercepts and scores in it."""
-    if isinstance(loss, Ordinal):
-        units, one = np.eye(loss.n_intercepts), np.ones(1)
-        return [rule for k, unit in enumerate(units) for rule in ((k, unit, -one), (k + 1, -unit, one))]
-    logits = np.eye(loss.n_classes)[:, -loss.n_scores :]
-    pairs = ((k, own - other) for k, own in enumerate(logits) for other in np.delete(logits, k, axis=0))
-    return [(k, signs, signs) for k, signs in pairs]
-
-
-def _tightest(objective: Objective, theta: Floats, count: int, below: float) -> tuple[Floats, Floats]:
+def _tightest(
+    objective: Objective, rules: list[Margin], theta: Floats, count: int, below: float
+) -> tuple[Floats, Floats]:
     """Margins as linear functions of `theta`: the sum of all, and the `count` smallest `below` a bound."""
-    (intercepts, slopes), rules = objective.split(theta), _margin_rules(objective.loss)
+    intercepts, slopes = objective.split(theta)
     m, n_classes, center = objective.n_intercepts, objective.loss.n_classes, objective.center
 
     def of_block(block: Block) -> tuple[Floats, Floats]:

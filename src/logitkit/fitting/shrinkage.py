@@ -1,0 +1,49 @@
+"""Which design columns the options `standardize`, `unpenalized` and `signs` speak of."""
+
+from typing import Any
+
+import numpy as np
+
+from logitkit.data.encoding import Encoding
+from logitkit.data.encoding.factors import Missing, Spline
+from logitkit.data.messages import quoted
+from logitkit.engine.arrays import Indices
+from logitkit.errors import DataError, suggestion
+from logitkit.fitting.options import Options
+from logitkit.fitting.path import Shrinkage, has_units
+
+_SIGNS = {"+": 1, "-": -1}
+
+
+def shrinkage_of(encoding: Encoding, options: Options) -> Shrinkage:
+    """Which columns are standardised, penalised and constrained."""
+    if not (options.penalty or options.signs):
+        return Shrinkage(options.l1_ratio)
+    penalized, signs = np.ones(encoding.n_columns, bool), np.zeros(encoding.n_columns, int)
+    for name in options.unpenalized:
+        penalized[_columns(encoding, name, "unpenalized")] = False
+    for name, sign in (options.signs or {}).items():
+        if not isinstance(sign, str) or sign not in _SIGNS:
+            raise DataError(f"The sign of {quoted(name)} must be '+' or '-', not {sign!r}.")
+        for column in _columns(encoding, name, "signs"):
+            factors = encoding.terms[encoding.term_of[column]].factors
+            if any(isinstance(factor, Spline) for factor in factors):
+                raise DataError(
+                    f"Signs cannot make the spline of {quoted(name)} monotonic. Use the column as it is."
+                )
+            if not isinstance(factors[0], Missing) or name == encoding.names[column]:
+                signs[column] = _SIGNS[sign]
+    standardized = has_units(encoding) & options.standardize
+    return Shrinkage(options.l1_ratio, standardized, penalized, signs if signs.any() else None)
+
+
+def _columns(encoding: Encoding, name: Any, option: str) -> Indices:
+    """The design columns of a variable's own terms, of one term, or the one column that has this name."""
+    own = [term.variables == [name] or term.label == name for term in encoding.terms]
+    if any(own):
+        return np.flatnonzero(np.array(own)[encoding.term_of])
+    if name in encoding.names:
+        return np.array([encoding.names.index(name)])
+    labels = [term.label for term in encoding.terms]
+    hint = suggestion(name, labels) or f" Name one such as {quoted(labels[0])}." if labels else ""
+    raise DataError(f"{option} names {quoted(name)}, which is not a term of the model.{hint}")
