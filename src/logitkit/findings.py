@@ -1,12 +1,13 @@
 """Things about a fit that the user must know."""
 
+import contextlib
 import warnings
 from pathlib import Path
 from sys import _getframe
 
 from msgspec import Struct
 
-_PACKAGE = str(Path(__file__).parent)
+_OURS = str(Path(__file__).parent), contextlib.__file__  # which wraps the functions that show progress
 
 # The findings that change neither the model nor its rows, and so are no warnings.
 REMARKS = {"few_events", "nearly_collinear", "unit"}
@@ -27,6 +28,6 @@ class FindingWarning(UserWarning):
 def warn(message: str, category: type[Warning] = FindingWarning) -> None:
     """Warn from the caller's own line, however deep in the package the cause was found."""
     frame, level = _getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_OURS):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

@@ -124,7 +124,7 @@ def test_test_size_leaves_a_rare_class_enough_rows():
 
 def test_survey_weights_do_not_pass_for_a_sample_size():
     evaluation = lk.fit("low ~ age", BIRTHS.assign(w=1000), sampling_weights="w").evaluate()
-    assert "in-sample, total weight 189,000" in repr(evaluation)
+    assert "in-sample (total weight 189,000)" in repr(evaluation)
 
 
 def test_only_rows_that_the_fit_held_out_are_called_so():
