@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from support import data_path
 
 import logitkit as lk
-from logitkit.paper import table
+from logitkit import table
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.FindingWarning")
 
@@ -49,6 +49,16 @@ def test_ratios_references_and_counts():
         words in paper.frame.attrs["note"]
         for words in ("low = 1", "n = 189; 59 events", "maximum likelihood; Wald")
     )
+
+
+def test_crude_ratios_are_of_each_variable_alone_on_the_same_rows():
+    data = BIRTHS.assign(age=BIRTHS.age.mask(BIRTHS.index % 5 == 0))
+    paper = table(lk.fit("low ~ age + race * lwt", data), crude=True, per={"lwt": 50})
+    crude = cells(paper, f"Crude {OR}")
+    assert crude["race white"] == expected("low ~ race", data.dropna(), "race[T.white]")
+    assert expected("low ~ lwt", data.dropna(), "lwt", per=50) in crude.values()
+    assert {text for name, text in crude.items() if "×" in name} == {""}
+    assert "38 rows with missing values left out" in paper.frame.attrs["note"]
 
 
 def test_models_share_lines_and_those_of_other_rows_get_their_own_counts():

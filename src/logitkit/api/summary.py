@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.data.messages import listing
-from logitkit.evaluation.summary import evaluation_sections
 from logitkit.inference import tables
 from logitkit.model import formatting
 from logitkit.model.formatting import decimals_for, figure, p_value
@@ -18,8 +17,6 @@ from logitkit.model.layout import Section, table_section
 if TYPE_CHECKING:
     from logitkit.api.model import Model
     from logitkit.model.predictor import Predictor
-
-__all__ = ["evaluation_sections", "finding_sections", "limits_section", "model_sections"]
 
 
 def model_sections(
@@ -30,7 +27,7 @@ def model_sections(
         Section(formatting.heading(model), _description(model)),
         _coefficients(model, tables.odds_ratios(model, per, level, interval, model.training), level),
     ]
-    if model.kind == "ordinal":
+    if model.family.ordered:
         thresholds = tables.thresholds(model, level, interval, model.training)
         sections.append(limits_section("Thresholds", _without(thresholds, "z", "p"), level))
     if lines := _fit_statistics(model.statistics):
@@ -39,7 +36,7 @@ def model_sections(
 
 
 def finding_sections(model: Predictor) -> list[Section]:
-    return [Section("Findings", [f"- {each.message}" for each in model.findings])] * bool(model.findings)
+    return [Section("Findings", [f"- {each.message}" for each in model.findings])] if model.findings else []
 
 
 def limits_section(title: str, table: tables.Result, level: float) -> Section:
@@ -58,10 +55,10 @@ def _without(table: tables.Result, *names: str) -> tables.Result:
 
 def _description(model: Predictor) -> list[str]:
     classes, roles, statistics = [str(label) for label in model.classes], model.roles, model.statistics
-    if model.kind == "ordinal":
+    if model.family.ordered:
         outcome = f"Levels: {' < '.join(classes)}. Odds ratios above 1 favour the higher ones."
-    elif model.kind != "binary":
-        reference = f" The reference is {classes[0]}." * (len(model.slopes) < len(classes))
+    elif not model.family.has_event:
+        reference = f" The reference is {classes[0]}." if len(model.slopes) < len(classes) else ""
         outcome = f"Classes: {listing(classes)}.{reference}"
     elif roles.trials:
         outcome = f"Event: a success, of which {roles.target} counts those out of {roles.trials}."
@@ -100,7 +97,7 @@ def _coefficients(model: Predictor, odds: tables.Result, level: float) -> Sectio
     columns = _without(table, "lower", "upper") | {"p": odds["p"], "odds ratio": odds["estimate"]}
     columns |= {"lower": odds["lower"], "upper": odds["upper"]}
     shown = (table["estimate"] != 0) | (model.method.estimator != "penalized")
-    zeros = f"{np.count_nonzero(~shown):,} at zero not shown" * (not shown.all())
+    zeros = f"{np.count_nonzero(~shown):,} at zero not shown" if not shown.all() else ""
     visible = tables.Result({name: values[shown] for name, values in columns.items()}, odds.note, zeros)
     return limits_section("Coefficients and odds ratios", visible, level)
 

@@ -40,7 +40,7 @@ def evaluate_model(predictor: Predictor, source: Source, sample: Sample = "given
         source.reduce(partial(_tally, predictor, max_groups), Tally.merged, min_rows=cells // n_classes),
         predictor.classes,
         sample,
-        ordinal=predictor.kind == "ordinal",
+        ordinal=predictor.family.ordered,
         threshold=predictor.threshold,
         counts=predictor.roles.sampling_weights is None,
         clustered=predictor.roles.cluster is not None,
@@ -55,10 +55,9 @@ def _groups_in_memory(n_classes: int) -> int | None:
 
 def _tally(predictor: Predictor, max_groups: int | None, block: Block) -> Tally:
     def predict(rows: Rows) -> Predictions:
-        scores = block.rows(rows).scores(predictor.slopes)
-        probabilities = prediction.probabilities(predictor, scores)
+        probabilities = predictor.probabilities(part := block.rows(rows))
         underflowed = probabilities.min(initial=1) < np.finfo(np.float64).tiny
-        logs = prediction.log_probabilities(predictor, scores) if underflowed else None
+        logs = prediction.log_probabilities(predictor, part.scores(predictor.slopes)) if underflowed else None
         return Predictions(probabilities, prediction.decide(probabilities, predictor.threshold), logs)
 
     return Tally.of(predict, len(predictor.classes), block.target, block.weights, max_groups)

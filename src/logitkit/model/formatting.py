@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from logitkit.model.predictor import Method, Predictor
 
 _MOST_DECIMALS = 6
-_KINDS = {"binary": "Binary", "multinomial": "Multinomial", "ordinal": "Ordinal", "ovr": "One-vs-rest"}
 _ESTIMATORS = {
     "likelihood": "maximum likelihood",
     "firth": "Firth's penalised likelihood",
@@ -69,36 +68,32 @@ def outcomes(target: str, classes: Sequence[Any], trials: bool = False) -> list[
 def outcome(model: Predictor) -> str:
     """What the model is of, in a few words: its event, where it has one."""
     target = model.roles.target
-    if model.kind == "binary":
+    if model.family.has_event:
         return outcomes(target, model.classes, model.roles.trials is not None)[1]
-    return f"higher {target}" if model.kind == "ordinal" else target
+    return f"higher {target}" if model.family.ordered else target
 
 
 def class_outcome(model: Predictor, label: Any) -> str:
-    """What one class's odds ratios are of."""
-    return f"{model.roles.target} = {label} against {_comparison(model)}"
+    """What one class's odds ratios are of, such as `Species = virginica against setosa`."""
+    if not model.family.by_class:
+        return str(label)
+    return model.family.odds_of(model.classes).replace("a class", f"{model.roles.target} = {label}", 1)
 
 
 def odds_of(model: Predictor) -> str:
     """Whose odds a ratio multiplies."""
-    roles, classes = model.roles, model.classes
+    roles, classes, family = model.roles, model.classes, model.family
     if roles.trials:
         return f"a success, of which {roles.target} counts those out of {roles.trials}"
-    if model.kind == "binary":
+    if family.has_event:
         return f"{outcome(model)} against {classes[0]}"
-    if model.kind == "ordinal":
-        return f"a higher level of {roles.target}, from {classes[0]} up to {classes[-1]}"
-    return f"each class of {roles.target} against {_comparison(model)}"
-
-
-def _comparison(model: Predictor) -> str:
-    if model.kind == "ovr":
-        return "the rest"
-    return str(model.classes[0]) if len(model.slopes) < len(model.classes) else "the average class"
+    if family.ordered:
+        return f"{family.odds_of(classes)} of {roles.target}, from {classes[0]} up to {classes[-1]}"
+    return family.odds_of(classes).replace("a class", f"a class of {roles.target}", 1)
 
 
 def model_name(model: Predictor) -> str:
-    return f"{_KINDS[model.kind]} logistic regression"
+    return f"{model.family.title} logistic regression"
 
 
 def heading(model: Predictor) -> str:

@@ -165,15 +165,13 @@ def _count_columns(sample: Sample, places: Mapping[Place, Any], group: str) -> l
         if (by_class := sample.counts.by_level.get((place.term, place.level or ""))) is None:
             continue
         text = f"{by_class.sum():,.0f}"
-        if model.kind != "ordinal":
+        if not model.family.ordered:
             events = by_class[1 if place.of_class == "" else model.classes.index(place.of_class)]
             share = f" ({_percent(events / by_class.sum())})" if with_share and by_class.any() else ""
             text = f"{events:,.0f}/{text}{share}"
         cells[place] = Cell(text)
     return (
-        [Filled(Column(group, "n" if model.kind == "ordinal" else "Events/n", "counts"), cells)]
-        if cells
-        else []
+        [Filled(Column(group, "n" if model.family.ordered else "Events/n", "counts"), cells)] if cells else []
     )
 
 

@@ -37,9 +37,6 @@ def count_rows(training: Training, levels: Mapping[str, list[str]]) -> Counts:
     """Count the fitted rows, in one pass. `levels` are those of factors, or "0" and "1" of a number."""
     prepared = training.unedited().prepared
     count = partial(_count, replace(prepared, block=None, table=None), levels)
-    if prepared.table is not None:
-        return count(prepared.table)
-    assert training.tables is not None
     return training.tables.reduce(count, operator.add)
 
 

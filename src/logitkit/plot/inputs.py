@@ -36,10 +36,10 @@ def evaluation_of(subject: Any, data: Any, y: Any) -> Evaluation:
         raise DataError("An estimator keeps no rows. Pass X and y after it.")
     own = np.asarray(getattr(subject, "classes_", model.classes), dtype=object).tolist()
     probabilities = subject.predict_proba(data)[:, [own.index(label) for label in model.classes]]
-    ordinal = model.kind == "ordinal"
+    ordinal = model.family.ordered
     evaluation = evaluate(y, probabilities, classes=model.classes, threshold=model.threshold, ordinal=ordinal)
     evaluation.target = evaluation.target or model.roles.target
-    evaluation.sample = model.sample_of(evaluation.tally.log_loss, len(probabilities))
+    evaluation.sample = model.sample_of(evaluation.tally.log_loss)
     return evaluation
 
 

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from logitkit import __version__
 from logitkit.inference.tables import odds_ratios
+from logitkit.model.formatting import model_name
 from logitkit.output import PathLike, atomic_write
 from logitkit.report import pictures, tables, words
 
@@ -43,6 +44,7 @@ def write_report(
     page = templates.get_template("page.html").render(
         version=__version__,
         model=model,
+        model_name=model_name(model),
         evaluation=evaluation,
         words=words,
         tables=tables,

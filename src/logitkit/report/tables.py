@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit.data.messages import listing
 from logitkit.inference import tables as estimates
-from logitkit.model.formatting import figure, p_value, ratio, ratio_names
+from logitkit.model.formatting import class_outcome, figure, p_value, ratio, ratio_names
 from logitkit.plot import style, terms
 from logitkit.plot.forest import on_log_axis
 
@@ -56,17 +56,17 @@ def odds_ratios(model: Predictor, ratios: estimates.Result, level: float) -> Tab
     if not rows.size:
         return None
     shown = {name: values[rows].tolist() for name, values in ratios.items()}
-    groups = [f"{style.short(model.roles.target)} = {label}" for label in shown.get("class", [])]
+    groups = [class_outcome(model, label) for label in shown.get("class", [])]
     numbers = {"Odds ratio": list(map(ratio, shown["estimate"]))}
     if model.covariance is not None:
         limits = zip(shown["lower"], shown["upper"], strict=True)
         numbers[f"{100 * level:g}% interval"] = [f"{ratio(low)} – {ratio(high)}" for low, high in limits]
         numbers["p"] = list(map(p_value, shown["p"]))
 
-    notes = [f"Note: {ratios.note}."] * bool(ratios.note)
+    notes = [f"Note: {ratios.note}."] if ratios.note else []
     n_zeros = np.count_nonzero(ratios["estimate"] == 1)
     if len(rows) < n_terms:
-        zeros = f", of which {n_zeros:,} have no effect" * bool(n_zeros)
+        zeros = f", of which {n_zeros:,} have no effect" if n_zeros else ""
         notes.append(f"These are the {len(rows)} strongest of {n_terms:,} terms{zeros}.")
     if references := [f"{name}[{level}]" for name, level in model.reference_levels.items()]:
         notes.append(f"Levels are compared with {listing([style.short(name, 60) for name in references])}.")
@@ -92,21 +92,23 @@ def classes(evaluation: Evaluation) -> Table:
     numbers = {"n": [figure(n, 1) for n in table["n"][rows].tolist()]}
     for name in ("precision", "recall", "f1", "auc"):
         numbers[_METRICS[name]] = [f"{value:.3f}" if value == value else "–" for value in table[name][rows]]
-    notes = [f"These are the {len(rows)} commonest of {n_classes:,} classes."] * (len(rows) < n_classes)
+    notes = (
+        [f"These are the {len(rows)} commonest of {n_classes:,} classes."] if len(rows) < n_classes else []
+    )
     return Table("Class", list(map(str, table["class"][rows])), numbers, notes)
 
 
 def _intercepts(model: Predictor) -> dict[str, str]:
     """The first few intercepts, or an ordinal model's thresholds, with their standard errors."""
     rows = np.arange(min(len(model.intercepts), _MAX_CLASSES) if model.method.intercept else 0)
-    if model.kind == "ordinal":
+    if model.family.ordered:
         table = estimates.thresholds(model)
         names = [f"Threshold {term}" for term in table["term"][rows]]
     else:
         table, rows = estimates.coefficients(model), rows * (model.slopes.shape[1] + 1)
         names = [f"Intercept of {table['class'][i]}" if "class" in table else "Intercept" for i in rows]
     values = zip(names, table["estimate"][rows], table["se"][rows], strict=True)
-    return {name: figure(b, 3) + f" (se {figure(se, 3)})" * bool(se == se) for name, b, se in values}
+    return {name: figure(b, 3) + (f" (se {figure(se, 3)})" if se == se else "") for name, b, se in values}
 
 
 def metrics(evaluation: Evaluation) -> dict[str, str]:

@@ -7,6 +7,7 @@ from math import isfinite, nan
 from typing import TYPE_CHECKING, Any
 
 from logitkit.data.messages import count
+from logitkit.model.formatting import odds_of
 from logitkit.plot.style import short
 from logitkit.plot.terms import prominent_variables
 
@@ -27,9 +28,9 @@ _ROWS = {
 def modelled(model: Predictor) -> list[str]:
     roles, statistics, method = model.roles, model.statistics, model.method
     target, classes = f"“{short(roles.target, 80)}”", [short(label, 40) for label in model.classes]
-    if model.kind == "ordinal":
+    if model.family.ordered:
         outcome = f"each level of {target}, from {classes[0]} up to {classes[-1]}"
-    elif model.kind != "binary":
+    elif not model.family.has_event:
         outcome = f"each of the {len(classes):,} classes of {target} ({_series(classes, 6)})"
     elif roles.trials:
         outcome = f"a success, of which {target} counts those out of “{short(roles.trials, 80)}”"
@@ -47,7 +48,7 @@ def modelled(model: Predictor) -> list[str]:
     if method.estimator == "firth":
         sentences.append("Firth's correction keeps its estimates finite.")
     elif method.penalty:
-        chosen = ", chosen by cross-validation," * method.cross_validated
+        chosen = ", chosen by cross-validation," if method.cross_validated else ""
         sentences.append(f"A penalty of {method.penalty:.3g}{chosen} shrinks its effects towards none.")
     has_z = model.covariance is not None and method.estimator == "likelihood"
     if has_z and len(names) > 3 and (clear := prominent_variables(model, above=2.0)):
@@ -117,23 +118,17 @@ def cautions(model: Predictor, evaluation: Evaluation | None) -> list[str]:
             f"{figures['observed_expected']:.2f} times as many events as it expects."
         )
     if unpicked := [classes[code] for code in (sizes * (confusion.sum(axis=0) == 0)).nonzero()[0]]:
-        remedy = " A threshold chosen from costs would change that." * (model.kind == "binary")
+        remedy = " A threshold chosen from costs would change that." if model.family.has_event else ""
         noun = "classes" if unpicked[1:] else "class"
         sentences.append(f"It never picks the {noun} {_series(unpicked, 5)}.{remedy}")
     return sentences
 
 
 def reading_odds(model: Predictor) -> str:
-    if model.kind == "multinomial":
-        has_reference = len(model.slopes) < len(model.classes)
-        odds = f"a class against {short(model.classes[0]) if has_reference else 'the average class'}"
-    else:
-        odds = {"ordinal": "a higher level", "ovr": "a class against the rest", "binary": "the event"}[
-            model.kind
-        ]
     return (
-        f"An odds ratio multiplies the odds of {odds} when its term rises by one unit and the others stay as "
-        "they are. At 1 the term makes no difference. These are associations, and need not be causes."
+        f"The odds are those of {short(odds_of(model), 240)}. An odds ratio multiplies them when its term "
+        "rises by one unit, or as its line says, and the others stay as they are. At 1 the term makes no "
+        "difference. These are associations, and need not be causes."
     )
 
 
