@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
 
 import logitkit as lk
-from logitkit.cli import predict
+from logitkit.api import batches
 
 
 def write(path, rows):
@@ -41,11 +41,11 @@ def test_na_is_a_region_and_an_unseen_one_gets_the_average(run):
 
 
 def test_a_row_out_for_each_row_in_across_batches_with_one_warning(run, model, births, monkeypatch):
-    monkeypatch.setattr(predict, "read_batches", partial(predict.read_batches, batch_bytes=1))
+    monkeypatch.setattr(batches, "read_batches", partial(batches.read_batches, batch_bytes=1))
     data = pd.read_csv(births)[["race", "lwt", "age"]].sample(200_000, replace=True, random_state=0)
     data = data.assign(id=np.arange(len(data)), age=data.age.mask(np.arange(len(data)) % 50_000 == 7))
     data.to_csv("new.csv", index=False)
-    assert len(list(predict.read_batches("new.csv"))) > 1
+    assert len(list(batches.read_batches("new.csv"))) > 1
     done = run("predict", model, "new.csv", "--keep", "id", "-o", "out.csv")
     assert done.err == "warning: No prediction for 4 rows: missing age in 4 rows.\n"
     scored = pd.read_csv("out.csv", dtype={"note": str})
@@ -116,7 +116,7 @@ def test_intervals_and_the_format_that_the_name_says(run, model, births):
     assert gzip.decompress(Path("out.tsv.gz").read_bytes()).startswith(b"prediction\tp_0\t")
     expected = lk.load(model).predict_interval(births, 0.9)
     assert_allclose(pd.read_csv("out.tsv.gz", sep="\t")[expected.columns], expected)
-    assert run("predict", model, births, "-o", "out.parquet").status == 1
+    assert run("predict", model, births, "-o", "out.xlsx").status == 1
 
 
 def test_evaluate_marks_new_rows_and_counts_those_left_out(run, model, births):

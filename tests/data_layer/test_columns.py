@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from logitkit.data.learning.plan import compact, make_plan, merge_profiles, profile_columns
+from logitkit.data.learning.plan import make_plan, merge_profiles, profile_columns
 from logitkit.data.learning.request import Request
 from logitkit.data.learning.summary import weighted_quantiles
 from logitkit.data.learning.target import class_codes
@@ -17,6 +17,7 @@ from logitkit.data.options import ColumnOptions
 from logitkit.data.prepare import prepare, prepare_batches, prepare_predictors
 from logitkit.data.reading import read_table
 from logitkit.errors import DataError
+from logitkit.streams.compact import compact
 
 N = 60
 X = np.random.default_rng(0).normal(size=N).round(2)
@@ -42,13 +43,13 @@ def with_cell(cells, value, row=40):
     ("cells", "names", "n_dropped"),
     [
         (with_cell(cycle(20, 31, 45), "?"), ["v"], 1),
-        (["NA"] * 50 + list(range(10)), ["v"], 50),
-        (cycle("EU", "NA", "None", ""), ["v[NA]", "v[None]"], 15),
+        (["NA"] * 30 + list(range(30)), ["v"], 30),
+        (cycle("EU", "None", "NA", ""), ["v[None]"], 30),
         (with_cell(cycle("10", "20"), "05"), ["v[10]", "v[20]"], 0),
         (cycle("Yes", "no", "no", "Yes", "YES"), ["v[Yes]"], 0),
         (cycle("Yes", "NO", "YES", "No"), ["v[yes]"], 0),
         (cycle("TRUE", "false", "NA"), ["v"], 20),
-        (cycle("10 mg", "20 mg"), ["v[20 mg]"], 0),
+        (cycle("10 mg", "20 mg", "none"), ["v[20 mg]", "v[none]"], 0),
         (cycle("A", "B", "C", "1"), ["v[A]", "v[B]", "v[C]"], 0),
     ],
 )
@@ -65,7 +66,7 @@ def test_types_come_from_the_whole_column(cells, names, n_dropped):
         (with_cell(X, "inf"), "'inf' in row 42"),
         (with_cell(X, "1e999"), "'1e999' in row 42"),
         (with_cell(X, "5 kg"), "'5 kg' in row 42"),
-        ([f"${value + 9:.2f}" for value in X], r"'\$9.13' in row 2"),
+        (with_cell([f"${value + 9:.2f}" for value in X], "€3"), "'€3' in row 42"),
         ([f"({-value})" if value < 0 else value for value in X], r"'\(0.13\)' in row 3"),
         ([*X[:25], *["not asked"] * 35], "'not asked' in row 27"),
         (with_cell(cycle("AA", "BB"), "ＡＡ"), "row 42 .* only in form"),
@@ -283,7 +284,10 @@ def test_batches_give_what_the_whole_table_gives(seed):
     edges = [0, *sorted(rng.choice(range(1, N), 4, replace=False)), N]
     parts = [table.take(slice(*edges[i : i + 2])) for i in range(5)]
     plan = make_plan(request, reduce(merge_profiles, map(partial(profile_columns, request), parts)))
-    parts = [pickle.loads(pickle.dumps(compact(request, part))) for part in parts]
+    parts = [
+        pickle.loads(pickle.dumps(compact(request, part, profile_columns(request, part), ())[0]))
+        for part in parts
+    ]
 
     def quantiles(read, wanted):
         rows = list(map(read, parts))
@@ -309,13 +313,6 @@ def test_batches_that_repeat_each_other_or_declare_other_levels_change_nothing()
     plan = make_plan(request, reduce(merge_profiles, map(partial(profile_columns, request), parts)))
     result = prepare_batches(plan, lambda f, combine: reduce(combine, map(f, parts)), pytest.fail, False)
     assert result.encoding.names == ["day", "g[m]", "g[z]"]
-
-
-def test_batches_must_agree_on_the_decimal_mark():
-    parts = [read_table({"y": [0, 1], "x": ["3", cell]}) for cell in ("1.250", "1.250,5")]
-    request = Request.of("y", parts[0], ColumnOptions())
-    with pytest.raises(DataError, match="--decimal"):
-        make_plan(request, reduce(merge_profiles, map(partial(profile_columns, request), parts)))
 
 
 def test_long_columns_of_identifiers_and_dates_are_told_from_those_of_many_levels():

@@ -12,10 +12,11 @@ import pyarrow as pa
 import pytest
 
 import logitkit as lk
-from logitkit.data.learning.profiles import Profile
+from logitkit.data.learning.plan import make_plan, merge_profiles, profile_columns
+from logitkit.data.learning.request import Request
 from logitkit.data.options import ColumnOptions
 from logitkit.data.prepare import prepare
-from logitkit.data.reading import files, read_table, reader
+from logitkit.data.reading import delimited, read_table, reader
 from logitkit.data.table.columns import Decimals
 from logitkit.errors import DataError
 from logitkit.findings import FindingWarning
@@ -37,8 +38,8 @@ def outcome(path, formula, options):
 @pytest.fixture
 def both_roads(tmp_path, monkeypatch):
     """Checks that a file reads alike both ways, in many small blocks, and says if it took the fast one."""
-    monkeypatch.setattr(files, "_BLOCK_BYTES", 1)
-    monkeypatch.setattr(files, "_HEAD_BYTES", 2048)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(delimited, "_HEAD_BYTES", 2048)
 
     def check(change=lambda rows: None, end="\n", pack=bytes, formula="y", **options):
         rng = random.Random(0)
@@ -93,13 +94,15 @@ def test_a_stream_settles_the_order_of_dates_for_all_batches(tmp_path, pattern):
     np.testing.assert_allclose(streamed.slopes, whole.slopes, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("n_values", "why"), [(30_000, None), (120_000, "looks like an identifier")])
-def test_text_that_repeats_only_across_batches_is_no_identifier(n_values, why):
-    table = read_table(pa.table({"shop": [f"s{i % n_values}x" for i in range(120_000)]}))
+@pytest.mark.parametrize(("n_values", "left_out"), [(30_000, []), (120_000, [["shop"]])])
+def test_text_that_repeats_only_across_batches_is_no_identifier(n_values, left_out):
+    rows = np.arange(120_000)
+    table = read_table(pa.table({"shop": [f"s{i % n_values}x" for i in rows], "x": rows % 7, "y": rows % 2}))
+    request = Request.of("y", table, ColumnOptions())
     edges = [0, 29_000, 59_000, 88_500, 118_000, 120_000]
-    batches = (Profile.of(table.take(slice(a, b)), "shop") for a, b in pairwise(edges))
-    for profile in (Profile.of(table, "shop"), reduce(Profile.merged, batches)):
-        assert profile.why_unusable("shop", grouped=False, imputed=False) == why
+    batches = (profile_columns(request, table.take(slice(a, b))) for a, b in pairwise(edges))
+    for profiles in (profile_columns(request, table), reduce(merge_profiles, batches)):
+        assert [finding.columns for finding in make_plan(request, profiles).findings] == left_out
 
 
 @pytest.mark.parametrize("value", ["SAVE10", "1", "TRUE"])

@@ -14,7 +14,7 @@ import pytest
 import logitkit as lk
 from logitkit import progress
 from logitkit.cli import main
-from logitkit.data.reading import files
+from logitkit.data.reading import formats
 from logitkit.streams import is_large, size_in_bytes
 from logitkit.streams.source import BatchSource
 from logitkit.streams.spill import Spill
@@ -164,9 +164,9 @@ def tall(tmp_path_factory):
     [("", 8), ("--test-size 0.1", 8), ("--penalty 1e-3", 8), ("--penalty 1e-3 --l1-ratio 1", 9)],
 )
 def test_one_reading_and_few_passes(options, most, tall, monkeypatch):
-    read, passes, read_file, reduce = [], [], files.read_file, Spill.reduce
+    read, passes, read_file, reduce = [], [], formats.read_file, Spill.reduce
     monkeypatch.setattr(
-        files, "read_file", lambda file, *rest: read.append(file.name) or read_file(file, *rest)
+        formats, "read_file", lambda file, *rest: read.append(file.name) or read_file(file, *rest)
     )
     monkeypatch.setattr(Spill, "reduce", lambda *arguments: passes.append(1) or reduce(*arguments))
     assert main(["fit", tall[1], "--target", "y", "--memory-limit", "1MB", *options.split()]) == 0

@@ -25,6 +25,8 @@ def count(number: float, noun: str) -> str:
 
 def option(name: str, value: object) -> str:
     """An option as both Python and the command spell it."""
+    if isinstance(value, bool):
+        return f"{name}={value} (--{'' if value else 'no-'}{name})"
     typed = ",".join(map(str, value)) if isinstance(value, list) else str(value)
     typed = typed if typed.replace("_", "").replace(".", "").replace(",", "").isalnum() else repr(typed)
-    return f"{name}={value!r} (--{name} {typed})"
+    return f"{name}={value!r} (--{name.replace('_', '-')} {typed})"

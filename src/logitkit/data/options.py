@@ -13,6 +13,7 @@ class ReadOptions:
     encoding: str | None = None
     decimal: str | None = None
     na: Sequence[str] = ()
+    header: bool | Literal["auto"] = "auto"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,4 +32,7 @@ class ColumnOptions:
     trials: str | None = None
     offset: str | None = None
     cluster: str | None = None
+    matched: str | None = None
+    strata: str | None = None
+    subset: str | None = None
     unpenalized: Sequence[str] = ()

@@ -31,7 +31,7 @@ class LeftOut:
         """The warning, or nothing."""
         n_rows = self.n_without_outcome + self.gaps.n_unscored
         start = f"The evaluation leaves out {count(n_rows, 'row')} with no outcome, weight or prediction. "
-        return (start * bool(n_rows) + self.gaps.message()).strip()
+        return ((start if n_rows else "") + self.gaps.message()).strip()
 
 
 def outcome_block(predictor: Predictor, table: Table) -> tuple[Block, LeftOut]:

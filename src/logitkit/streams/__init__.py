@@ -6,6 +6,7 @@ This module holds only the questions that every fit asks, so that a small one im
 
 import re
 from dataclasses import dataclass
+from lzma import LZMAError
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from logitkit.errors import DataError
 _SIZE = re.compile(r"\s*(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 # Reading a file whole and fitting it takes up to this many times the size of its cells.
 _WORKING_ROOM = 4
-_GZIP_RATIO = 4
+_PACKING_RATIO = 4
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,19 @@ def size_in_bytes(size: object) -> float:
 def _size_of_cells(path: Path) -> int:
     """About how many bytes the file takes once it is read. One that cannot be is left to the reader."""
     size = path.stat().st_size
-    try:
-        with path.open("rb") as file:
-            start = file.read(4)
-            if start == b"PAR1":
-                from pyarrow.parquet import read_metadata
+    if not size:
+        return 0
+    from logitkit.data.reading.files import File
 
-                metadata = read_metadata(file)
-                return max(size, 8 * metadata.num_rows * metadata.num_columns)
-    except (OSError, ValueError):
+    file = File(str(path), path)
+    try:
+        if file.format == "libsvm":  # its sparse rows are read whole
+            return 0
+        if file.format == "parquet" and not file.compression:
+            from pyarrow.parquet import read_metadata
+
+            metadata = read_metadata(file.raw())
+            return max(size, 8 * metadata.num_rows * metadata.num_columns)
+    except (OSError, ValueError, EOFError, LZMAError):
         return size
-    return size * _GZIP_RATIO if start.startswith(b"\x1f\x8b") else size
+    return size * _PACKING_RATIO if file.compression or file.format == "feather" else size

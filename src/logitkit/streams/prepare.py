@@ -1,23 +1,22 @@
 """Named columns beyond memory: read once, then prepared by the rules for a table in memory."""
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.learning.plan import Profiles, compact, make_plan, merge_profiles, profile_columns
+from logitkit.data.learning.plan import Profiles, make_plan, merge_profiles, profile_columns
 from logitkit.data.learning.request import Request
 from logitkit.data.messages import listing, quoted
 from logitkit.data.options import ColumnOptions, ReadOptions
 from logitkit.data.prepare import Prepared, prepare_batches
 from logitkit.data.table import Table
-from logitkit.data.table.columns import Text
 from logitkit.engine.sources import Source
 from logitkit.errors import DataError
 from logitkit.streams.batches import Batches
+from logitkit.streams.compact import Guesses, compact, misread
 from logitkit.streams.quantiles import quantiles
 from logitkit.streams.reading import store
 from logitkit.streams.source import BatchSource
@@ -39,7 +38,7 @@ class _Seen(NamedTuple):
     request: Request
     profiles: Profiles
     n_rows: int
-    parsed: set[str]  # the columns of text that some batch stored as numbers
+    guesses: Guesses
 
     def merged(self, other: "_Seen") -> "_Seen":
         if odd := self.profiles.keys() ^ other.profiles.keys():
@@ -48,7 +47,7 @@ class _Seen(NamedTuple):
                 f"Only some files or partitions have the columns {names}. Give all the same ones."
             )
         profiles = merge_profiles(self.profiles, other.profiles)
-        return _Seen(self.request, profiles, self.n_rows + other.n_rows, self.parsed | other.parsed)
+        return _Seen(self.request, profiles, self.n_rows + other.n_rows, self.guesses | other.guesses)
 
 
 def prepare_stream(
@@ -65,8 +64,7 @@ def prepare_stream(
     if not seen.n_rows:
         raise DataError("The data has no rows. Check how it was read or filtered.")
     plan = make_plan(seen.request, seen.profiles)
-    # Levels are kept as they were typed, and a column that looked like numbers at first has lost that.
-    if late := {name for name in seen.parsed if plan.readings.get(name) == "text"}:
+    if late := misread(plan, seen.guesses):
         del pairs
         pairs, _ = store(data, reading, partial(digest, late), _Seen.merged)
 
@@ -81,7 +79,7 @@ def _digest(
     formula: str,
     options: ColumnOptions,
     keep: Keep | None,
-    as_typed: Collection[str],
+    as_text: Collection[str],
     table: Table,
     number: int,
 ) -> tuple[tuple[Table, Table | None], _Seen]:
@@ -92,14 +90,8 @@ def _digest(
         kept = keep(str(request.target), table, number) if len(table) else np.empty(0, bool)
         training, held_out = table.take(kept), table.take(~kept)
     profiles = profile_columns(request, training)
-
-    levels = [*request.options.categorical, *as_typed]
-    packed = partial(compact, replace(request, options=replace(request.options, categorical=levels)))
-    pair = packed(training), None if held_out is None else packed(held_out)
-    parsed = {
-        name
-        for part in filter(None, pair)
-        for name, column in part.columns.items()
-        if isinstance(column, np.ndarray) and isinstance(table[name], Text)
-    }
-    return pair, _Seen(request, profiles, len(training), parsed)
+    stored, guesses = compact(request, training, profiles, as_text)
+    if held_out is not None:
+        held_out, more = compact(request, held_out, profile_columns(request, held_out), as_text)
+        guesses |= more
+    return (stored, held_out), _Seen(request, profiles, len(training), guesses)

@@ -11,95 +11,76 @@ import numpy as np
 
 from logitkit.data.encoding.encoder import missing_numbers
 from logitkit.data.encoding.factors import Factor, Levels, Linear
-from logitkit.data.learning.profiles import EMPTY, ONE_VALUE, ROW_COUNTER, Profile, Type
+from logitkit.data.encoding.variables import Categorical, Numeric
+from logitkit.data.learning.column_types import ColumnType, column_type, profile_of, text_notation
+from logitkit.data.learning.left_out import ID_NAME, leave_out
+from logitkit.data.learning.profiles import Profile
 from logitkit.data.learning.request import Columns, Request
-from logitkit.data.messages import listing, option
-from logitkit.data.table import Table
-from logitkit.data.table.columns import Labels, Text
+from logitkit.data.messages import option
+from logitkit.data.options import ColumnOptions
+from logitkit.data.table import Dialect, Table
+from logitkit.data.table.cells import QUOTED_NA, is_marker, number_label
+from logitkit.data.table.columns import Labels, to_labels
+from logitkit.data.table.intervals import find_bands
+from logitkit.data.table.notation import PLAIN, Notation
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 
 Reading = Literal["numbers", "dates", "text", "number labels", "declared"]
 Profiles = dict[str, Profile]
 
-_AS_VALUES: dict[Type, Reading] = {"number": "numbers", "truth": "numbers", "date": "dates"}
-_AS_LEVELS: dict[Type, Reading] = {"number": "number labels", "truth": "number labels"}
+_WEIGHTS = ("weights", "sampling_weights", "trials")
 
 
 def profile_columns(request: Request, table: Table) -> Profiles:
-    names = list(dict.fromkeys([*request.variables, *request.labelled]))
-    return dict(zip(names, table.each(partial(Profile.of, table), names), strict=True))
+    counted = None if request.target is None else _filled_rows(table, request.target)
+    weights = request.options.weights or request.options.trials
+
+    def profile(name: str) -> Profile:
+        result = profile_of(table, name, counted, name in request.optional and bool(ID_NAME.fullmatch(name)))
+        if weights and name in (weights, request.target):
+            result.measure(table, name)
+        return result
+
+    names = list(dict.fromkeys([*request.variables, *request.labelled, *request.amounts]))
+    return dict(zip(names, table.each(profile, names), strict=True))
 
 
-def compact(request: Request, table: Table) -> Table:
-    """The columns that the fit needs, as numbers or codes, which take less room than their text."""
-    columns = {name: table[name] for name in [*request.variables, *request.labelled, *request.amounts]}
-    as_typed = {*request.options.categorical, *request.as_levels}
-    for name, column in columns.items():
-        if isinstance(column, Text):
-            profile = Profile(stated="text") if name in as_typed else Profile.of(table, name)
-            if not (profile.n_words or profile.stated):
-                columns[name] = table.numbers(name)
-            elif not profile.n_skipped:
-                columns[name] = column.labels
-    return replace(table, columns=columns)
+def merge_profiles(one: Profiles, other: Profiles) -> Profiles:
+    return {name: profile.merged(other[name]) for name, profile in one.items()}
 
 
 def make_plan(request: Request, profiles: Profiles) -> Plan:
-    """Decide the type of every column from the profiles of all rows."""
-    unusable = _unusable(request, profiles)
-    products = [p for p in request.products if not unusable or all(f.variable not in unusable for f in p)]
-    readings: dict[str, Reading] = {
-        name: _reading(request, name, profile) for name, profile in profiles.items() if name not in unusable
-    }
-    for name in request.amounts:
-        if readings.setdefault(name, "numbers") != "numbers":
-            raise DataError(f"Column {name!r} must be numbers, so it cannot also be levels. Use a copy.")
-    typed = {tuple(dict.fromkeys(_typed(f, readings[f.variable]) for f in p)): None for p in products}
-    day_first = {name: p.day_first.most_common()[0][0] for name, p in profiles.items() if p.day_first}
-    return Plan(request.target, list(typed), request.options, readings, _left_out(unusable), day_first)
-
-
-def _unusable(request: Request, profiles: Profiles) -> dict[str, str]:
-    grouped = request.options.weights is not None or request.options.trials is not None
-    imputed = request.options.missing == "impute"
-    unusable = {
-        name: why
-        for name in request.variables
-        if name in request.optional and (why := profiles[name].why_unusable(name, grouped, imputed))
-    }
-    if not unusable or len(unusable) < len(request.variables):
-        return unusable
-    if list(unusable.values()) == [ROW_COUNTER]:  # all there is, so a dose or a year
-        return {}
-    reasons = listing([f"{name!r} {why}" for name, why in unusable.items()])
-    raise DataError(f"No column can serve as a predictor: {reasons}. Name the ones to use in a formula.")
-
-
-def _reading(request: Request, name: str, profile: Profile) -> Reading:
-    kind, options = profile.type, request.options
-    if name == request.target and options.trials is not None:
-        return "numbers"
-    if kind == "declared":
-        return "declared"
-    if name in options.categorical:
-        return "text"
-    if kind == "empty":
-        raise DataError(f"Column {name!r} has no values. Leave it out, or check the file.")
-    if kind == "number" and len(profile.commas) > 1:
-        raise DataError(
-            f"Only some parts of column {name!r} show decimal commas. Pass {option('decimal', ',')} if "
-            "all have them, or write all numbers one way."
+    """Decide how every column is read, and what the weights are, from the profiles of all rows."""
+    types = {name: column_type(profile) for name, profile in profiles.items()}
+    dialect = next(iter(profiles.values())).dialect if profiles else Dialect()
+    findings = []
+    if dialect.headerless:
+        message = (
+            "The first line looks like the rows below it, so it is one of them, and the columns are named "
+            f"x0, x1 and so on. Pass {option('header', True)} if it holds their names."
         )
-    if name not in request.as_levels:
-        return _AS_VALUES.get(kind, "text")
-    # A word among numeric classes is a slip, unless the user listed them; among levels it is one more.
-    words_belong = name != request.target or options.order is not None
-    return "text" if profile.n_words and words_belong else _AS_LEVELS.get(kind, "text")
+        findings.append(Finding("no_header", [], message))
+    left_out = leave_out(request, profiles, types, findings)
+    options, proportion = _weight_roles(request, profiles, findings)
+    request = replace(request, options=options)
+
+    readings, notations = {}, {}
+    for name, profile in profiles.items():
+        if name not in left_out or name in request.labelled or name in request.amounts:
+            readings[name] = reading = _reading(request, name, types[name])
+            notations[name] = text_notation(profile) if reading == "text" else types[name].notation
+            findings += _notation_findings(name, profile, notations[name])
+    products = [p for p in request.products if not left_out or all(f.variable not in left_out for f in p)]
+    typed = {tuple(dict.fromkeys(_typed(f, readings[f.variable]) for f in p)): None for p in products}
+    slips = frozenset(name for name in readings if types[name].slips)
+    return Plan(
+        request.target, list(typed), options, readings, findings, notations, dialect, slips, proportion
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class UsedRows:
     """The rows of one batch that the fit uses, with every column read."""
 
     table: Table
@@ -107,6 +88,10 @@ class Rows:
     weights: np.ndarray | None  # the user's, times the trials
     n_dropped: int
     missing: Counter[str]  # dropped rows by column
+    shares: np.ndarray | None = None  # of each row's trials that are successes
+
+
+Rows = UsedRows
 
 
 @dataclass(frozen=True)
@@ -115,9 +100,45 @@ class Plan(Columns):
 
     readings: dict[str, Reading]
     findings: list[Finding]
-    day_first: dict[str, bool] = field(default_factory=dict)  # of dates, since one batch may not show it
+    notations: dict[str, Notation] = field(default_factory=dict)
+    dialect: Dialect = field(default_factory=Dialect)
+    slips: frozenset[str] = frozenset()  # the columns with odd cells, at which reading is to stop
+    proportion: bool = False  # the target is a share of the trials, not a count
 
-    def rows(self, table: Table) -> Rows:
+    def numeric(self, name: str, mean: float, fill: float | None = None) -> Numeric:
+        """The variable that reads new rows as this plan reads the column."""
+        return Numeric(
+            name, mean, fill, self.readings[name] == "dates", self._notation(name), self._label(name)
+        )
+
+    def categorical(self, name: str, levels: list[Any], frequencies: list[float]) -> Categorical:
+        """As `numeric`. Levels that are all numbers in their plainest spelling become those numbers."""
+        notation = self._notation(name)
+        return Categorical(
+            name,
+            _as_numbers(levels),
+            frequencies,
+            imputed=self.options.missing == "impute",
+            notation=notation,
+            label=self._label(name),
+            banded=bool(find_bands(levels)),
+            typed=bool(notation.na) and not self.dialect.delimited,
+        )
+
+    def stored_roles(self) -> dict[str, Any]:
+        """What a model keeps, to read the target and the weights of new rows."""
+        names = [self.target, *(getattr(self.options, role) for role in _WEIGHTS)]
+        notations = {name: self._notation(name) for name in names if name and self._notation(name) != PLAIN}
+        return {"notations": notations, "proportion": self.proportion, "label": self._label(str(self.target))}
+
+    def _notation(self, name: str) -> Notation:
+        notation = self.notations.get(name, PLAIN)
+        return PLAIN if notation == PLAIN else notation  # a file omits only the very default
+
+    def _label(self, name: str) -> str:
+        return self.dialect.variable_labels.get(name, "")
+
+    def rows(self, table: Table) -> UsedRows:
         """Read a batch, and drop its incomplete rows and those of no weight."""
         names = list(self.readings)
         columns = dict(zip(names, table.each(partial(self._read, table), names), strict=True))
@@ -127,22 +148,30 @@ class Plan(Columns):
         n_dropped = 0 if kept is None else len(table) - int(np.count_nonzero(kept))
         if weights is not None and not weights.all():
             kept = weights != 0 if kept is None else kept & (weights != 0)
-        used = Table(columns, table.origin, typed=True)
-        if kept is None:
-            return Rows(used, None, weights, 0, Counter())
+        used = Table(columns, table.origin, Dialect(typed=True))
+        if kept is not None:
+            used, weights = used.take(kept), None if weights is None else weights[kept]
         missing = Counter({name: int(np.count_nonzero(gaps[name])) for name in names if name in gaps})
-        return Rows(used.take(kept), kept, None if weights is None else weights[kept], n_dropped, missing)
+        shares = None
+        if self.options.trials is not None and self.target is not None:
+            shares = used.numbers(self.target).astype(np.float64, copy=False)
+            shares = shares if self.proportion else shares / used.numbers(self.options.trials)
+        return UsedRows(used, kept, weights, n_dropped, missing, shares)
 
     def _read(self, table: Table, name: str) -> Any:
-        match self.readings[name]:
+        reading, notation = self.readings[name], self._notation(name)
+        levels_allowed = name != self.target and name not in self.amounts
+        if name in self.slips and reading in ("numbers", "number labels"):
+            _refuse_slip(table, name, notation, levels_allowed or reading != "numbers")
+        match reading:
             case "numbers":
-                return table.numbers(name, levels_allowed=name != self.target and name not in self.amounts)
+                return table.numbers(name, notation, levels_allowed)
             case "dates":
-                return table.days(name, self.day_first.get(name))
+                return table.days(name, notation.day_first)
             case "number labels":
-                return table.number_labels(name)
+                return table.number_labels(name, notation)
             case "text":
-                return table.labels(name).renamed(str)
+                return table.labels(name, notation.na).renamed(str)
         return table.labels(name)
 
     def _gaps(self, table: Table, columns: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -167,21 +196,124 @@ class Plan(Columns):
                 raise DataError(f"{table.cell(name, int(wrong.argmax()))}, but {rule}. Correct that row.")
 
         weights = None
-        for role in ("weights", "sampling_weights", "trials"):
+        for role in _WEIGHTS:
             if (name := getattr(self.options, role)) is not None:
                 values = columns[name].astype(np.float64, copy=False)
                 refuse(name, values < 0, f"{role} cannot be negative")
                 weights = values if weights is None else weights * values
         if self.options.trials is not None and self.target is not None:
-            successes, trials = columns[self.target], columns[self.options.trials]
-            refuse(self.options.trials, trials % 1 > 0, "trials must be whole numbers")
-            refuse(self.target, successes % 1 > 0, "with trials the target is a count of successes")
-            refuse(self.target, (successes < 0) | (successes > trials), "successes run from 0 to the trials")
+            target, trials = columns[self.target], columns[self.options.trials]
+            if self.proportion:
+                refuse(
+                    self.options.trials, trials % 1 > 0, "the trials of a proportion must be whole numbers"
+                )
+                refuse(self.target, (target < 0) | (target > 1), "a proportion runs from 0 to 1")
+            else:
+                refuse(self.options.trials, trials % 1 > 0, "trials must be whole numbers")
+                refuse(self.target, target % 1 > 0, "with trials the target is a count of successes")
+                refuse(self.target, (target < 0) | (target > trials), "successes run from 0 to the trials")
         return weights
 
 
-def merge_profiles(one: Profiles, other: Profiles) -> Profiles:
-    return {name: profile.merged(other[name]) for name, profile in one.items()}
+def _filled_rows(table: Table, name: str) -> np.ndarray | None:
+    """A mask of the rows that have a value in a column, unless all do."""
+    if isinstance(column := table[name], np.ndarray):
+        filled = column == column
+    else:
+        labels = to_labels(column)
+        filled = labels.lookup((not is_marker(str(level)) for level in labels.levels), False, bool)
+    return None if filled.all() else filled
+
+
+def _weight_roles(
+    request: Request, profiles: Profiles, findings: list[Finding]
+) -> tuple[ColumnOptions, bool]:
+    """The options with `weights` under the role that their values show, and if the target is a proportion."""
+    options, target = request.options, request.target
+    weights, trials = options.weights, options.trials or options.weights
+    proportion = False
+    if target is not None and trials is not None:
+        as_classes = options.kind not in ("auto", "binary") or options.order or target in options.categorical
+        proportion = profiles[target].fractions and not profiles[target].beyond_one and not as_classes
+    if proportion:
+        message = (
+            f"The target {target!r} is a proportion, so it counts as successes out of {trials!r} trials."
+        )
+        findings.append(Finding("proportion", [str(target), str(trials)], message))
+        if options.trials is None:
+            return replace(options, weights=None, trials=weights), True
+    if weights is not None and profiles[weights].fractions and options.sampling_weights is None:
+        message = (
+            f"The weights {weights!r} are not whole numbers, so they count no rows. They were taken as "
+            f"sampling weights, with sandwich errors. Pass {option('sampling_weights', weights)} to say so."
+        )
+        findings.append(Finding("sampling_weights", [weights], message))
+        options = replace(options, weights=None, sampling_weights=weights)
+    return options, proportion
+
+
+def _reading(request: Request, name: str, type_: ColumnType) -> Reading:
+    kind, options = type_.kind, request.options
+    if name in request.amounts:
+        if name in request.as_levels or name in options.categorical:
+            raise DataError(f"Column {name!r} must be numbers, so it cannot also be levels. Use a copy.")
+        return "numbers"
+    if name == request.target and options.trials is not None:
+        return "numbers"
+    if kind == "declared":
+        return "declared"
+    if name in options.categorical or kind == "text":
+        return "text"
+    if kind == "empty":
+        raise DataError(f"Column {name!r} has no values. Leave it out, or check the file.")
+    if name not in request.as_levels:
+        return "dates" if kind == "dates" else "numbers"
+    # A word among numeric classes is a slip, unless the user listed them; among levels it is one more.
+    words_belong = name != request.target or options.order is not None
+    return (
+        "text"
+        if kind == "dates" or type_.notation.unit or (type_.slips and words_belong)
+        else "number labels"
+    )
+
+
+def _refuse_slip(table: Table, name: str, notation: Notation, levels_allowed: bool) -> None:
+    """Training stops at what scoring would let by: true among numbers, or a bare number among units."""
+    if isinstance(table.unlabelled(name), np.ndarray):
+        return
+    rows = [table.parsed(name, notation).first_unread]
+    if notation.unit and (bare := ~np.isnan(table.parsed(name, Notation(notation.decimal)).values)).any():
+        rows.append(int(bare.argmax()))
+    if found := [row for row in rows if row is not None]:
+        table.refuse_number(name, min(found), notation, levels_allowed)
+
+
+def _notation_findings(name: str, profile: Profile, notation: Notation) -> list[Finding]:
+    if notation.unit:
+        example = next(iter(profile.words))
+        number = notation.number(example) or 0
+        message = (
+            f"Column {name!r} is in {notation.unit}: {example!r} is the number {number:.12g}. "
+            f"Pass {option('categorical', [name])} if its values are levels."
+        )
+        return [Finding("unit", [name], message)]
+    by_codes = "NA" in profile.gaps and "NA" not in notation.na
+    if profile.dialect.delimited and notation.na and (by_codes or QUOTED_NA in profile.gaps):
+        why = "all its other values are two capital letters too" if by_codes else "the file quotes it"
+        advice = f"Pass {option('na', ['NA'])} if it means missing."
+        message = f"In column {name!r}, NA is a level, since {why}. {advice}"
+        return [Finding("na_level", [name], message)]
+    return []
+
+
+def _as_numbers(levels: list[Any]) -> list[Any]:
+    numbers = []
+    for level in levels:
+        number = number_label(level) if isinstance(level, str) else level
+        if level is not None and (number is None or str(number) != str(level)):
+            return levels
+        numbers.append(number)
+    return numbers if len(set(numbers)) == len(numbers) else levels
 
 
 def _typed(factor: Factor, reading: Reading) -> Factor:
@@ -192,17 +324,3 @@ def _typed(factor: Factor, reading: Reading) -> Factor:
     raise DataError(
         f"{factor.label} needs numbers, but column {factor.variable!r} holds levels. Use it as is."
     )
-
-
-def _left_out(unusable: dict[str, str]) -> list[Finding]:
-    findings = []
-    for name, why in unusable.items():
-        message = f"Column {name!r} {why}, so it was left out."
-        if why == ONE_VALUE:
-            fix = f"With {option('missing', 'impute')} its gaps count as a second value."
-            findings.append(Finding("constant", [name], f"{message} {fix}"))
-        elif why != EMPTY:
-            findings.append(Finding("identifier", [name], f"{message} Name it in a formula to use it."))
-        elif not name.startswith("Unnamed: "):
-            findings.append(Finding("constant", [name], message))
-    return findings

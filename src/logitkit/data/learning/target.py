@@ -7,15 +7,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from logitkit.data.encoding.variables import MISSING, UNSEEN, Matcher
+from logitkit.data.encoding.variables import MISSING, UNSEEN, Matcher, new_labels
+from logitkit.data.learning.event import usual_event
 from logitkit.data.learning.levels import OddLevel, in_order, position_of, rank, settle_levels
 from logitkit.data.learning.plan import Plan
 from logitkit.data.learning.summary import Summary
 from logitkit.data.messages import listing, option, quoted, values
 from logitkit.data.options import ColumnOptions
 from logitkit.data.table import Table
-from logitkit.data.table.cells import Label
+from logitkit.data.table.cells import TEXT_MARKERS, Label
 from logitkit.data.table.columns import Labels
+from logitkit.data.table.notation import PLAIN, Notation
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 
@@ -27,7 +29,7 @@ _FEW_FRACTIONS = 20  # a target with more values than this, some of them not who
 def settle_classes(plan: Plan, summary: Summary, findings: list[Finding]) -> tuple[Kind, list[Label]]:
     """The reference comes first: binary is [other, event], and ordinal runs from low to high."""
     name, options = str(plan.target), plan.options
-    classes = list(settle_levels(plan, name, summary.levels[name]))
+    classes = list(settle_levels(plan, name, summary.levels[name], findings))
     ordered = name in summary.ordered
     if len(classes) == 2 and not ordered:
         classes = in_order(classes)
@@ -56,16 +58,21 @@ def settle_classes(plan: Plan, summary: Summary, findings: list[Finding]) -> tup
             raise DataError(f"{quoted(reference)} cannot be both the event and the reference. Give only one.")
         first = 1 - event
     elif kind == "binary" and reference is None:
-        first = int(rank(classes[0]) == 1 != rank(classes[1]))
+        first = 1 - usual_event(classes)
     if options.trials is not None and (first or kind != "binary"):
         raise DataError("With trials the target counts the events. Leave out kind, event and its reference.")
     return kind, [classes[first], *classes[:first], *classes[first + 1 :]]
 
 
-def class_codes(table: Table, target: str, classes: Sequence[Label]) -> np.ndarray:
+def class_codes(
+    table: Table, target: str, classes: Sequence[Label], notation: Notation = PLAIN
+) -> np.ndarray:
     """The position in `classes` of each row's outcome, or -1 where it is missing."""
-    name = table.find(target, any_case=True)
-    codes = match_labels(table.labels(name), classes)
+    name, known = table.find(target), Matcher(classes)
+    labels = new_labels(table, name, notation, known)
+    codes = match_labels(
+        labels.renamed(lambda c: None if c in TEXT_MARKERS and c not in known.exact else c), classes
+    )
     if (unknown := codes == UNSEEN).any():
         raise DataError(
             f"{table.cell(name, int(unknown.argmax()))}, which is none of the model's classes "
@@ -90,7 +97,7 @@ def _require_classes(name: str, rows: dict[Any, float], options: ColumnOptions) 
     if len(rows) > _FEW_FRACTIONS and any(isinstance(label, float) for label in rows):
         raise DataError(
             f"The target {name!r} is continuous, with {len(rows):,} different values. Logistic regression "
-            "needs classes: group the values, or give counts of successes and name the trials."
+            "needs classes: group the values, or name the trials of which they are counts or proportions."
         )
     if options.kind == "binary" and len(rows) > 2:
         raise DataError(

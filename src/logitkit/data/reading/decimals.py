@@ -14,19 +14,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from logitkit.data.reading.files import File, csv_settings, empty_rows, read_layout
+from logitkit.data.reading.delimited import csv_settings, empty_rows, read_layout
+from logitkit.data.reading.files import File
+from logitkit.data.reading.layout import SPACES, Header
+from logitkit.data.table import Dialect
 from logitkit.data.table.cells import MARKERS
-from logitkit.data.table.columns import to_numpy
+from logitkit.data.table.columns import to_numpy, to_strings, with_nulls
 from logitkit.engine.threads import parallel_map
 
 _MISSING = ["", "NaN", *MARKERS, *map(str.upper, MARKERS)]
 
 
-def read_decimals(path: Path) -> tuple[dict[str, Any], range]:
+def read_decimals(path: Path, header: Header) -> tuple[dict[str, Any], range, Dialect]:
     """Each column as NumPy floats or Arrow text, and the rows' numbers. ValueError if it gives up."""
     file = File(str(path), path)
-    layout, block_bytes = read_layout(file)
-    _require(layout.decimal is None and not layout.padded_quotes and not file.is_gzip())
+    _require(not file.compression and file.format == "delimited")
+    layout, block_bytes = read_layout(file, header)
+    _require(layout.dialect.marks <= {"."} and not layout.padded_quotes and layout.separator != SPACES)
     names = layout.fractional_columns()
     _require(names)
     other_names = sorted({*layout.names} - {*names})
@@ -51,6 +55,7 @@ def read_decimals(path: Path) -> tuple[dict[str, Any], range]:
         reading.skip_rows, reading.use_threads, parsing.newlines_in_values = n_skipped, False, False
         converting.column_types |= dict.fromkeys(names, pa.float64())
         converting.null_values, converting.strings_can_be_null = _MISSING, False
+        converting.quoted_strings_can_be_null = True
         cells = csv.read_csv(pa.py_buffer(block), reading, parsing, converting)
         part = values[:, edges[i] : edges[i + 1]]
         # A quoted line end makes two lines one row, or leaves the block's last cell open.
@@ -58,7 +63,8 @@ def read_decimals(path: Path) -> tuple[dict[str, Any], range]:
         for row, name in zip(part, names, strict=True):
             row[:] = to_numpy(cells[name].chunks, np.float64, np.nan)
         unknown = ~np.isfinite(part)
-        others = pa.table({name: _empty_as_null(cells[name]) for name in other_names})
+        others = pa.table({name: _na_as_null(cells[name]) for name in other_names})
+        _require(not any(column.null_count for column in others.columns) or b'"NA"' not in block)
         _require(np.count_nonzero(unknown) == sum(cells[name].null_count for name in names))
         _require(not len(empty_rows(others, np.flatnonzero(unknown.all(axis=0)))))
         return others
@@ -69,7 +75,7 @@ def read_decimals(path: Path) -> tuple[dict[str, Any], range]:
     others = pa.concat_tables(parallel_map(parse, range(len(spans))))
     numbers = dict(zip(names, values, strict=True))
     columns = {name: numbers[name] if name in numbers else others[name] for name in layout.names}
-    return columns, range(skipped, skipped + edges[-1])
+    return columns, range(skipped, skipped + edges[-1]), layout.dialect
 
 
 def _line_ends(path: Path, block_bytes: int) -> list[int]:
@@ -81,9 +87,10 @@ def _line_ends(path: Path, block_bytes: int) -> list[int]:
     return [*ends, last]
 
 
-def _empty_as_null(text: Any) -> Any:
-    """Arrow has one list of markers for all columns, and those of numbers are words in text."""
-    return pc.if_else(pc.binary_length(text).cast(pa.bool_()), text, pa.nulls(1, text.type)[0])
+def _na_as_null(text: Any) -> Any:
+    """Arrow has one list of markers for all columns, and here it is that of the numbers."""
+    marked = pc.equal(text, to_strings(["NA"]).cast(text.type)[0])
+    return with_nulls(text, marked) if pc.any(marked).as_py() else text
 
 
 def _require(plain: object) -> None:

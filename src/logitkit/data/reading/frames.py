@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from decimal import Decimal
-from functools import reduce
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from logitkit.data.options import ReadOptions
-from logitkit.data.table import Origin, Table, column_names
+from logitkit.data.reading.arrow import arrow_columns, from_arrow, variable_labels, without_row_numbers
+from logitkit.data.table import Dialect, Origin, Table, column_names
 from logitkit.data.table.cells import number_label
 from logitkit.data.table.columns import (
     Column,
     Labels,
     Text,
-    common_order,
-    from_dictionary,
+    ValueLabels,
+    from_distinct,
+    from_objects,
     to_label,
-    to_numpy,
     to_strings,
+    with_nulls,
 )
 from logitkit.engine.devices import is_device_array
 from logitkit.errors import DataError
@@ -34,40 +34,57 @@ _WIDE = 512  # columns, past which a pandas series for each costs more than the 
 
 def from_memory(data: Any, options: ReadOptions) -> Table:
     """The table of a frame, a mapping of columns, one record, a list of records or a matrix."""
-    headers, columns, n_rows = _split(data)
-    return assemble(headers, columns, Origin(range(n_rows)), options)
+    _require_in_memory(data)
+    dialect = Dialect(options.decimal)
+    if (
+        hasattr(data, "__arrow_c_stream__")
+        and not _is_pandas(data, "DataFrame")
+        and not _is_pandas(data, "Series")
+    ):
+        frame = without_row_numbers(_to_arrow(data), named_too=True)
+        headers, n_rows = frame.column_names, len(frame)
+        columns, dialect = arrow_columns(frame, dialect)
+    else:
+        headers, columns, n_rows = _split(data)
+        if _is_pandas(data, "DataFrame"):
+            dialect = replace(dialect, variable_labels=variable_labels(data.attrs.get("variable_labels")))
+    return without_markers(assemble(headers, columns, Origin(range(n_rows)), dialect), options.na)
 
 
-def assemble(headers: Sequence[object], columns: list[Column], origin: Origin, options: ReadOptions) -> Table:
-    """Name the columns and apply the user's markers for missing values."""
+def assemble(headers: Sequence[object], columns: list[Column], origin: Origin, dialect: Dialect) -> Table:
     typed = any(isinstance(column, np.ndarray) for column in columns)
-    if options.na:
-        markers = {str(marker).strip() for marker in options.na}
-        columns = [_without_markers(column, markers) for column in columns]
-    return Table(dict(zip(column_names(headers), columns, strict=True)), origin, options.decimal, typed)
+    return Table(
+        dict(zip(column_names(headers), columns, strict=True)), origin, replace(dialect, typed=typed)
+    )
+
+
+def without_markers(table: Table, na: Sequence[str]) -> Table:
+    """Apply the user's markers for missing values."""
+    if not na:
+        return table
+    markers = {str(marker).strip() for marker in na}
+    return table.with_columns({name: _without_markers(table[name], markers) for name in table.columns})
+
+
+def _to_arrow(data: Any) -> Any:
+    import pyarrow as pa
+
+    try:
+        return pa.table(data)
+    except pa.ArrowInvalid as error:
+        raise DataError(f"Arrow cannot take this data ({error}). Pass a frame of numbers and text.") from None
 
 
 def _split(data: Any) -> tuple[Sequence[object], list[Column], int]:
-    _require_in_memory(data)
     if _is_pandas(data, "DataFrame"):
         return data.columns.tolist(), _pandas_columns(data), len(data)
     if _is_pandas(data, "Series"):  # a row of a frame
         return _split(data.to_dict())
-    if hasattr(data, "__arrow_c_stream__"):
-        import pyarrow as pa
-
-        try:
-            frame = pa.table(data)
-        except pa.ArrowInvalid as error:
-            raise DataError(
-                f"Arrow cannot take this data ({error}). Pass a frame of numbers and text."
-            ) from None
-        return frame.column_names, [from_arrow(column) for column in frame.columns], len(frame)
     if isinstance(data, Mapping):
         return _split_mapping(data)
     if isinstance(data, list | tuple) and data and all(isinstance(record, Mapping) for record in data):
         headers = list(dict.fromkeys(key for record in data for key in record))
-        return headers, [_from_objects([record.get(key) for record in data]) for key in headers], len(data)
+        return headers, [from_objects([record.get(key) for record in data]) for key in headers], len(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _split_mapping({name: data[name] for name in data.dtype.names})
     if isinstance(data, np.ndarray) and data.ndim == 2:
@@ -80,7 +97,7 @@ def _split(data: Any) -> tuple[Sequence[object], list[Column], int]:
 
 def _split_mapping(data: Mapping[Any, Any]) -> tuple[Sequence[object], list[Column], int]:
     if not any(isinstance(value, Collection) and not isinstance(value, str) for value in data.values()):
-        return list(data), [_from_objects([value]) for value in data.values()], 1
+        return list(data), [from_objects([value]) for value in data.values()], 1
     indexes = [value.index for value in data.values() if _is_pandas(value, "Series")]
     if not all(index.equals(indexes[0]) for index in indexes):
         raise DataError("The columns' pandas indexes disagree. Align them first, as pd.DataFrame(data) does.")
@@ -113,8 +130,8 @@ def to_column(values: Any) -> Column:
     if isinstance(values, np.ndarray) and values.dtype.kind == "m":
         return values / np.timedelta64(1, "D")
     if isinstance(values, str) or not isinstance(values, Collection):
-        return _from_objects([values])
-    return _from_objects(values.tolist() if hasattr(values, "tolist") else list(values))
+        return from_objects([values])
+    return from_objects(values.tolist() if hasattr(values, "tolist") else list(values))
 
 
 def _require_in_memory(data: object) -> None:
@@ -149,7 +166,7 @@ def _from_pandas(series: Any) -> Column:
     if values.dtype == object and len(values) > 1000:
         with suppress(TypeError):
             codes, distinct = sys.modules["pandas"].factorize(values)
-            return _from_distinct(codes, distinct)
+            return from_distinct(codes, distinct)
     if isinstance(values, np.ndarray) or _is_pandas(values, "Categorical"):
         return to_column(values)
     if series.dtype.name.startswith(("Sparse", "period", "interval")):
@@ -160,77 +177,23 @@ def _from_pandas(series: Any) -> Column:
     return from_arrow(array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]))
 
 
-def _from_objects(values: list[Any]) -> Column:
-    try:
-        distinct = dict.fromkeys(values)
-    except TypeError:  # lists and the like are text, so that a column of them can be left out
-        return _from_objects([None if value is None else str(value) for value in values])
-    positions = dict(zip(distinct, range(len(distinct)), strict=True))
-    return _from_distinct(np.fromiter(map(positions.__getitem__, values), np.int32, len(values)), distinct)
-
-
-def _from_distinct(codes: np.ndarray, distinct: Iterable[Any]) -> Column:
-    labels = Labels(codes, [float(v) if isinstance(v, Decimal) else v for v in distinct]).renamed(to_label)
-    if any(isinstance(level, str) for level in labels.levels):
-        return labels.renamed(str)
-    if any(isinstance(level, int) and not -(1 << 53) < level < 1 << 53 for level in labels.levels):
-        return labels.renamed(str)  # a float would round them
-    complete = len(labels) and labels.codes.min() >= 0
-    if labels.levels and all(isinstance(level, bool) for level in labels.levels):
-        return labels.lookup(labels.levels, False, bool) if complete else labels
-    return labels.lookup(labels.levels, np.nan, np.float64)
-
-
-def from_arrow(array: Any) -> Column:
-    """The column of a chunked Arrow array."""
-    import pyarrow as pa
-
-    kind, types = array.type, pa.types
-    if types.is_string(kind) or types.is_large_string(kind):
-        return Text(array)
-    if types.is_string_view(kind):
-        return Text(array.cast(pa.large_string()))
-    if types.is_dictionary(kind):
-        labels = replace(
-            from_dictionary(array.unify_dictionaries()), declared=True, ordered=bool(kind.ordered)
-        )
-        if not kind.ordered:  # it lists its levels as it met them, which is nobody's choice
-            return _reordered(labels, sorted(labels.levels))
-        orders = (from_dictionary(pa.chunked_array([chunk[:0]])).levels for chunk in array.chunks)
-        return _reordered(labels, reduce(common_order, orders, []))
-    if types.is_boolean(kind):
-        truth = to_numpy(array.chunks, bool, np.int8(-1))
-        return Labels(truth, [False, True]) if array.null_count else truth
-    if types.is_integer(kind) and not array.null_count:
-        return to_numpy(array.chunks, np.dtype(str(kind)), None)
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_null(kind):
-        dtype = np.float32 if types.is_float32(kind) else np.float64
-        values = to_numpy(array.cast(pa.from_numpy_dtype(dtype), safe=False).chunks, dtype, np.nan)
-        rounded = types.is_integer(kind) and (np.abs(values) >= 2.0**53).any()
-        return Text(array.cast(pa.string())) if rounded else values
-    if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
-        unit = getattr(kind, "unit", "s")
-        ticks = array.cast(pa.timestamp(unit)) if types.is_date(kind) else array
-        values = to_numpy(ticks.chunks, np.int64, np.iinfo(np.int64).min)
-        return to_column(values.view(f"{'m8' if types.is_duration(kind) else 'M8'}[{unit}]"))
-    return _from_objects(array.to_pylist())
-
-
-def _reordered(labels: Labels, levels: list[Any]) -> Labels:
-    position = {level: i for i, level in enumerate(levels)}
-    return replace(labels, codes=labels.lookup(map(position.get, labels.levels), -1, np.int32), levels=levels)
-
-
 def _without_markers(column: Column, markers: set[str]) -> Column:
     if isinstance(column, np.ndarray):
         numbers = [number for number in map(number_label, markers) if number is not None]
         marked = np.isin(column, numbers) if column.dtype.kind in "iuf" else np.False_
         return np.where(marked, np.nan, column) if marked.any() else column
+    if isinstance(column, ValueLabels):  # a marker may be the code or its label
+        numbers = _without_markers(column.numbers, markers)
+        labels = column.renamed(lambda level: None if str(level) in markers else level)
+        missing = (numbers != numbers) | (labels.codes < 0)
+        codes, numbers = np.where(missing, -1, labels.codes), np.where(missing, np.nan, column.numbers)
+        return replace(column, codes=codes, levels=labels.levels, numbers=numbers)
     if isinstance(column, Labels):
         return column.renamed(lambda level: None if str(level) in markers else level)
-    import pyarrow as pa
     import pyarrow.compute as pc
 
     cells = column.cells
     marked = pc.is_in(pc.utf8_trim_whitespace(cells), to_strings(markers).cast(cells.type))
-    return Text(pc.if_else(marked, pa.nulls(1, cells.type)[0], cells))
+    if not column.null_is_na or "NA" in markers:
+        return Text(with_nulls(cells, marked))
+    return Text(pc.if_else(marked, to_strings([""]).cast(cells.type)[0], cells), null_is_na=True)

@@ -9,14 +9,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
+from typing import Literal
 
-from logitkit.data.table import column_names
-from logitkit.data.table.cells import EITHER, clean, is_marker, to_number
+from logitkit.data.table import Dialect, column_names
+from logitkit.data.table.cells import clean, is_marker, split_unit, to_days, to_number
+from logitkit.data.table.notation import Votes
 
+Header = bool | Literal["auto"]
+Lines = list[list[str]]
+
+SPACES = " "  # as a separator, any run of spaces and tabs
 _SEPARATORS = "\t;,|"  # in a tie the first wins: a comma may be a decimal mark, a tab never is
 _PREAMBLE = 50  # the most rows that are looked through for the header
-_SAMPLE = 200  # rows
+_SAMPLE = 200  # rows, and columns
 
 
 @dataclass(frozen=True)
@@ -24,9 +30,9 @@ class Layout:
     separator: str
     header: list[str]
     lines_before_data: int
-    decimal: str | None
+    dialect: Dialect
     padded_quotes: bool  # a space stands between separators and opening quotes
-    first_rows: list[list[str]]
+    first_rows: Lines
 
     @cached_property
     def names(self) -> list[str]:
@@ -42,26 +48,50 @@ class Layout:
         ]
 
 
-def find_layout(head: str) -> Layout | None:
+def find_layout(head: str, has_header: Header = "auto") -> Layout | None:
     """The layout of the file that starts with `head`, or None if it holds nothing."""
-    samples = {
-        separator: list(islice(records(io.StringIO(head, newline=""), separator), _SAMPLE))
-        for separator in _SEPARATORS
-    }
+    samples = {separator: _first_records(head, separator) for separator in _SEPARATORS}
     shapes = {separator: _shape([row for _, row in sample]) for separator, sample in samples.items()}
     separator = max(shapes, key=lambda each: shapes[each][0])
-    rows = [[clean(cell) for cell in row] for _, row in samples[separator]]
+    sample, width = samples[separator], shapes[separator][1]
+    if " " in head or "\t" in head:
+        spaced = [
+            (line, row[:-1] if row and not row[-1] else row) for line, row in _first_records(head, SPACES)
+        ]
+        if n_fields := _spaced_width([row for _, row in spaced], [row for _, row in sample], head):
+            separator, sample, width = SPACES, spaced, n_fields
+    rows = [[clean(cell) for cell in row] for _, row in sample]
     if not any(cell.strip(_SEPARATORS) for row in rows for cell in row):
         return None
-    position = _header_position(rows, shapes[separator][1])
-    header, body = rows[position], [row for row in rows[position + 1 :] if any(row)]
-    if len(widths := set(map(len, body))) == 1:
+
+    def body_from(start: int) -> Lines:
+        return [row for row in rows[start:] if any(row)]
+
+    position = _header_position(rows, width)
+    if separator in ("\t", SPACES) and _has_row_names(rows, width, head):
+        position, rows[0] = 0, ["", *rows[0]]
+    header, body = rows[position], body_from(position + 1)
+    headerless = has_header is False or (has_header == "auto" and _is_row(header, body))
+    if headerless:
+        while position and len(rows[position - 1]) == width and _any_value(rows[position - 1]):
+            position -= 1  # a row with many gaps was taken for a title
+        header, body = [f"x{i}" for i in range(width)], body_from(position)
+        position -= 1
+    elif len(widths := set(map(len, body))) == 1:
         (width,) = widths
         if not any(header[width:]) and not any(any(row[len(header) :]) for row in body):
             header = (header + [""] * width)[:width]  # only the header, or only the data, ends in a separator
-    decimal = _decimal_mark((cell for row in body for cell in row[:_SAMPLE]), separator)
-    padded_quotes = f'{separator} "' in head
-    return Layout(separator, header, samples[separator][position][0], decimal, padded_quotes, body)
+    marks = _decimal_marks((cell for row in body for cell in row[:_SAMPLE]), separator)
+    dialect = Dialect(marks=marks, delimited=True, headerless=headerless and has_header == "auto")
+    padded_quotes = separator != SPACES and f'{separator} "' in head
+    return Layout(
+        separator, header, sample[position][0] if position >= 0 else 0, dialect, padded_quotes, body
+    )
+
+
+def _first_records(head: str, separator: str) -> list[tuple[int, list[str]]]:
+    text = head.replace("\t", " ") if separator == SPACES else head
+    return list(islice(records(io.StringIO(text, newline=""), separator), _SAMPLE))
 
 
 def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -72,7 +102,7 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
             yield reader.line_num, row
 
 
-def _shape(rows: list[list[str]]) -> tuple[int, int]:
+def _shape(rows: Lines) -> tuple[int, int]:
     """How many rows a separator splits alike, and into how many fields; (0, 1) for a lone column."""
     filled = [row for row in rows if "".join(row).strip()]
     widths = Counter(len(row) for row in filled if len(row) > 1)
@@ -84,7 +114,64 @@ def _shape(rows: list[list[str]]) -> tuple[int, int]:
     return n_rows, width
 
 
-def _header_position(rows: list[list[str]], width: int) -> int:
+def _spaced_width(spaced: Lines, rival: Lines, head: str) -> int:
+    """The number of fields, if spaces split all rows alike into more numbers than the rival does. Else 0."""
+    spaced = [row for row in spaced if row and not row[0].startswith("#")]
+    width = len(spaced[-1]) if spaced else 0
+    if width < 2 or any(cell != cell.strip(_SEPARATORS) for cell in spaced[-1]):  # they only pad the rival
+        return 0
+    start = next(i for i, row in enumerate(spaced) if len(row) == width)
+    if any(len(row) != width for row in spaced[start:]):
+        return 0
+    # Other lines above are a title only if a header follows: "36 months" under "term" is one column.
+    titled = width > 2 and start < len(spaced) / 2 and not _is_row(spaced[start], spaced[start + 1 :])
+    if start and not titled and not _has_row_names(spaced, width, head):
+        return 0
+
+    def n_numbers(rows: Lines) -> int:
+        return sum(_is_value(clean(cell)) for row in rows[-3:] for cell in row[:_SAMPLE])
+
+    rival = [row for row in rival if "".join(row).strip()] or [[]]
+    only_words = width > 2 and not start and len(rival[-1]) == 1
+    return width if only_words or n_numbers(spaced) > n_numbers(rival) else 0
+
+
+def _has_row_names(rows: Lines, width: int, head: str) -> bool:
+    """Whether the header is one name short because R or pandas has labelled the rows."""
+    labels = [row[0] for row in rows[1:] if row]
+    if len(rows[0]) != width - 1 or not labels or _any_value(rows[0]) or not all(rows[0]):
+        return False
+    counted = any(labels == [str(i + first) for i in range(len(labels))] for first in (0, 1))
+    return counted or (head.startswith('"') and len(set(labels)) == len(labels))
+
+
+def _is_row(top: list[str], body: Lines) -> bool:
+    """Whether the first line looks like the rows below it, and so is no header."""
+    body = [row for row in body if len(row) == len(top) and row != top]
+    if not body:
+        return sum(map(_is_measured, top)) >= len(top) / 2
+    numbers, n_alike, n_unlike = [], 0, 0
+    for cell, *below in islice(zip(top, *body, strict=True), _SAMPLE):
+        filled = [each for each in below if each and not is_marker(each)]
+        if not cell or not filled or is_marker(cell):
+            continue
+        if sum(map(_is_measured, filled[:20])) > len(filled[:20]) / 2:
+            if not _is_measured(cell):
+                return False
+            numbers.append(to_number(cell) or 0.0)
+        elif cell in filled:
+            n_alike += 1
+        elif len(set(filled)) <= len(filled) / 2:  # where values repeat, this one should have
+            n_unlike += 1
+    # Names may be numbers, but then they run in order: pandas' 0, 1, 2, or years, or wavelengths.
+    steps = {b - a for a, b in pairwise(numbers)}
+    in_order = bool(steps) and (min(steps) > 0 or max(steps) < 0) and not n_alike
+    if in_order and (numbers == [0, 1] or (len(numbers) > 2 and (len(steps) == 1 or n_unlike))):
+        return False
+    return len(numbers) + n_alike > n_unlike
+
+
+def _header_position(rows: Lines, width: int) -> int:
     """The first row that names the columns in use. Titles and export details name fewer."""
     used = sorted({i for row in rows if len(row) == width for i, cell in enumerate(row) if cell})
 
@@ -122,13 +209,18 @@ def _any_value(row: list[str]) -> bool:
     return any(map(_is_value, row))
 
 
-def _decimal_mark(cells: Iterable[str], separator: str) -> str | None:
-    """A comma, if some numbers can only be read with one and none only with a point."""
-    marked = {cell for cell in cells if "," in cell or "." in cell}
-    if any(to_number(cell, ",") is None and to_number(cell) is not None for cell in marked):
-        return None
-    numbers = [cell for cell in marked if to_number(cell, ",") is not None]
-    if any(to_number(cell) is None for cell in numbers):
-        return ","
+def _is_measured(cell: str) -> bool:
+    """A number, with any unit, or a date."""
+    quantity = split_unit(cell)
+    if quantity and not quantity.joined:
+        return _is_value(quantity.digits) or to_days(cell, True) is not None
+    return _is_value(cell) or any(to_days(cell, order) is not None for order in (True, False))
+
+
+def _decimal_marks(cells: Iterable[str], separator: str) -> frozenset[str]:
+    """The decimal marks that a number such as 1,234 may have in this file, if anything speaks for one."""
+    votes = Votes.of(set(cells))
+    if votes.certain:
+        return frozenset(votes.certain) if len(votes.certain) == 1 else frozenset()
     # Semicolons are the habit of places where a point separates thousands.
-    return EITHER if numbers and separator == ";" else None
+    return frozenset(".," if votes.doubtful and separator == ";" else "")

@@ -7,22 +7,27 @@ from __future__ import annotations
 import glob
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, reduce
+from itertools import chain, takewhile
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import numpy as np
 
 from logitkit.data.messages import listing, quoted
 from logitkit.data.options import ReadOptions
-from logitkit.data.reading.frames import assemble, from_arrow, from_memory
-from logitkit.data.table import Origin, Table
-from logitkit.data.table.columns import Decimals, Text
+from logitkit.data.reading.arrow import arrow_columns
+from logitkit.data.reading.frames import assemble, from_memory, without_markers
+from logitkit.data.table import Dialect, Origin, Table
+from logitkit.data.table.columns import Decimals, Text, to_arrow, to_strings
+from logitkit.data.table.sparse import SparseTable
 from logitkit.errors import DataError, suggestion
 
 if TYPE_CHECKING:
@@ -30,33 +35,36 @@ if TYPE_CHECKING:
 
 _DEFAULTS = ReadOptions()
 _LARGE_BYTES = 1 << 22
+_PARTITION = re.compile(r"([^=]+)=(.*)")
 
 
 def read_table(data: Any, options: ReadOptions = _DEFAULTS) -> Table:
-    """All of `data` as one table. A path may be a glob, a list of paths, or "-" for standard input."""
+    """All of `data` as one table. A path may be a glob, a folder, a list, or "-" for standard input."""
     if isinstance(data, Table):
         return data
     _check(options)
     if not is_files(data):
-        if options.sheet is not None or options.encoding is not None:
-            raise DataError("sheet and encoding apply to files, and this data is in memory. Leave them out.")
-        return from_memory(data, options)
+        if options.sheet is not None or options.encoding is not None or options.header != "auto":
+            raise DataError("sheet, encoding and header are for files, not data in memory. Leave them out.")
+        return SparseTable.of(data) if hasattr(data, "tocsr") else from_memory(data, options)
     paths = find_paths(data)
     as_is = not options.na and options.decimal != "," and options.sheet is None and options.encoding is None
-    if as_is and len(paths) == 1 and paths[0].stat().st_size > _LARGE_BYTES:
+    if as_is and len(paths) == 1 and paths[0].stat().st_size > _LARGE_BYTES and not _partitions(paths[0]):
         with suppress(ValueError, OSError):  # reading it as text then says what is wrong, if anything
             return _with_decimals(paths[0], options)
     return _whole(data, options)
 
 
 def read_batches(data: Any, options: ReadOptions = _DEFAULTS, batch_bytes: int = 1 << 24) -> Iterator[Table]:
-    """The rows of `data` in order, in tables with the same columns and about `batch_bytes` of cells each."""
-    if not is_files(data):
+    """The rows of `data` in order, in tables with the same columns and about `batch_bytes` of cells each.
+
+    There is at least one, which is empty only if it is the only one.
+    """
+    if is_files(data):
+        _check(options)
+        yield from _tables(data, options, batch_bytes)
+    else:
         yield read_table(data, options)
-        return
-    _check(options)
-    for batch in _batches(data, options, batch_bytes):
-        yield _joined([batch], options)
 
 
 def is_files(data: Any) -> bool:
@@ -67,37 +75,72 @@ def is_files(data: Any) -> bool:
 
 
 def find_paths(data: Any) -> list[Path]:
-    """The files that a path, a glob or a list of them names, in order. Standard input is not among them."""
+    """The files that a path, a glob, a folder or a list of them names, in order, without standard input."""
     if isinstance(data, list | tuple):
         return [path for each in data for path in find_paths(each)]
     if not isinstance(data, str | os.PathLike) or data == "-":
         return []
     name = os.path.expanduser(data)
-    if os.path.isdir(name):
-        raise DataError(f"{name} is a folder. Name a file, or several with a pattern such as '{name}/*.csv'.")
     matches = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
     if paths := [Path(match) for match in matches if not os.path.isdir(match)]:
+        # Spark and Dask leave _SUCCESS and _metadata among the parts.
+        return [path for path in paths if path.suffix or not path.name.startswith("_")] or paths
+    if paths := [path for folder in matches for path in _parts_in(Path(folder))]:
         return paths
+    if matches:
+        raise DataError(f"{name} is a folder without data files. Name a file, or a folder that holds some.")
     neighbours = glob.glob(os.path.join(glob.escape(os.path.dirname(name)), "*"))
     raise DataError(
         f"There is no file {quoted(name, 200)}.{suggestion(name, neighbours) or ' Check the path.'}"
     )
 
 
+def _parts_in(folder: Path) -> list[Path]:
+    if (folder / "_delta_log").is_dir():
+        raise DataError(f"{folder} is a Delta table, whose files include deleted rows. Export it as Parquet.")
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.stat().st_size)
+    return [path for path in paths if not any(part[0] in "._" for part in path.relative_to(folder).parts)]
+
+
+def _partitions(path: Path) -> dict[str, str]:
+    """The columns that Hive's folders, such as year=2024/region=north, give to the files in them."""
+    folders = takewhile(bool, map(_PARTITION.fullmatch, reversed(path.parent.parts)))
+    pairs = [map(unquote, match.groups()) for match in folders if match]
+    return {name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in reversed(pairs)}
+
+
 def _check(options: ReadOptions) -> None:
     if options.decimal not in (None, ".", ","):
         raise DataError(f"decimal is {options.decimal!r}. Give '.' or ','.")
+    if not isinstance(options.header, bool | str) or options.header not in (True, False, "auto"):
+        raise DataError(f"header is {options.header!r}. Give True, False or 'auto'.")
 
 
 def _whole(data: Any, options: ReadOptions) -> Table:
-    return _joined(list(_batches(data, options, None)), options)
+    return next(_tables(data, options, None))
+
+
+def _tables(data: Any, options: ReadOptions, batch_bytes: int | None) -> Iterator[Table]:
+    from logitkit.data.reading.formats import explained
+
+    files = _files(data)
+    with explained(first := next(files), options):
+        is_sparse = first.format == "libsvm"
+    if is_sparse:
+        from logitkit.data.reading.libsvm import read_libsvm
+
+        yield read_libsvm([first, *files], options)
+        return
+    batches = _batches(chain([first], files), options, batch_bytes)
+    for group in [list(batches)] if batch_bytes is None else ([batch] for batch in batches):
+        yield without_markers(_joined(group, options), options.na)
 
 
 def _with_decimals(path: Path, options: ReadOptions) -> Table:
     """The same table as `_whole` gives, which is read only if the text of a decimal column is wanted."""
     from logitkit.data.reading.decimals import read_decimals
 
-    read, rows = read_decimals(path)
+    read, rows, dialect = read_decimals(path, options.header)
     as_text, lock = cache(partial(_whole, path.absolute(), options)), Lock()
 
     def fetch(name: str) -> Any:
@@ -105,10 +148,10 @@ def _with_decimals(path: Path, options: ReadOptions) -> Table:
             return as_text()[name]
 
     columns = {
-        name: Decimals(cells, partial(fetch, name)) if isinstance(cells, np.ndarray) else Text(cells)
+        name: Decimals(cells, partial(fetch, name)) if isinstance(cells, np.ndarray) else Text(cells, True)
         for name, cells in read.items()
     }
-    return Table(columns, Origin(rows, [(0, str(path))]), options.decimal)
+    return Table(columns, Origin(rows, [(0, str(path))]), replace(dialect, decimal=options.decimal))
 
 
 def _files(data: Any) -> Iterator[File]:
@@ -126,12 +169,16 @@ def _files(data: Any) -> Iterator[File]:
                 yield File.spooled(str(path), pipe)
 
 
-def _batches(data: Any, options: ReadOptions, batch_bytes: int | None) -> Iterator[tuple[str, Batch]]:
-    from logitkit.data.reading.files import read_file
+def _batches(
+    files: Iterator[File], options: ReadOptions, batch_bytes: int | None
+) -> Iterator[tuple[str, Batch]]:
+    """Those that have rows, or else one that has none."""
+    from logitkit.data.reading.formats import read_file
 
     first, names = "", []
-    for file in _files(data):
+    for file in files:
         for batch in read_file(file, options, batch_bytes):
+            batch = _with_partitions(batch, _partitions(Path(file.name)))
             if not len(batch.rows):
                 continue
             if not first:
@@ -143,7 +190,16 @@ def _batches(data: Any, options: ReadOptions, batch_bytes: int | None) -> Iterat
                 )
             yield file.name, replace(batch, cells=batch.cells.select(names))
     if not first:
-        raise DataError(f"{file.name} has a header but no rows. Check that it was exported whole.")
+        yield file.name, batch
+
+
+def _with_partitions(batch: Batch, partitions: dict[str, str]) -> Batch:
+    cells = batch.cells
+    added = frozenset(partitions.keys() - cells.column_names)
+    for name in filter(added.__contains__, partitions):
+        repeated = to_strings([partitions[name]]).take(to_arrow(np.zeros(len(cells), np.int64)))
+        cells = cells.append_column(name, repeated)
+    return replace(batch, cells=cells, dialect=replace(batch.dialect, partitions=added))
 
 
 def _joined(batches: list[tuple[str, Batch]], options: ReadOptions) -> Table:
@@ -153,12 +209,12 @@ def _joined(batches: list[tuple[str, Batch]], options: ReadOptions) -> Table:
     for name, batch in batches:
         files.append((start, name))
         numbers.append(batch.rows if len(batches) == 1 else np.asarray(batch.rows) + start)
-        start += int(batch.rows[-1]) + 1
+        start += int(batch.rows[-1]) + 1 if len(batch.rows) else 0
     try:
         cells = pa.concat_tables([batch.cells for _, batch in batches], promote_options="permissive")
     except pa.ArrowException as error:
         raise DataError(f"The files' column types differ ({error}). Save them all in one way.") from None
-    decimal = options.decimal or next((batch.decimal for _, batch in batches if batch.decimal), None)
+    dialect = reduce(Dialect.merged, (batch.dialect for _, batch in batches), Dialect(options.decimal))
     origin = Origin(numbers[0] if len(numbers) == 1 else np.concatenate(numbers), files)
-    columns = [from_arrow(column) for column in cells.columns]
-    return assemble(cells.column_names, columns, origin, replace(options, decimal=decimal))
+    columns, dialect = arrow_columns(cells, dialect)
+    return assemble(cells.column_names, columns, origin, dialect)

@@ -1,5 +1,5 @@
 """Named columns, and what their cells mean."""
 
-from logitkit.data.table.table import Origin, Table, column_names
+from logitkit.data.table.table import Dialect, Origin, Table, column_names
 
-__all__ = ["Origin", "Table", "column_names"]
+__all__ = ["Dialect", "Origin", "Table", "column_names"]

@@ -4,17 +4,19 @@ import math
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 Label = bool | int | float | str
 
-# These mean "missing" among numbers and dates only: among words, "NA" is North America.
+# These mean "missing" among numbers and dates, in any letter case.
 MARKERS = frozenset(
     {"na", "n/a", "nan", "null", "?", ".", "<na>", "nat", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
 )
-EITHER = "either"  # in place of a decimal mark: 1.234 is as doubtful as 1,234
+# These do among the words of a text file too. "None" and "Na" are too often real answers.
+TEXT_MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "?", "\\N")
+QUOTED_NA = '"NA"'  # R quotes the text NA, to tell it from a missing value
 TRUTH = {"false": 0.0, "true": 1.0}
 ANSWERS = {**TRUTH, "no": 0.0, "yes": 1.0}
 
@@ -22,7 +24,11 @@ _TYPOGRAPHY = str.maketrans("−－．’", "--.'")
 _NUMBER = r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[G ']\d{3})+)(?:[M]\d*)?|[M]\d+)(?:[eE][+-]?\d+)?"
 _GROUP_MARKS = {".": ",", ",": "."}
 _NUMBERS = {mark: re.compile(_NUMBER.replace("M", mark).replace("G", g)) for mark, g in _GROUP_MARKS.items()}
-_QUANTITY = re.compile(r"([^\w]{0,3})\d[\d., ]*(\D{0,12})")
+_QUANTITY = re.compile(
+    r"(?P<sign>[-+−]?)(?P<prefix>(?:[A-Z]{0,3}[^-+−\w\s.,]{1,2})?) ?"
+    r"(?P<digits>[-+−]?[.,]?\d(?:[\d.,'’ ]*\d)?)(?P<space> ?)"
+    r"(?P<suffix>(?:[^\d\s.,]\D{0,15}(?:(?<=m)[23])?)?)"
+)
 
 _DATE = re.compile(r"(\d{1,4}|[A-Za-z]{3,9})[-/. ]+(\d{1,2}|[A-Za-z]{3,9})[-/., ]+(\d{1,4})(?:[T ]+(.+))?")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
@@ -39,7 +45,7 @@ def clean(text: str) -> str:
 
 
 def is_marker(text: str) -> bool:
-    return text.lower() in MARKERS
+    return text.lower() in MARKERS or text == QUOTED_NA
 
 
 def to_number(text: str, decimal: str = ".") -> float | None:
@@ -53,10 +59,19 @@ def to_number(text: str, decimal: str = ".") -> float | None:
     return number if math.isfinite(number) else None
 
 
-def unit_of(text: str) -> tuple[str, str] | None:
-    """What stands before and after the number in text such as "$5", "(3)" or "12 kg"."""
-    match = _QUANTITY.fullmatch(text)
-    return (match[1].rstrip("+-"), match[2]) if match else None
+class Quantity(NamedTuple):
+    """Text such as "-$5", "(3)" or "12 kg"."""
+
+    digits: str  # with their sign
+    unit: tuple[str, str]  # what stands before and after them
+    joined: bool  # letters follow the digits without a space, as in 12kg, but also in 4G and 20s
+
+
+def split_unit(text: str) -> Quantity | None:
+    if not (match := _QUANTITY.fullmatch(text)):
+        return None
+    sign, prefix, digits, space, suffix = match.groups()
+    return Quantity(sign + digits, (prefix, suffix), suffix[:1].isalpha() and not space)
 
 
 def tidy(value: Any) -> Any:

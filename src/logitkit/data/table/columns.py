@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from logitkit.data import messages
-from logitkit.data.table.cells import Label, clean, tidy
+from logitkit.data.table.cells import QUOTED_NA, Label, clean, tidy
 from logitkit.errors import DataError
 
-Rows = slice | np.ndarray
+RowIndex = slice | np.ndarray
+Rows = RowIndex
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Rows) -> Labels:
+    def __getitem__(self, rows: RowIndex) -> Labels:
         return replace(self, codes=self.codes[rows])
 
     def lookup(self, per_level: Iterable[Any], missing: Any, dtype: Any) -> np.ndarray:
@@ -65,25 +67,61 @@ class Labels:
         return int((self.codes == level).argmax())
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ValueLabels(Labels):
+    """Numbers with names for some or all, as Stata and SPSS keep them. A model may want either."""
+
+    numbers: np.ndarray
+
+    def __getitem__(self, rows: RowIndex) -> ValueLabels:
+        return replace(self, codes=self.codes[rows], numbers=self.numbers[rows])
+
+
 @dataclass(frozen=True, eq=False)
 class Text:
     """Cells as they were typed, in a chunked Arrow array of strings."""
 
     cells: Any
+    # Arrow tells a bare NA in a text file from a quoted one only by making it null. A blank cell is then "".
+    null_is_na: bool = False
 
     def __len__(self) -> int:
         return len(self.cells)
 
-    def __getitem__(self, rows: Rows) -> Text:
+    def __getitem__(self, rows: RowIndex) -> Text:
         if isinstance(rows, slice):
-            return Text(self.cells[rows])
+            return Text(self.cells[rows], self.null_is_na)
         # Taking joins the chunks, and a plain string array ends at 2 GB.
         cells = self.cells.cast("large_string") if self.cells.nbytes >> 31 else self.cells
-        return Text(cells.take(to_arrow(np.flatnonzero(rows) if rows.dtype == bool else rows)))
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Text(cells.take(to_arrow(rows)), self.null_is_na)
 
     @cached_property
     def labels(self) -> Labels:
-        return from_dictionary(self.cells.dictionary_encode())
+        labels = from_dictionary(self.cells.dictionary_encode())
+        if self.null_is_na:
+            levels, codes = [QUOTED_NA if level == "NA" else level for level in labels.levels], labels.codes
+            if self.cells.null_count:
+                levels, codes = [*levels, "NA"], np.where(codes < 0, np.int32(len(levels)), codes)
+            labels = Labels(codes, levels)
+        return labels.renamed(to_label)
+
+    @property
+    def filled(self) -> Any:
+        """The cells, with null for a blank one."""
+        import pyarrow.compute as pc
+
+        filled = pc.binary_length(self.cells).cast("bool")
+        return self.cells if pc.all(filled).as_py() else with_nulls(self.cells, pc.invert(filled))
+
+    @property
+    def as_typed(self) -> Any:
+        """The cells as the source spells them."""
+        if not self.null_is_na or not self.cells.null_count:
+            return self.cells
+        import pyarrow.compute as pc
+
+        return pc.coalesce(self.cells, to_strings(["NA"]).cast(self.cells.type)[0])
 
 
 class Decimals(Text):
@@ -91,11 +129,12 @@ class Decimals(Text):
 
     def __init__(self, values: np.ndarray, fetch: Callable[[], Text]) -> None:
         self.values, self._fetch = values, fetch
+        object.__setattr__(self, "null_is_na", True)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: Rows) -> Decimals:
+    def __getitem__(self, rows: RowIndex) -> Decimals:
         return Decimals(self.values[rows], lambda: self._fetch()[rows])
 
     @cached_property
@@ -108,6 +147,11 @@ Column = np.ndarray | Labels | Text
 
 def common_order(one: list[Any], other: list[Any]) -> list[Any]:
     """The order of levels that parts of one column declare: the longer, if it holds the other in order."""
+    if not any(isinstance(level, str) for level in one + other) and (one, other) == (
+        sorted(one),
+        sorted(other),
+    ):
+        return sorted({*one, *other})  # a part of a Parquet file knows only the numbers that it holds
     shorter, longer = sorted([one, other], key=len)
     remaining = iter(longer)
     if not all(level in remaining for level in shorter):
@@ -129,6 +173,27 @@ def to_label(value: object) -> Label | None:
     if isinstance(value, int | float):
         return None if value != value else str(value) if abs(value) == np.inf else tidy(value)
     return None if value is None or str(value) in ("<NA>", "NaT") else clean(str(value)) or None
+
+
+def from_objects(values: list[Any]) -> Column:
+    try:
+        distinct = dict.fromkeys(values)
+    except TypeError:  # lists and the like are text, so that a column of them can be left out
+        return from_objects([None if value is None else str(value) for value in values])
+    positions = dict(zip(distinct, range(len(distinct)), strict=True))
+    return from_distinct(np.fromiter(map(positions.__getitem__, values), np.int32, len(values)), distinct)
+
+
+def from_distinct(codes: np.ndarray, distinct: Iterable[Any]) -> Column:
+    labels = Labels(codes, [float(v) if isinstance(v, Decimal) else v for v in distinct]).renamed(to_label)
+    if any(isinstance(level, str) for level in labels.levels):
+        return labels.renamed(str)
+    if any(isinstance(level, int) and not -(1 << 53) < level < 1 << 53 for level in labels.levels):
+        return labels.renamed(str)  # a float would round them
+    complete = len(labels) and labels.codes.min() >= 0
+    if labels.levels and all(isinstance(level, bool) for level in labels.levels):
+        return labels.lookup(labels.levels, False, bool) if complete else labels
+    return labels.lookup(labels.levels, np.nan, np.float64)
 
 
 def to_labels(column: Column) -> Labels:
@@ -192,4 +257,11 @@ def from_dictionary(encoded: Any) -> Labels:
     """The labels of a chunked Arrow array whose chunks share one dictionary."""
     codes = to_numpy([chunk.indices.cast("int32") for chunk in encoded.chunks], np.int32, -1)
     levels = encoded.chunks[-1].dictionary.to_pylist() if encoded.num_chunks else []
-    return Labels(codes, levels).renamed(to_label)
+    return Labels(codes, levels)
+
+
+def with_nulls(cells: Any, where: Any) -> Any:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    return pc.if_else(where, pa.nulls(1, cells.type)[0], cells)

@@ -1,22 +1,22 @@
-"""Find the numbers, or the dates, in a whole column of text."""
+"""Read a whole column of text as numbers, or as dates, in one given notation."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from logitkit.data.table.cells import EITHER, TRUTH, is_marker, to_days, to_number
+from logitkit.data.table.cells import is_marker, to_number
 from logitkit.data.table.columns import Column, Decimals, Labels, Text, to_labels, to_numpy
+from logitkit.data.table.notation import Notation, Votes, date_order
 
-_LEADING_ZERO = re.compile(r"0\d")
+LEADING_ZERO = re.compile(r"0\d")
 _PROBE = 40  # cells looked at to choose the faster of two routes to the same answer
-
-Reader = Callable[[str], float | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,66 +24,48 @@ class Parsed:
     """A column's values, and the cells that kept it from being all values."""
 
     values: np.ndarray  # NaN where a cell is missing or unread
-    unread: dict[str, int]  # the cells that are neither values nor missing, with their counts
+    unread: dict[str, int] = field(default_factory=dict)  # cells that are neither, with their counts
     first_unread: int | None = None  # a row
-    first_ambiguous: int | None = None  # a row that reads two ways, where the column does not say which
+    votes: Votes = field(default_factory=lambda: Votes.of(()))
     leading_zeros: bool = False
-    comma: bool = False  # the decimal mark was taken to be a comma
-    truth_values: bool = False  # the cells say true and false
 
 
-def parse_numbers(column: Column, decimal: str | None) -> Parsed:
-    """Read numbers with the decimal mark that fits the column. Where both do, `decimal` is the file's."""
-    if isinstance(column, Decimals):
-        return Parsed(column.values, {})
-    mark = decimal or "."
-    if not isinstance(column, Text) or mark == EITHER or not (bulk := _bulk_numbers(column.cells, mark)):
-        return _each_number(to_labels(column), decimal)
-    rows = np.flatnonzero(~np.isfinite(bulk.values))
-    if len(rows) == column.cells.null_count:
-        return bulk
-    rest = _each_level(to_labels(column[rows]), lambda cell: to_number(cell, mark))
-    values = np.require(bulk.values, requirements="W")
+def parse_numbers(column: Column, notation: Notation, in_bulk: bool = True) -> Parsed:
+    """Read numbers. `in_bulk` is faster, but may count a certain decimal mark as doubtful."""
+    mark = notation.decimal or "."
+    if isinstance(column, Decimals) and mark == ".":
+        return Parsed(column.values, votes=Votes(Counter(), frozenset(".")))
+    bulk = _bulk_numbers(column.cells, mark) if in_bulk and isinstance(column, Text) else None
+    if bulk is None:
+        return _each_number(to_labels(column), notation)
+    parsed, n_blank = bulk
+    rows = np.flatnonzero(~np.isfinite(parsed.values))
+    if len(rows) == n_blank:
+        return parsed
+    rest = _each_number(to_labels(column[rows]), notation)
+    values = np.require(parsed.values, requirements="W")
     values[rows] = rest.values
     first_unread = None if rest.first_unread is None else int(rows[rest.first_unread])
-    return replace(bulk, values=values, unread=rest.unread, first_unread=first_unread)
+    return Parsed(values, rest.unread, first_unread, parsed.votes.merged(rest.votes), parsed.leading_zeros)
 
 
 def parse_dates(column: Column, day_first: bool | None) -> Parsed:
-    """Read dates as days since 1970, in the order of day and month that is given or fits the column."""
+    """Read dates as days since 1970. Where no order is given or shown, a date that has two is unread."""
     if isinstance(column, Text):
         import pyarrow as pa
 
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid):  # Arrow reads plain ISO 8601, if all or none of it has a zone
-                column.cells[:_PROBE].cast(pa.timestamp("us", zone))  # failing on every cell is slow
-                ticks = column.cells.cast(pa.timestamp("us", zone))
-                return Parsed(to_numpy(ticks.chunks, np.int64, np.nan) / 86_400e6, {})
+                column[:_PROBE].filled.cast(pa.timestamp("us", zone))  # failing on every cell is slow
+                ticks = column.filled.cast(pa.timestamp("us", zone))
+                return Parsed(to_numpy(ticks.chunks, np.int64, np.nan) / 86_400e6)
     labels = to_labels(column).renamed(str)
-    parsed = _each_level(labels, lambda cell: to_days(cell, day_first is not False))
-    if day_first is not None or all(str(level)[:4].isdigit() for level in labels.levels):
-        return parsed
-    return _better(parsed, _each_level(labels, lambda cell: to_days(cell, day_first=False)))
+    notation = Notation(day_first=date_order(labels.levels) if day_first is None else day_first)
+    return parse_levels(labels, notation.days)
 
 
-def _each_number(labels: Labels, decimal: str | None) -> Parsed:
-    cells = [level for level in labels.levels if isinstance(level, str)]
-    if any(str(level).lower() in TRUTH for level in labels.levels[:_PROBE]):
-        parsed = _each_level(labels, lambda cell: TRUTH.get(cell.lower()))
-        if not parsed.unread:
-            return replace(parsed, truth_values=True)
-    parsed = _each_level(labels, to_number)
-    if decimal in (",", EITHER) or any("," in cell for cell in cells):
-        comma = replace(_each_level(labels, lambda cell: to_number(cell, ",")), comma=True)
-        if decimal in (".", ",") and len(comma.unread) == len(parsed.unread):
-            parsed = comma if decimal == "," else parsed
-        else:
-            parsed = _better(parsed, comma)
-    leading_zeros = any(_LEADING_ZERO.match(cell) and cell not in parsed.unread for cell in cells)
-    return replace(parsed, leading_zeros=leading_zeros)
-
-
-def _each_level(labels: Labels, read: Reader) -> Parsed:
+def parse_levels(labels: Labels, read: Callable[[str], float | None]) -> Parsed:
+    """Read each distinct cell once."""
     levels = labels.levels
     values = [read(level) if isinstance(level, str) else level for level in levels]
     failed = [i for i, value in enumerate(values) if value is None and not is_marker(levels[i])]
@@ -96,16 +78,19 @@ def _each_level(labels: Labels, read: Reader) -> Parsed:
     return Parsed(labels.lookup(values, np.nan, np.float64), unread, first_unread)
 
 
-def _better(one: Parsed, other: Parsed) -> Parsed:
-    """The reading that leaves fewer cells unread. A tie between different readings is ambiguous."""
-    if len(one.unread) != len(other.unread):
-        return min(one, other, key=lambda parsed: len(parsed.unread))
-    differ = np.flatnonzero(np.abs(one.values - other.values) > 0)
-    return Parsed(one.values, one.unread, one.first_unread, int(differ[0]) if len(differ) else None)
+def _each_number(labels: Labels, notation: Notation) -> Parsed:
+    mark = notation.decimal or "."
+    digits = {level: notation.digits(level) for level in labels.levels if isinstance(level, str)}
+    parsed = parse_levels(labels, lambda cell: to_number(digits[cell], mark))
+    leading_zeros = any(LEADING_ZERO.match(cell) and cell not in parsed.unread for cell in digits)
+    return replace(parsed, votes=Votes.of(digits.values()), leading_zeros=leading_zeros)
 
 
-def _bulk_numbers(cells: Any, decimal: str) -> Parsed | None:
-    """Arrow's reading of the cells that end in a digit. None if they need more care, or there are none."""
+def _bulk_numbers(cells: Any, decimal: str) -> tuple[Parsed, int] | None:
+    """Arrow's reading of the cells that end in a digit, and how many cells are blank.
+
+    None if the cells need more care, or none is a number.
+    """
     probe = [cell for cell in cells[:_PROBE].to_pylist() if cell and not is_marker(cell.strip())]
     if probe and all(to_number(cell.strip(), decimal) is None for cell in probe):
         return None
@@ -117,14 +102,19 @@ def _bulk_numbers(cells: Any, decimal: str) -> Parsed | None:
         chunks = [_cast_chunk(chunk, decimal) for chunk in cells.chunks if len(chunk)]
     except ValueError:
         return None
-    if all(numbers.null_count == len(numbers) for numbers, _ in chunks):
+    if all(numbers.null_count == len(numbers) for numbers, *_ in chunks):
         return None
-    values = to_numpy([numbers for numbers, _ in chunks], np.float64, np.nan)
-    return Parsed(values, {}, leading_zeros=any(zeros for _, zeros in chunks), comma=decimal == ",")
+    numbers, blanks, marked, zeros = zip(*chunks, strict=True)
+    votes = Votes(Votes.of(map(str.strip, probe)).certain, frozenset(decimal if any(marked) else ""))
+    values = to_numpy(list(numbers), np.float64, np.nan)
+    return Parsed(values, votes=votes, leading_zeros=any(zeros)), sum(blanks)
 
 
-def _cast_chunk(chunk: Any, decimal: str) -> tuple[Any, bool]:
-    """Works on the bytes, since each of Arrow's string functions takes about as long as the cast itself."""
+def _cast_chunk(chunk: Any, decimal: str) -> tuple[Any, int, bool, bool]:
+    """The numbers, the count of blank cells, and whether a number has a decimal mark, or a leading zero.
+
+    It works on the bytes, since each of Arrow's string functions takes about as long as the cast itself.
+    """
     import pyarrow as pa
 
     _, offsets, data = chunk.buffers()
@@ -132,17 +122,21 @@ def _cast_chunk(chunk: Any, decimal: str) -> tuple[Any, bool]:
     edges = edges[chunk.offset : chunk.offset + len(chunk) + 1]
     text = np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]]
     if not len(text):
-        return pa.nulls(len(chunk), pa.float64()), False
+        return pa.nulls(len(chunk), pa.float64()), len(chunk), False, False
     if decimal == ",":
         if (text == ord(".")).any():
             raise ValueError("thousands points")
         text = text + (text == ord(",")) * np.uint8(ord(".") - ord(","))
     edges = edges - edges[0]
-    first, last = text.take(edges[:-1], mode="clip"), text.take(edges[1:] - 1)
-    plain = (edges[1:] > edges[:-1]) & (last - ord("0") <= 9) & (ord(" ") < first) & (first < 128)
+    filled = edges[1:] > edges[:-1]
     if chunk.null_count:
-        plain &= to_numpy([chunk.is_valid()], bool, False)
+        filled &= to_numpy([chunk.is_valid()], bool, False)
+    first, last = text.take(edges[:-1], mode="clip"), text.take(edges[1:] - 1)
+    plain = filled & (last - ord("0") <= 9) & (ord(" ") < first) & (first < 128)
     buffers = [pa.py_buffer(part) for part in (np.packbits(plain, bitorder="little"), edges, text)]
     numbers = pa.Array.from_buffers(chunk.type, len(chunk), buffers).cast(pa.float64())
     values = np.frombuffer(numbers.buffers()[1], np.float64, len(chunk))
-    return numbers, bool((plain & (first == ord("0")) & (values >= 1)).any())
+    n_filled, n_points = np.count_nonzero(filled), np.count_nonzero(text == ord("."))
+    marked = n_points > (np.count_nonzero(filled & (last == ord("."))) if n_points else 0)  # "." is missing
+    zeros = (plain & (first == ord("0")) & (values >= 1)).any()
+    return numbers, len(chunk) - int(n_filled), bool(marked), bool(zeros)

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
+from msgspec import structs
 
 from logitkit.data.messages import option, quoted, values
-from logitkit.data.table.cells import Label, clean, tidy
-from logitkit.data.table.columns import Column, Labels, Rows, Text, to_labels
-from logitkit.data.table.parsing import Parsed, parse_dates, parse_numbers
+from logitkit.data.table.cells import QUOTED_NA, TRUTH, Label, clean, is_marker, tidy, to_days, to_number
+from logitkit.data.table.columns import Column, Labels, RowIndex, Text, ValueLabels, to_labels
+from logitkit.data.table.notation import OTHER_MARK, PLAIN, Notation
+from logitkit.data.table.parsing import Parsed, parse_dates, parse_levels, parse_numbers
 from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError, suggestion
 
 Result = TypeVar("Result")
 
 _ROWS_WORTH_THREADS = 30_000
+_MARK_NAMES = {".": "point", ",": "comma"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class Origin:
     numbers: Any  # a range or an array
     files: Sequence[tuple[int, str]] = ()
 
-    def __getitem__(self, rows: Rows) -> Origin:
+    def __getitem__(self, rows: RowIndex) -> Origin:
         numbers = self.numbers
         if isinstance(numbers, range) and not isinstance(rows, slice):
             numbers = np.arange(numbers.start, numbers.stop, numbers.step)
@@ -42,15 +45,44 @@ class Origin:
         return f"row {number} (counting from 0)"
 
 
+@dataclass(frozen=True)
+class Dialect:
+    """What a source says about all its columns."""
+
+    decimal: str | None = None  # the mark that the user named
+    marks: frozenset[str] = frozenset()  # the decimal marks that the first rows of its files suggest
+    typed: bool = False  # it has types of its own, so that a column of text is meant as text
+    delimited: bool = False  # it is a text file or a worksheet, where NA is how programs write a gap
+    headerless: bool = False  # its first line was found to be a row
+    index: frozenset[str] = frozenset()  # the columns that were the index of a pandas frame
+    partitions: frozenset[str] = frozenset()  # those from the names of folders, which have no type
+    variable_labels: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def likely_marks(self) -> frozenset[str]:
+        return frozenset(self.decimal or self.marks)
+
+    def merged(self, other: Dialect) -> Dialect:
+        return Dialect(
+            self.decimal,
+            self.marks | other.marks,
+            self.typed or other.typed,
+            self.delimited or other.delimited,
+            self.headerless or other.headerless,
+            self.index | other.index,
+            self.partitions | other.partitions,
+            self.variable_labels or other.variable_labels,
+        )
+
+
 @dataclass(eq=False, repr=False)
 class Table:
     """Columns of equal length by name. `read_table` makes one from a frame or from files."""
 
     columns: Mapping[str, Column]
     origin: Origin
-    decimal: str | None = None  # the source's decimal mark, for columns that could be read with either
-    typed: bool = False  # the source has types of its own, so that a column of text is meant as text
-    _parsed: dict[str, Parsed] = field(default_factory=dict, init=False)
+    dialect: Dialect = field(default_factory=Dialect)
+    _parsed: dict[tuple[str, Notation], Parsed] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.origin.numbers)
@@ -65,8 +97,8 @@ class Table:
     def names(self) -> list[str]:
         return list(self.columns)
 
-    def find(self, name: object, any_case: bool = False) -> str:
-        """The column that `name` means. With `any_case`, the only one that differs in case alone will do."""
+    def find(self, name: object, any_case: bool = True) -> str:
+        """The column that `name` means. The only one that differs from it in letter case will do."""
         if isinstance(name, str) and name in self.columns:
             return name
         wanted = clean(str(name))
@@ -84,12 +116,15 @@ class Table:
             names.setdefault(name.casefold(), []).append(name)
         return names
 
-    def take(self, rows: Rows) -> Table:
+    def take(self, rows: RowIndex) -> Table:
         """The rows of a slice, a mask or an array of positions."""
         if isinstance(rows, np.ndarray) and rows.dtype == bool:
             rows = np.flatnonzero(rows)
         columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, columns=columns, origin=self.origin[rows])
+
+    def only(self, name: str) -> Table:
+        return Table({name: self[name]}, self.origin, self.dialect)
 
     def with_columns(self, columns: Mapping[str, Column]) -> Table:
         """The same rows with some columns replaced or added."""
@@ -97,7 +132,9 @@ class Table:
 
     def each(self, read: Callable[[str], Result], names: Sequence[str]) -> list[Result]:
         """Read several columns, in threads if there is enough text to gain from them."""
-        if len(self) >= _ROWS_WORTH_THREADS and any(isinstance(c, Text) for c in self.columns.values()):
+        if len(self) >= _ROWS_WORTH_THREADS and any(
+            isinstance(self[name], Text) for name in self.columns.keys() & names
+        ):
             return parallel_map(read, names)
         return [read(name) for name in names]
 
@@ -109,33 +146,82 @@ class Table:
         labels = to_labels(self[name][np.array([row])])
         return labels.lookup(labels.levels, None, object)[0]
 
-    def parsed(self, name: str) -> Parsed:
-        """The numbers in a column of text or labels, and whatever else it holds."""
-        if name not in self._parsed:
-            self._parsed[name] = parse_numbers(self[name], self.decimal)
-        return self._parsed[name]
+    def unlabelled(self, name: str) -> Column:
+        """A column, with its codes in place of any value labels."""
+        return column.numbers if isinstance(column := self[name], ValueLabels) else column
 
-    def numbers(self, name: str, levels_allowed: bool = False) -> np.ndarray:
+    def parsed(self, name: str, notation: Notation = PLAIN) -> Parsed:
+        """The numbers in a column of text or labels, and whatever else it holds.
+
+        Unless the notation has a decimal mark, these rows choose one.
+        """
+        likely = self.dialect.likely_marks
+        if notation.decimal is None:
+            trial = self.parsed(name, structs.replace(notation, decimal="," if likely == {","} else "."))
+            mark = trial.votes.decimal(likely)
+            return trial if mark is None else self.parsed(name, structs.replace(notation, decimal=mark))
+        key = name, Notation(notation.decimal, notation.prefix, notation.suffix)
+        if key not in self._parsed:
+            self._parsed[key] = parse_numbers(self[name], notation, in_bulk=len(likely) < 2)
+        return self._parsed[key]
+
+    def numbers(self, name: str, notation: Notation = PLAIN, levels_allowed: bool = False) -> np.ndarray:
         """A column as floats, NaN where missing. `levels_allowed` offers that reading for a stray word."""
-        column = self[name]
+        column = self.unlabelled(name)
         if isinstance(column, np.ndarray):
             if column.dtype.kind == "M":
                 raise DataError(f"{self.cell(name, 0)}, a date where numbers are needed. Give it as numbers.")
             return column if column.dtype in (np.float64, np.float32) else column.astype(np.float64)
-        parsed = self.parsed(name)
-        if (row := parsed.first_unread) is not None:
-            marker = option("na", [self._value(name, row)])
-            levels = f", or {option('categorical', [name])} if the column holds levels" * levels_allowed
+        parsed = self.parsed(name, notation)
+        if self.has_truth_values(name, notation):
+            return parse_levels(to_labels(column), lambda cell: TRUTH.get(cell.lower())).values
+        if parsed.first_unread is not None:
+            self.refuse_number(name, parsed.first_unread, notation, levels_allowed)
+        if notation.decimal is None and parsed.votes.decimal(self.dialect.likely_marks) is None:
+            self._refuse_two_ways(name, notation, "the mark may set off decimals or thousands")
+        return parsed.values
+
+    def new_numbers(self, name: str, notation: Notation) -> np.ndarray:
+        """`numbers` in the notation of training, unless the user has named the decimal mark of these rows."""
+        if self.dialect.decimal or notation.decimal is None or isinstance(self.unlabelled(name), np.ndarray):
+            return self.numbers(name, structs.replace(notation, decimal=None))
+        parsed, other = self.parsed(name, notation), OTHER_MARK[notation.decimal]
+        trained = f"the model was trained on a decimal {_MARK_NAMES[notation.decimal]}"
+        row = parsed.first_unread
+        if row is not None and to_number(notation.digits(str(self._value(name, row))), other) is not None:
             raise DataError(
-                f"{self.cell(name, row)}, which is not a plain, finite number. "
-                f"Correct it or remove its row, or pass {marker} if it means missing{levels}."
+                f"{self.cell(name, row)}, but {trained}. If these rows have a decimal {_MARK_NAMES[other]}, "
+                f"pass {option('decimal', other)}."
             )
-        if (row := parsed.first_ambiguous) is not None:
+        if self.dialect.marks == {other} and not parsed.votes.certain:
+            self._refuse_two_ways(name, notation, f"{trained}, and this file's other numbers have none")
+        return self.numbers(name, notation)
+
+    def has_truth_values(self, name: str, notation: Notation = PLAIN) -> bool:
+        """Whether a column of text or labels says nothing but true and false."""
+        parsed = self.parsed(name, notation)
+        words = parsed.unread
+        return bool(words) and all(word.lower() in TRUTH for word in words) and np.isnan(parsed.values).all()
+
+    def refuse_number(self, name: str, row: int, notation: Notation, levels_allowed: bool) -> NoReturn:
+        wanted = (
+            f"a number in the column's unit, {notation.unit}" if notation.unit else "a plain, finite number"
+        )
+        levels = f", or {option('categorical', [name])} if the column holds levels" if levels_allowed else ""
+        raise DataError(
+            f"{self.cell(name, row)}, which is not {wanted}. Correct it or remove its row, or pass "
+            f"{option('na', [self._value(name, row)])} if it means missing{levels}."
+        )
+
+    def _refuse_two_ways(self, name: str, notation: Notation, why: str) -> None:
+        if not self.parsed(name, notation).votes.doubtful:
+            return
+        point, comma = (self.parsed(name, structs.replace(notation, decimal=mark)).values for mark in ".,")
+        if (differ := np.abs(point - comma) > 0).any():
             raise DataError(
-                f"{self.cell(name, row)}, which reads two ways: the mark may set off decimals or thousands. "
+                f"{self.cell(name, int(differ.argmax()))}, which reads two ways: {why}. "
                 f"Name the decimal mark with {option('decimal', ',')} or {option('decimal', '.')}."
             )
-        return parsed.values
 
     def require_finite(self, name: str, values: np.ndarray) -> None:
         if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
@@ -148,34 +234,47 @@ class Table:
         if isinstance(column, np.ndarray) and column.dtype.kind == "M":
             return (column - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
         parsed = parse_dates(column, day_first)
-        for row, fault in (
-            (parsed.first_unread, "is not a date"),
-            (parsed.first_ambiguous, "is ambiguous: either the day or the month could come first"),
-        ):
-            if row is not None:
-                raise DataError(f"{self.cell(name, row)}, which {fault}. Write dates as YYYY-MM-DD.")
-        return parsed.values
+        if (row := parsed.first_unread) is None:
+            return parsed.values
+        orders = [order for order in (True, False) if to_days(str(self._value(name, row)), order) is not None]
+        if len(orders) == 1:
+            first, other = ("day", "month") if orders[0] else ("month", "day")
+            whose = "the column's other dates" if day_first is None else "the dates of training"
+            fault = f"has the {first} first, where {whose} have the {other} first"
+        else:
+            fault = (
+                "is ambiguous: either the day or the month could come first" if orders else "is not a date"
+            )
+        raise DataError(f"{self.cell(name, row)}, which {fault}. Write dates as YYYY-MM-DD.")
 
-    def labels(self, name: str) -> Labels:
-        """A column's distinct values as they were typed, but for outer spaces and the form of accents."""
-        return to_labels(self[name])
+    def labels(self, name: str, na: Collection[str] = ()) -> Labels:
+        """A column's distinct values as they were typed, but for outer spaces and the form of accents.
 
-    def number_labels(self, name: str) -> Labels:
+        In a text file, those in `na` are missing.
+        """
+        labels = to_labels(self[name])
+        if not self.dialect.delimited or {QUOTED_NA, *na}.isdisjoint(labels.levels):
+            return labels
+        return labels.renamed(lambda level: "NA" if level == QUOTED_NA else None if level in na else level)
+
+    def number_labels(self, name: str, notation: Notation = PLAIN) -> Labels:
         """The distinct values of a column of numbers or truth values: 1.0 is 1, and NA is missing."""
-        labels = self.labels(name)
-        if isinstance(column := self[name], np.ndarray):
+        labels = to_labels(column := self.unlabelled(name))
+        if isinstance(column, np.ndarray):
             self.require_finite(name, column)
             return labels
+        if self.has_truth_values(name, notation):
+            return labels.renamed(lambda level: None if is_marker(level) else level)
         by_level = np.full(len(labels.levels) + 1, np.nan)
-        by_level[labels.codes] = self.numbers(name, levels_allowed=True)
+        by_level[labels.codes] = self.numbers(name, notation, levels_allowed=True)
         numbers = dict(zip(labels.levels, by_level.tolist(), strict=False))
-        truth_values = self.parsed(name).truth_values
 
         def rename(level: Label) -> Label | None:
             if np.isnan(number := numbers[level]):
                 return None
-            # A float would round a long code.
-            return level if truth_values else int(level) if str(level).isdecimal() else tidy(number)
+            if isinstance(level, bool):
+                return level
+            return int(level) if str(level).isdecimal() else tidy(number)  # a float would round a long code
 
         return labels.renamed(rename)
 

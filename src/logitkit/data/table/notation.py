@@ -1,0 +1,90 @@
+"""How a column's text spells its values. Training decides it, and the model keeps it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from logitkit.data.table.cells import split_unit, to_days, to_number
+
+Mark = Literal[".", ","]
+
+OTHER_MARK: dict[str, Mark] = {".": ",", ",": "."}
+
+
+class Notation(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What is None was never shown by the training rows, and so is left to the cells of new ones."""
+
+    decimal: Mark | None = None  # the other mark sets off thousands
+    prefix: str = ""  # the unit, such as "$"
+    suffix: str = ""  # or "%", or "months"
+    day_first: bool | None = None  # of a date such as 02/03/2024
+    na: tuple[str, ...] = ()  # what means missing among levels of text
+
+    @property
+    def unit(self) -> str:
+        return f"{self.prefix} {self.suffix}".strip()
+
+    def digits(self, text: str) -> str:
+        """Clean text without this unit, if it has it."""
+        quantity = split_unit(text) if self.prefix or self.suffix else None
+        return quantity.digits if quantity and quantity.unit == (self.prefix, self.suffix) else text
+
+    def number(self, text: str) -> float | None:
+        """The number in clean text, with the unit or bare. None if there is none, or it reads two ways."""
+        digits = self.digits(text)
+        if self.decimal is None and "," in digits:
+            return None
+        return to_number(digits, self.decimal or ".")
+
+    def days(self, text: str) -> float | None:
+        """Days since 1970 of the date in clean text. None if there is none, or it reads two ways."""
+        orders = (True, False) if self.day_first is None else (self.day_first,)
+        readings = {to_days(text, order) for order in orders} - {None}
+        return readings.pop() if len(readings) == 1 else None
+
+
+PLAIN = Notation()
+
+
+class Votes(NamedTuple):
+    """What cells say about the decimal mark."""
+
+    certain: Counter[str]  # by mark, the cells that read with no other, as 1.5 and 1.234,5 do
+    doubtful: frozenset[str]  # the marks in cells that read both ways, as 1.234 does
+
+    @classmethod
+    def of(cls, cells: Iterable[str]) -> "Votes":
+        certain: Counter[str] = Counter()
+        doubtful = set()
+        for cell in cells:
+            if "." in cell or "," in cell:
+                marks = [mark for mark in ".," if to_number(cell, mark) is not None]
+                if len(marks) == 2:
+                    doubtful.add("." if "." in cell else ",")
+                else:
+                    certain.update(marks)
+        return cls(certain, frozenset(doubtful))
+
+    def merged(self, other: "Votes") -> "Votes":
+        return Votes(self.certain + other.certain, self.doubtful | other.doubtful)
+
+    def decimal(self, likely: frozenset[str]) -> Mark | None:
+        """The mark of most certain cells, else the one `likely` mark, else a point if it has no rival."""
+        if self.certain:
+            return "," if self.certain[","] > self.certain["."] else "."
+        if len(likely) == 1:
+            return "," if "," in likely else "."
+        return "." if self.doubtful == {"."} and not likely else None
+
+
+def date_order(cells: Iterable[str]) -> bool | None:
+    """Whether the day comes first, by most of the dates that read in only one order. None if none does."""
+    lead = 0
+    settled = False
+    for cell in cells:
+        if not cell[:4].isdigit():
+            vote = (to_days(cell, True) is not None) - (to_days(cell, False) is not None)
+            lead, settled = lead + vote, settled or bool(vote)
+    return lead >= 0 if settled else None
