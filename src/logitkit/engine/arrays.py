@@ -33,25 +33,28 @@ def to_host(array: Array) -> NDArray[Any]:
     return np.from_dlpack(array, device="cpu")
 
 
-def to_device(values: NDArray[Any], array: Array) -> Array:
-    """Put host `values` on the device of `array`."""
-    if isinstance(array, np.ndarray):
+def to_device(values: Array, array: Array) -> Array:
+    """Put `values` on the device of `array`, unless they are there."""
+    if isinstance(array, np.ndarray) or not isinstance(values, np.ndarray):
         return values
     return namespace(array).asarray(np.ascontiguousarray(values), device=array.device)
 
 
-def as_float64(array: Array) -> Array:
+def as_type(array: Array, dtype: Any) -> Array:
     if isinstance(array, np.ndarray):
-        return array.astype(np.float64, copy=False)
-    xp = namespace(array)
-    return xp.astype(array, xp.float64, copy=False)
+        return array.astype(dtype, copy=False)
+    return namespace(array).astype(array, dtype, copy=False)
+
+
+def as_float64(array: Array) -> Array:
+    return as_type(array, namespace(array).float64)
 
 
 def row_sums(array: Array) -> Floats:
     """Sum a (K, n) array over its n rows of data."""
     if isinstance(array, np.ndarray):
-        return np.add.reduce(array, axis=1)
-    return to_host(namespace(array).sum(array, axis=1))
+        return np.add.reduce(array, axis=1).astype(np.float64, copy=False)
+    return as_float64(to_host(namespace(array).sum(array, axis=1)))
 
 
 def take_rows(array: Array, index: slice | Indices) -> Array:
@@ -78,7 +81,7 @@ def sum_by_code(codes: Array, values: Array | None, count: int) -> Floats:
 def subtract_at(array: Array, codes: Array) -> Array:
     """A copy of a (K, n) array with 1 taken from each row's own code."""
     if not isinstance(array, np.ndarray):
-        return array - as_float64(indicators(codes, array.shape[0]))
+        return array - as_type(indicators(codes, array.shape[0]), array.dtype)
     result = array.copy()
     result[codes, np.arange(len(codes))] -= 1.0
     return result

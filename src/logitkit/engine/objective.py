@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.engine.arrays import Floats, to_host
 from logitkit.engine.centering import can_wait, centered, compacted, is_negligible
-from logitkit.engine.designs import Dense, Sparse
+from logitkit.engine.designs import Sparse
 from logitkit.engine.hessians import block_hessian
 from logitkit.engine.losses import Loss, Point
 from logitkit.engine.memory import require_memory
@@ -122,7 +122,7 @@ class Objective:
         """One pass over the centred blocks, which are the ones that `theta` applies to."""
         self.passes += 1
         center = self._pending
-        return self._rows.sum(lambda block: function(centered(block, center)), min_rows)
+        return self._rows.sum(lambda block: function(centered(block, center)), min_rows, self.loss.n_scores)
 
     def centered(self, block: Block) -> Block:
         return centered(block, self.center if self.center.any() else None)
@@ -150,14 +150,13 @@ class Objective:
         point_at = _point_function(self.loss, intercepts, slopes)
 
         def sums(block: Block) -> tuple[float, Floats, Floats, list[Point]]:
-            if isinstance(block.design, Dense):
-                block = block._replace(design=Dense(block.design.to_dense()))  # one cast for both products
+            block = Block(block.design.for_products(), *block[1:])
             point = point_at(block)
             return *_gradient_sums(block, point), [point] * keep
 
         if self._centers_later:
             self.passes += 1
-            value, by_intercept, by_slope, points = self._rows.sum(sums, min_rows)
+            value, by_intercept, by_slope, points = self._rows.sum(sums, min_rows, self.loss.n_scores)
             by_slope -= self.by_score(by_intercept) * self.center
         else:
             value, by_intercept, by_slope, points = self.sum(sums, min_rows)
@@ -175,7 +174,9 @@ class Objective:
         # Each block's Hessian must be worth adding up.
         entries = self.loss.n_scores * self._rows.layout.row_size + 1 if self.size > 200 else self.size + 1
         min_rows = max(min(2 * self.size, 2048), int(8 * (self.size / entries) ** 2))
-        return self._local(theta, *self.sum(sums, min_rows))
+        self.passes += 1
+        center = self._pending
+        return self._local(theta, *self._rows.sum(lambda block: sums(centered(block, center)), min_rows))
 
     @property
     def min_rows(self) -> int:

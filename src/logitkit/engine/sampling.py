@@ -4,16 +4,16 @@ import zlib
 
 import numpy as np
 
-from logitkit.engine.arrays import Floats, Indices, take_rows, to_device, to_host
+from logitkit.engine.arrays import Array, Floats, Indices, namespace, take_rows, to_device, to_host
 from logitkit.engine.blocks import Block
 
 
-def draw(importance: Floats, size: float, seed: int = 0) -> tuple[Indices, Floats]:
+def draw(importance: Array, size: float) -> tuple[Array, Array]:
     """About `size` rows, each taken with a chance in proportion to its importance, and those chances."""
-    total = importance.sum()
-    chances = importance * (size / total) if total > 0 else importance
-    index = np.flatnonzero(np.random.default_rng(seed).random(len(chances)) < chances)
-    return index, np.minimum(chances[index], 1.0)
+    xp = namespace(importance)
+    chances = importance * (size / (float(xp.sum(importance)) or 1.0))
+    (index,) = xp.nonzero(to_device(np.random.default_rng(0).random(chances.shape), chances) < chances)
+    return index, xp.minimum(take_rows(chances, index), 1.0)
 
 
 def thin(block: Block, class_weights: Floats, size: int) -> Block:
@@ -25,7 +25,8 @@ def thin(block: Block, class_weights: Floats, size: int) -> Block:
     present = class_weights > 0
     fair_share = size / np.count_nonzero(present) / np.where(present, class_weights, np.inf)
     rates = (size / class_weights.sum() + fair_share) / 2
-    heaviest = 1.0 if block.weights is None else float(to_host(block.weights).max(initial=0.0))
+    weighted = block.weights is not None and block.n_rows
+    heaviest = float(namespace(block.weights).max(block.weights)) if weighted else 1.0
     ceiling = min(rates.max() * heaviest, 1.0)
 
     # Blocks do not know their place in the data, so each takes its seed from its content.

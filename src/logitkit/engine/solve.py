@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from logitkit.engine import preconditioners
 from logitkit.engine.arrays import Floats
 from logitkit.engine.centering import usual_spread
 from logitkit.engine.costs import Costs
-from logitkit.engine.curvature import Inverse, factored
 from logitkit.engine.memory import fits_in_memory
 from logitkit.engine.objective import Objective
+from logitkit.engine.preconditioners import Inverse
 from logitkit.engine.row_space import restated, suits_row_space
 from logitkit.engine.solvers.absent_classes import without_absent_classes
 from logitkit.engine.solvers.newton import newton
@@ -22,8 +23,8 @@ from logitkit.progress import watched
 
 # A Newton step that takes fewer nanoseconds than this is not worth avoiding.
 _SMALL = 7e5
-# Nor is one this quick, where it checks a slow and so a doubtful quasi-Newton run.
-_NEGLIGIBLE = 2e7
+# Nor is one of this many seconds, where it checks a slow and so a doubtful quasi-Newton run.
+_NEGLIGIBLE = 0.02
 # Quasi-Newton iterations, after which the problem is too far from quadratic for them.
 _PATIENCE = 300
 # Each pass divides the gap by about the sample's rows per coefficient: these finish in 2, 3, 4 and 5 passes.
@@ -94,8 +95,7 @@ def _by_quasi_newton(
     hessian_cost = costs.hessian(n_rows)
 
     def newton_costs_under(passes: int) -> bool:
-        budget = max(_NEGLIGIBLE, 0 if objective.wide else passes * costs.one_pass)
-        return hessian_cost <= budget and fits_in_memory(objective.hessian_bytes)
+        return costs.affords_hessian(_NEGLIGIBLE, passes)
 
     # Before exact steps, go so far that one Hessian serves for both the last step and the covariance.
     gap = stop.exact_gap(n_rows) if stop.exact and hessian_cost > 2 * costs.one_pass else stop.gap
@@ -151,4 +151,4 @@ def _start_from_sample(objective: Objective, costs: Costs, want_guess: bool) -> 
     # The sample's own optimum is only about `size / n_rows` from the true one.
     start = solve(steadied, gap=0.5 * size / n_rows).theta
     useful = want_guess and extent.all() and costs.hessian(n_rows) < 10 * costs.one_pass
-    return start, factored(sample, start) if useful else None
+    return start, preconditioners.exact(sample, start) if useful else None

@@ -50,9 +50,14 @@ class Source(ABC):
         `min_rows` asks for larger blocks than suit the cache, where a result is costly to make or add.
         """
 
-    def sum(self, function: Callable[[Block], Sums], min_rows: int = 1) -> Sums:
-        """One pass: the sum of the tuples of numbers and fresh arrays that `function` returns."""
-        return self.reduce(function, add, min_rows)
+    def sum(self, function: Callable[[Block], Sums], min_rows: int = 1, n_scores: int = 1) -> Sums:
+        """One pass: the sum of the tuples of numbers and fresh arrays that `function` returns.
+
+        Blocks are made smaller where `function` holds `n_scores` numbers for each row.
+        """
+        if n_scores == 1:
+            return self.reduce(function, add, min_rows)
+        return self.reduce(lambda block: MemorySource(block).sum(function, min_rows, n_scores), add, min_rows)
 
     def transformed(self, function: Callable[[Block], Block], n_columns: int | None = None) -> "Source":
         """The same rows with other weights, targets or columns; give `n_columns` if their number changes."""
@@ -61,7 +66,8 @@ class Source(ABC):
     def class_weights(self, n_classes: int) -> Floats:
         """The total weight of each class."""
         if self._class_weights is None or len(self._class_weights) != n_classes:
-            self._class_weights = self.sum(lambda block: (block.class_weights(n_classes),), 2**16)[0]
+            masks = 1 if self.layout.on_host else n_classes  # a device counts through a mask for each class
+            self._class_weights = self.sum(lambda block: (block.class_weights(n_classes),), 2**16, masks)[0]
         return self._class_weights
 
     def sample(self, size: int, n_classes: int) -> Block:
@@ -108,19 +114,21 @@ class MemorySource(Source):
     def __init__(self, block: Block) -> None:
         super().__init__(*block.design.shape)
         self.block = block
-        self._block_rows = block.design.block_rows
 
     def reduce(
         self,
         function: Callable[[Block], Result],
         combine: Callable[[Result, Result], Result],
         min_rows: int = 1,
+        n_scores: int = 1,
     ) -> Result:
-        if self.n_rows < 2 * max(self._block_rows, min_rows):
+        if len(spans := self.layout.row_spans(min_rows, n_scores)) == 1:
             return function(self.block)
-        spans = self.layout.row_spans(min_rows)
         with threads_for(self.layout):
             return fold(lambda span: function(self.block.rows(span)), spans, combine)
+
+    def sum(self, function: Callable[[Block], Sums], min_rows: int = 1, n_scores: int = 1) -> Sums:
+        return self.reduce(function, add, min_rows, n_scores)
 
     def transformed(self, function: Callable[[Block], Block], n_columns: int | None = None) -> "MemorySource":
         return MemorySource(function(self.block))

@@ -6,6 +6,9 @@ from typing import Any, Self
 
 from logitkit.engine.arrays import Array, Floats, Indices
 
+# With fewer rows than this, adding up a piece's sums for many classes costs too much beside making them.
+_LEAST_ROWS = 1024
+
 
 class Design(ABC):
     """An (n, p) matrix X. Per-row arrays are (K, n) and stay on its device; sums come back as NumPy."""
@@ -17,6 +20,11 @@ class Design(ABC):
         return True
 
     @property
+    def block_scores(self) -> int:
+        """How many scores a piece of work may hold. With many classes they outweigh the rows."""
+        return 2**18
+
+    @property
     @abstractmethod
     def row_size(self) -> float:
         """The mean number of stored entries in a row."""
@@ -26,12 +34,19 @@ class Design(ABC):
     def block_rows(self) -> int:
         """How many rows make one piece of work."""
 
-    def row_spans(self, min_rows: int = 1) -> list[slice]:
+    def row_spans(self, min_rows: int = 1, n_scores: int = 1) -> list[slice]:
         """The rows in equal pieces of about `block_rows`; an even number, so two threads end together."""
         n_rows = self.shape[0]
         count = n_rows // max(self.block_rows, min_rows)
+        count = min(count, 8 + count // 2)  # given plenty, pieces twice as large wait less for the GIL
+        if n_scores > 1:
+            count = max(count, n_rows // max(self.block_scores // n_scores, _LEAST_ROWS))
         count = 1 if count < 2 else count + count % 2
         return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
+
+    def for_products(self) -> "Design":
+        """The same rows, converted once for several products."""
+        return self
 
     @abstractmethod
     def rows(self, index: slice | Indices) -> "Design": ...
@@ -42,7 +57,7 @@ class Design(ABC):
 
     @abstractmethod
     def multiply(self, slopes: Floats) -> Array:
-        """`slopes @ X.T`, a new (K, n) array of float64 scores."""
+        """`slopes @ X.T`, a new (K, n) array of scores."""
 
     def add_product(self, slopes: Floats, scores: Array) -> None:
         """Add that to `scores`, in place."""

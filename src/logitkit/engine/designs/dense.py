@@ -13,6 +13,7 @@ from logitkit.engine.arrays import (
     Floats,
     Indices,
     as_float64,
+    as_type,
     namespace,
     take_rows,
     to_device,
@@ -24,10 +25,16 @@ from logitkit.engine.designs.base import Design
 _BLOCK_ENTRIES = 2**19
 _MOST_BLOCK_ROWS = 2**15
 # A device has no cache to fit, and pays for every call.
-_DEVICE_BLOCK_ENTRIES = 2**26
+_DEVICE_BLOCK_ENTRIES, _DEVICE_BLOCK_SCORES = 2**25, 2**23
 _MOST_DEVICE_BLOCK_ROWS = 2**17
 _WORTH_NOT_COPYING = 2**22
 _QUICKER_COPIED = 2**17
+
+
+# BLAS packs both factors before it multiplies them, which for a few classes costs more than the arithmetic.
+# OpenBLAS skips that for at most this many multiplications and results. So the rows go in as a stack of
+# such small panels, which is two to four times faster.
+_PANEL_WORK, _PANEL_RESULTS, _MOST_PANEL_CLASSES = 10**6, 1200, 40
 
 
 def _product(left: Array, right: Array) -> Array:
@@ -35,11 +42,47 @@ def _product(left: Array, right: Array) -> Array:
     return np.dot(left, right) if isinstance(right, np.ndarray) and right.flags.forc else left @ right
 
 
-class Dense(Design):
-    """A 2-D array of any order and real type. Products are float64."""
+def _panel_rows(n_scores: int, values: Array, most: int) -> int:
+    """The height of a panel, or 0 where panels would not help."""
+    if not (1 < n_scores <= _MOST_PANEL_CLASSES and isinstance(values, np.ndarray) and values.size):
+        return 0
+    rows = min(_PANEL_WORK // (n_scores * values.shape[1]), most)
+    return rows if 24 <= rows <= len(values) // 4 else 0
 
-    def __init__(self, values: Array) -> None:
-        self.values = values
+
+def _panels(by_row: Array, values: Array, rows: int) -> tuple[Array, Array, int]:
+    """Views of a (K, n) array and of the n rows as stacks of panels, and how many rows those cover."""
+    end = len(values) // rows * rows
+    stacked = by_row[:, :end].reshape(len(by_row), -1, rows).swapaxes(0, 1)
+    return stacked, values[:end].reshape(-1, rows, values.shape[1]), end
+
+
+def _scores(slopes: Array, values: Array) -> Array:
+    """`slopes @ values.T`"""
+    if not (rows := _panel_rows(slopes.shape[0], values, _PANEL_RESULTS // max(slopes.shape[0], 1))):
+        return _product(slopes, values.T)
+    scores = np.empty((len(slopes), len(values)), values.dtype)
+    out, panels, end = _panels(scores, values, rows)
+    np.matmul(slopes, panels.swapaxes(1, 2), out=out)
+    scores[:, end:] = slopes @ values[end:].T
+    return scores
+
+
+def _sums(weights: Array, values: Array) -> Floats:
+    """`weights @ values`, on the host."""
+    if not (rows := _panel_rows(weights.shape[0], values, 256)):
+        return as_float64(to_host(_product(weights, values)))
+    stacked, panels, end = _panels(weights, values, rows)
+    return as_float64(np.add.reduce(stacked @ panels) + weights[:, end:] @ values[end:])
+
+
+class Dense(Design):
+    """A 2-D array of any order and real type. Products are float64 or, if `single`, float32."""
+
+    single = False
+
+    def __init__(self, values: Array, single: bool = False) -> None:
+        self.values, self.single = values, single
         self.shape = values.shape
 
     @property
@@ -62,24 +105,38 @@ class Dense(Design):
             return min(max(_DEVICE_BLOCK_ENTRIES // width, 1), _MOST_DEVICE_BLOCK_ROWS)
         return min(max(_BLOCK_ENTRIES // width, 16), _MOST_BLOCK_ROWS)
 
+    @property
+    def block_scores(self) -> int:
+        return super().block_scores if self.on_cpu else _DEVICE_BLOCK_SCORES
+
     def rows(self, index: slice | Indices) -> "Dense":
-        return Dense(take_rows(self.values, index))
+        return Dense(take_rows(self.values, index), self.single)
+
+    def for_products(self) -> "Dense":
+        xp = namespace(self.values)
+        return Dense(as_type(self.values, xp.float32 if self.single else xp.float64), self.single)
 
     def columns(self, index: Indices) -> "Dense":
         return Dense(take_rows(self.values.T, index).T)
 
     def multiply(self, slopes: Floats) -> Array:
-        parts = [_product(to_device(slopes, values), values.T) for _, values in self._pieces()]
-        return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=1)
+        slopes = slopes.astype(np.float32) if self.single else slopes
+        parts = [_scores(to_device(slopes, values), values) for _, values in self._pieces()]
+        scores = parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=1)
+        return scores if len(slopes) > 1 else as_float64(scores)  # only the softmax gains from float32
 
     def multiply_transposed(self, values: Array) -> Floats:
-        return reduce(np.add, (to_host(_product(values[:, span], piece)) for span, piece in self._pieces()))
+        return reduce(np.add, (_sums(as_type(values[:, span], x.dtype), x) for span, x in self._pieces()))
 
     def squares(self, weights: Array) -> Floats:
-        return to_host(_product(weights, namespace(weights).square(self.to_dense())))
+        return _sums(weights, namespace(weights).square(self.to_dense()))
 
     def gram(self, weights: Array) -> Floats:
-        scaled = self.to_dense().T * namespace(weights).sqrt(weights)
+        values = self.to_dense()
+        if _panel_rows(self.shape[1], values, 256):
+            gram = _sums(values.T * weights, values)
+            return (gram + gram.T) / 2
+        scaled = values.T * namespace(weights).sqrt(weights)
         return to_host(_product(scaled, scaled.T))  # BLAS does half the work when both factors are one array
 
     def extent(self) -> Floats:
@@ -94,13 +151,14 @@ class Dense(Design):
         return Dense(namespace(designs[0].values).concat([design.values for design in designs], axis=0))
 
     def _pieces(self) -> Iterable[tuple[slice, Array]]:
-        """The rows as float64: all at once, unless that would take a large copy."""
-        if self.shape[0] * self.shape[1] < _WORTH_NOT_COPYING or self._is_float64():
-            return [(slice(None), self.to_dense())]
-        return ((span, self.rows(span).to_dense()) for span in self.row_spans())
+        """The rows as products take them: all at once, unless that would take a large copy."""
+        if self.shape[0] * self.shape[1] < _WORTH_NOT_COPYING or self._is_ready():
+            return [(slice(None), self.for_products().values)]
+        return ((span, self.rows(span).for_products().values) for span in self.row_spans())
 
-    def _is_float64(self) -> bool:
-        return bool(self.values.dtype == namespace(self.values).float64)
+    def _is_ready(self) -> bool:
+        xp = namespace(self.values)
+        return bool(self.values.dtype == (xp.float32 if self.single else xp.float64))
 
     def center(self) -> Floats:
         # A median ignores outliers, and turns a constant column into exact zeros.
@@ -108,7 +166,9 @@ class Dense(Design):
         return to_host(ordered[self.shape[0] // 2, :])
 
     def minus(self, center: Floats) -> "Dense":
-        return Dense((self.values if self.on_host else self.to_dense()) - to_device(center, self.values))
+        values = self.values if self.on_host else self.for_products().values
+        center = center.astype(np.float32) if self.single else center
+        return Dense(values - to_device(center, values), self.single)
 
 
 class Columns(Dense):
@@ -124,7 +184,7 @@ class Columns(Dense):
     def block_rows(self) -> int:
         return max(super().block_rows, min(8192, 2**21 // self.shape[1]))  # each column's copy is a call
 
-    def _is_float64(self) -> bool:
+    def _is_ready(self) -> bool:
         return False
 
     @cached_property

@@ -4,7 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitkit.engine.arrays import Array, Floats, namespace, row_sums, subtract_at, to_device, to_host
+from logitkit.engine.arrays import (
+    Array,
+    Floats,
+    as_float64,
+    as_type,
+    namespace,
+    row_sums,
+    subtract_at,
+    to_device,
+    to_host,
+)
 from logitkit.engine.losses.base import Loss, Point
 
 _LEAST_CHANCE = 1e-14
@@ -23,13 +33,15 @@ class MultinomialPoint(Point):
     def __init__(self, logits: Array, target: Array, weights: Array | None, first: int) -> None:
         xp = namespace(logits)
         probabilities, losses = _softmax(logits)
-        losses = losses - xp.take_along_axis(logits, xp.astype(target, xp.int64, copy=False)[None, :], axis=0)
+        losses = as_float64(losses) - xp.take_along_axis(
+            logits, xp.astype(target, xp.int64, copy=False)[None, :], axis=0
+        )
         self._every_class, self._probabilities, self._losses = probabilities, probabilities[first:, :], losses
         self._weights, self._target, self._first = weights, target, first
         self.residuals = subtract_at(probabilities, target)[first:, :]
         if weights is not None:
             losses = losses * weights
-            self.residuals *= weights
+            self.residuals *= as_type(weights, logits.dtype)
         self.value = float(row_sums(losses)[0])
 
     def curvature(self) -> Array:
@@ -41,7 +53,7 @@ class MultinomialPoint(Point):
         xp = namespace(self._losses)
         lacking = xp.maximum(damping - xp.exp(-self._losses), 0.0)
         excess = subtract_at(self._every_class, self._target)[self._first :, :]
-        excess *= lacking
+        excess *= as_type(lacking, excess.dtype)
         # Nor may a class's curvature sink below the rounding in its gradient, which other classes share.
         excess -= _LEAST_CHANCE
         self._probabilities = self._probabilities * (1 - _LEAST_CHANCE * self._every_class.shape[0]) - excess
@@ -94,7 +106,7 @@ class Multinomial(Loss):
     def _logits(self, scores: Array, intercepts: Floats) -> Array:
         """Every class's logit, less the row's largest so that `exp` cannot overflow."""
         xp = namespace(scores)
-        logits = scores + to_device(intercepts, scores)[:, None]
+        logits = scores + as_type(to_device(intercepts, scores), scores.dtype)[:, None]
         if self.reference:
             logits = xp.concat([xp.zeros_like(logits[:1, :]), logits], axis=0)
         logits -= xp.max(logits, axis=0)

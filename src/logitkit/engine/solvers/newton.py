@@ -1,4 +1,7 @@
-"""Newton's method on the exact Hessian."""
+"""Newton's method on the exact Hessian: theta <- theta - t H^-1 g, with t from a backtracking line search.
+
+See Nocedal and Wright, Numerical Optimization (2006), chapter 3. It asks only for `second_order`.
+"""
 
 from functools import partial
 
@@ -10,12 +13,11 @@ from logitkit.engine.linear import solve_semidefinite
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.damping import Damping
 from logitkit.engine.solvers.line_search import backtrack, first_point, is_short
+from logitkit.engine.solvers.monitor import Monitor
 from logitkit.engine.solvers.result import LOSS_ROUNDING, PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
 from logitkit.progress import advance
 
 _MOST_ITERATIONS = 500
-# A relative gap below this is rounding.
-_ROUNDING = 1e-19
 # Below this relative gap there is no damping, so that a run ends on the exact Hessian.
 _UNDAMPED = 1e-7
 
@@ -29,36 +31,29 @@ def newton(
 ) -> Solution:
     """Minimise over the entries of `theta` that are `free` (by default all); the others stay put.
 
-    The predicted gap alone can mislead: while one outlier or a separated group is being pushed into the
-    tail, it holds the curvature and hides the rest. The gap then shrinks by a factor of e a step, where
-    near a true optimum it is squared. So only a small gap that has just collapsed is believed.
-
     Damping costs an ordinary fit a step, so a run starts without, and starts again if it goes astray.
     """
     tolerance = stop.exact_gap(objective.source.n_rows) if stop.exact else stop.gap * 1e-3
     level = damping.level if damping else 0.0
     evaluate = partial(objective.second_order, damping=level)
     here = first_point(objective, evaluate, start) if free is None else evaluate(start)
-    previous_gap, creeping = np.inf, 0
+    monitor = Monitor(exact=True)
     status = Status.OUT_OF_ITERATIONS
     iterations, step = 0, np.zeros_like(start)
     while iterations < min(stop.max_iterations, _MOST_ITERATIONS):
         iterations += 1
         step = _direction(objective, here, free)
         gap, scale = -float(here.gradient @ step) / 2, abs(here.value)
-        collapsed = gap <= 0.03 * previous_gap
-        if gap >= 0:  # else only rounding is left of the curvature that it crept along
-            creeping = creeping + 1 if not collapsed and gap < 0.9 * previous_gap else 0
-        if scale < PERFECT_FIT or (creeping > 5 and gap <= 1e-15 * scale):
+        monitor.values.append(scale)
+        monitor.record(gap)
+        if scale < PERFECT_FIT or (monitor.creeping > 5 and gap <= 1e-15 * scale):
             status = ran_out_of_loss(objective)
             break
-        at_floor = gap <= _ROUNDING * scale or (gap <= 1e-13 * scale and not collapsed and not creeping)
-        # The last term is what rounding in the residuals makes of the gap of a nearly perfect fit.
-        close = (gap <= tolerance * scale and collapsed) or at_floor or gap * scale <= 1e-30
+        close = monitor.converged(tolerance * scale, 1e-13 * scale)
         if not damping and (gap > scale or (close and free is None and _overlooks(here, step))):
             return newton(objective, start, stop, free, Damping())
         if close and not (stop.exact and level):
-            trusted = stop.exact or (iterations > 1 and gap <= 1e-3 * previous_gap)
+            trusted = stop.exact or (iterations > 1 and gap <= 1e-3 * monitor.previous_gap)
             if trusted and is_short(step, here.hessian, scale):
                 here = Local(here.theta + step, here.value - gap, here.gradient, here.hessian)
             else:  # along a flat direction even this step can throw a row out of the tail
@@ -70,10 +65,11 @@ def newton(
             damping.update(gap if gap > _UNDAMPED * scale else 0.0, scale)
             evaluate = partial(objective.second_order, damping=(level := damping.level))
         if there := backtrack(evaluate, here, step):
-            here, previous_gap = there, gap
+            here = there
             advance("Fitting, passes", objective.passes)
         elif level != used:
             here = evaluate(here.theta)
+            monitor.gaps.pop()
         else:
             status = (
                 Status.CONVERGED if gap <= max(stop.gap * 1e-3 * scale, LOSS_ROUNDING) else Status.STALLED

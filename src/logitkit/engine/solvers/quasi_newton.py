@@ -1,4 +1,7 @@
-"""L-BFGS on the exact objective, steered by an estimate of the Hessian."""
+"""Preconditioned L-BFGS: theta <- theta - t B g, where B is an estimate of H^-1 corrected by the last steps.
+
+See Nocedal and Wright, Numerical Optimization (2006), algorithms 7.4 and 7.5.
+"""
 
 from collections import deque
 from typing import NamedTuple
@@ -7,11 +10,12 @@ import numpy as np
 from scipy.linalg.blas import daxpy
 
 from logitkit.engine.arrays import Floats
-from logitkit.engine.curvature import Inverse, Ladder, Reach
 from logitkit.engine.objective import Local, Objective
-from logitkit.engine.solvers.course import Course, Verdict
+from logitkit.engine.precision import MixedPrecision
+from logitkit.engine.preconditioners import Inverse, Schedule, Structure
 from logitkit.engine.solvers.damping import Damping
 from logitkit.engine.solvers.line_search import backtrack, first_point
+from logitkit.engine.solvers.monitor import Monitor, Verdict
 from logitkit.engine.solvers.result import LOSS_ROUNDING, PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
 from logitkit.progress import advance
 
@@ -19,59 +23,63 @@ from logitkit.progress import advance
 _CORRECTABLE = 4
 # Only curvature that has vanished predicts a fall of this many times the objective.
 _ABSURD = 100
+# In float32 a step that gains less than this share of the objective is lost in rounding.
+_SINGLE_ROUNDING = 1e-10
 
 
 class _Pair(NamedTuple):
     step: Floats
     change: Floats  # in the gradient
-    steered: Floats  # that change times the estimated inverse
+    solved: Floats  # that change, preconditioned
     curvature: float
 
 
 class _Memory:
-    """The last steps and their changes in the gradient, which correct an estimate of the inverse Hessian."""
+    """The last steps and their changes in the gradient, which correct a preconditioner."""
 
     def __init__(self, objective: Objective) -> None:
         self._balanced = objective.balanced
         self._pairs: deque[_Pair] = deque(maxlen=30 if objective.size < 20_000 else 7)
 
-    def steer_by(self, inverse: Inverse, here: Local, keep: int) -> None:
-        """Take up a new estimate, and correct it by the last `keep` steps."""
+    def precondition(self, inverse: Inverse, here: Local, keep: int) -> None:
+        """Take up a new preconditioner, and correct it by the last `keep` steps."""
         self._inverse = lambda vector: self._balanced(inverse(vector))
-        self._gradient = self._balanced(here.gradient)
-        self._steered = self._inverse(self._gradient)
+        self.move_to(here)
         kept = list(self._pairs)[-keep:] if keep else []
         self._pairs.clear()
         for pair in kept:
             self._remember(pair.step, pair.change, self._inverse(pair.change))
 
+    def move_to(self, here: Local) -> None:
+        # The preconditioner is linear, so applying it once to each gradient serves every later use.
+        self._gradient = self._balanced(here.gradient)
+        self._solved = self._inverse(self._gradient)
+
     def learn(self, step: Floats, there: Local) -> None:
-        # The estimate is linear, so applying it once to each gradient serves every later use.
-        gradient = self._balanced(there.gradient)
-        steered = self._inverse(gradient)
-        self._remember(step, gradient - self._gradient, steered - self._steered)
-        self._gradient, self._steered = gradient, steered
+        gradient, solved = self._gradient, self._solved
+        self.move_to(there)
+        self._remember(step, self._gradient - gradient, self._solved - solved)
 
     def plain_gap(self) -> float:
-        """The gap by the estimate alone. One poor step can shrink all that the corrections predict."""
-        return float(self._gradient @ self._steered) / 2
+        """The gap by the preconditioner alone. One poor step can shrink all that the corrections predict."""
+        return float(self._gradient @ self._solved) / 2
 
     def direction(self) -> Floats:
-        gradient, result, shares = -self._gradient, -self._steered, []
+        gradient, result, shares = -self._gradient, -self._solved, []
         for pair in reversed(self._pairs):
             shares.append(pair.step @ gradient / pair.curvature)
             gradient = daxpy(pair.change, gradient, a=-shares[-1])
-            result = daxpy(pair.steered, result, a=-shares[-1])
+            result = daxpy(pair.solved, result, a=-shares[-1])
         if self._pairs:
             last = self._pairs[-1]
-            result *= last.curvature / (last.change @ last.steered)
+            result *= last.curvature / (last.change @ last.solved)
         for pair in self._pairs:
             result = daxpy(pair.step, result, a=shares.pop() - pair.change @ result / pair.curvature)
         return result
 
-    def _remember(self, step: Floats, change: Floats, steered: Floats) -> None:
-        if (curvature := float(step @ change)) > 0 and change @ steered > 0:
-            self._pairs.append(_Pair(step, change, steered, curvature))
+    def _remember(self, step: Floats, change: Floats, solved: Floats) -> None:
+        if (curvature := float(step @ change)) > 0 and change @ solved > 0:
+            self._pairs.append(_Pair(step, change, solved, curvature))
 
 
 def quasi_newton(
@@ -86,55 +94,71 @@ def quasi_newton(
     Also says whether the solution is certain, or only likely, to be within the gap. Like Newton's, a run
     that goes astray starts again with damping.
     """
-    here = first_point(objective, objective.first_order, start)
-    ladder = Ladder(objective, guess if here.theta is start else None)
-    course, memory = Course(objective, stop.gap), _Memory(objective)
-    course.values.append(here.value)
-    status, step, keep = Status.OUT_OF_ITERATIONS, np.zeros_like(start), 0
-    verdict = Verdict.FAR
-    while len(course.values) <= stop.max_iterations:
-        rung = ladder.current
-        if not course.gaps:
-            inverse = rung.build(here.theta, damping.level if damping else 0.0)
-            memory.steer_by(inverse, here, keep if rung.reach < Reach.EVERYTHING else 0)
+    precision = MixedPrecision(objective, many_passes=guess is None)
+    here = first_point(objective, precision.evaluate, start)
+    schedule = Schedule(objective, precision, guess if here.theta is start else None)
+    monitor, memory = Monitor(), _Memory(objective)
+    monitor.values.append(here.value)
+    status, step, keep, verdict = Status.OUT_OF_ITERATIONS, np.zeros_like(start), 0, Verdict.FAR
+    while len(monitor.values) <= stop.max_iterations:
+        structure = schedule.current.structure
+        if not monitor.gaps:
+            inverse = schedule.current.build(here.theta, damping.level if damping else 0.0)
+            memory.precondition(inverse, here, keep if structure < Structure.FULL else 0)
         step = memory.direction()
         gap = -float(here.gradient @ step) / 2
         absurd = not gap < _ABSURD * here.value
-        if absurd and not damping and not ladder.guessing and here.value >= PERFECT_FIT:
+        if absurd and not damping and not schedule.guessing and here.value >= PERFECT_FIT:
             return quasi_newton(objective, start, stop, None, Damping())
-        if damping and (absurd or not course.gaps):
+        if damping and (absurd or not monitor.gaps):
             damping.update(gap, here.value)
-            if absurd and course.gaps:
-                course.gaps, keep = [], 0
+            if absurd and monitor.gaps:
+                monitor.gaps, keep = [], 0
                 continue
-        course.gaps.append(max(gap, memory.plain_gap() / _CORRECTABLE, 1e-300))
-        if here.value < PERFECT_FIT:
-            status = ran_out_of_loss(objective)
-            break
-        if (verdict := course.verdict(here, rung.reach, ladder.at_top)) is not Verdict.FAR:
+        monitor.record(max(gap, memory.plain_gap() / _CORRECTABLE, 1e-300))
+        verdict = monitor.verdict(objective, here, stop.gap, structure, schedule.exhausted)
+        finished = verdict is not Verdict.FAR or here.value < PERFECT_FIT
+        if precision.single and (finished or gap < _SINGLE_ROUNDING * here.value):
+            here = _in_float64(precision, here, monitor, memory)
+            continue
+        if finished:
             if verdict is Verdict.ONE_STEP_AWAY:
                 here = Local(here.theta + step, here.value - gap, here.gradient)
-            status = Status.CONVERGED
+            status = ran_out_of_loss(objective) if here.value < PERFECT_FIT else Status.CONVERGED
             break
-        if ladder.worth_a_new_estimate(len(course.gaps), course.remaining(), course.stale):
-            course.gaps, keep = [], 3
+        if schedule.worth_building(len(monitor.gaps), monitor.remaining(stop.gap), monitor.stale):
+            monitor.gaps, keep = [], 3
             continue
 
         # A guess whose step fails has missed some rare rows, and shorter steps would not mend that.
-        there = (
-            backtrack(objective.first_order, here, step, 1 if ladder.guessing else 40) if gap > 0 else None
+        tries = (
+            1 if schedule.guessing else 40 if not precision.single else 5 if gap > 1e-6 * here.value else 1
         )
-        if there is not None:
+        if gap > 0 and (there := backtrack(precision.evaluate, here, step, tries)):
             memory.learn(there.theta - here.theta, there)
             here = there
-            course.values.append(here.value)
+            monitor.values.append(here.value)
             advance("Fitting, passes", objective.passes)
-        elif (len(course.gaps) > 1 and not ladder.guessing) or ladder.climb():
-            course.gaps, keep = [], 0
+        elif precision.single:
+            here = _in_float64(precision, here, monitor, memory)
+        elif (len(monitor.gaps) > 1 and not schedule.guessing) or schedule.upgrade():
+            monitor.gaps, keep = [], 0
         else:
             status = Status.CONVERGED if abs(gap) <= LOSS_ROUNDING else Status.STALLED
             break
+    if precision.single:  # it ran out of iterations
+        here = objective.first_order(here.theta)
     found = Solution(
-        objective, here.theta, here.value, status, "quasi-Newton", len(course.values), None, step
+        objective, here.theta, here.value, status, "quasi-Newton", len(monitor.values), None, step
     )
     return found, verdict in (Verdict.CERTAIN, Verdict.ONE_STEP_AWAY)
+
+
+def _in_float64(precision: MixedPrecision, here: Local, monitor: Monitor, memory: _Memory) -> Local:
+    """Evaluate the same point exactly, and go on from there with all that has been learnt."""
+    precision.promote()
+    exact = precision.evaluate(here.theta)
+    monitor.values = [value + exact.value - here.value for value in monitor.values]
+    monitor.gaps.pop()
+    memory.move_to(exact)
+    return exact

@@ -1,4 +1,7 @@
-"""Proximal Newton steps on one set of columns, for a model that knows how to find each step."""
+"""Proximal Newton on one set of columns: step to the minimum over d of g'd + d'Hd / 2 + penalty(theta + d).
+
+See Lee, Sun and Saunders (2014). A `Model` holds H in some form, and finds that minimum.
+"""
 
 from typing import NamedTuple, Protocol, Self
 
@@ -7,6 +10,7 @@ import numpy as np
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.penalty import Penalty
+from logitkit.engine.solvers.monitor import Monitor
 from logitkit.engine.solvers.result import LOSS_ROUNDING, Status, Stop
 
 _MOST_ITERATIONS = 1000
@@ -89,30 +93,26 @@ class Found(NamedTuple):
 
 
 def minimize(model: Model, terms: Terms, here: Local, stop: Stop, n_intercepts: int) -> Found:
-    """As in Newton's method, a small gap is not believed while it shrinks by a steady factor.
-
-    Along a path the start is often so good that one step, which the model vouches for, is enough.
-    """
-    value, previous_gap, creeping = here.value + terms.value(here.theta), np.inf, 0
+    """Along a path the start is often so good that one step, which the model vouches for, is enough."""
+    value, monitor = here.value + terms.value(here.theta), Monitor()
     for iteration in range(1, min(stop.max_iterations, _MOST_ITERATIONS) + 1):
         rounding = LOSS_ROUNDING * max(value, 0.1)
         tolerance = max(stop.gap * model.margin * value, rounding)
         step = model.minimum(here, terms, tolerance, value)
-        expected = min(max(0.2 * previous_gap, rounding), value)
+        expected = min(max(0.2 * monitor.gaps[-1], rounding), value) if monitor.gaps else value
         while not step.gap <= expected and model.improve(here, far=1e-3 * value < step.gap <= value):
             step = model.minimum(here, terms, tolerance, value)
-        gap = abs(step.gap)
-        creeping = creeping + 1 if 0.2 * previous_gap < gap < 0.6 * previous_gap else 0
-        spent = creeping > 8 and min(gap / value, value) <= 1e-11
+        monitor.values.append(value)
+        monitor.record(gap := abs(step.gap))
+        spent = monitor.creeping > 8 and min(gap / value, value) <= 1e-11
         if spent and _escaping(terms, here.theta, step.target)[n_intercepts:].any():
             return Found(here.theta, value, Status.UNBOUNDED, iteration)
         # A long step that gains little is on a plateau, unless the gap has just collapsed.
-        enough = tolerance if step.short or gap <= 0.2 * previous_gap else tolerance / 100
-        believed = gap <= max(enough if iteration > 1 and not creeping else 0.0, rounding)
+        stagnant = tolerance if step.short else tolerance / 100
+        believed = gap <= rounding or (iteration > 1 and monitor.converged(tolerance, stagnant))
         if step.short and (believed or (iteration == 1 and gap * step.doubt <= tolerance)):
             return Found(step.target, value - step.gap, Status.CONVERGED, iteration)
 
-        previous_gap = gap
         for share in _SHARES[: 1 if believed else None]:
             there = model.evaluate(here.theta + share * (step.target - here.theta))
             new_value = there.value + terms.value(there.theta)
@@ -120,7 +120,7 @@ def minimize(model: Model, terms: Terms, here: Local, stop: Stop, n_intercepts: 
                 here, value = there, new_value
                 break
             if share < 1 and model.improve(here, far=False):
-                previous_gap = np.inf
+                monitor.gaps.clear()
                 break
         else:
             return Found(

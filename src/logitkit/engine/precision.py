@@ -1,0 +1,62 @@
+"""Mixed precision: passes in float32, which are twice as fast, for as long as its digits suffice."""
+
+import numpy as np
+
+from logitkit.engine.arrays import Floats, namespace
+from logitkit.engine.designs import Dense
+from logitkit.engine.memory import fits_in_memory
+from logitkit.engine.objective import Local, Objective
+from logitkit.engine.sources import MemorySource
+from logitkit.engine.threads import parallel_map
+
+# With fewer entries of X than this, times the classes, the calls cost more than the arithmetic.
+_LEAST_WORK = 2**21
+# A copy of X in float32 is made for one score only up to this many bytes: such a fit takes few passes.
+_SMALL_COPY = 2**26
+
+
+class MixedPrecision:
+    """Evaluates an objective in float32 where that pays, until `promote` is called or it overflows."""
+
+    def __init__(self, objective: Objective, many_passes: bool) -> None:
+        self._exact, self.objective = objective, _in_float32(objective, many_passes) or objective
+
+    @property
+    def single(self) -> bool:
+        return self.objective is not self._exact
+
+    def promote(self) -> None:
+        self.objective = self._exact
+
+    def evaluate(self, theta: Floats) -> Local:
+        here = self.objective.first_order(theta)
+        self._exact.passes += self.single
+        if self.single and not np.isfinite(here.value + here.gradient.sum()):
+            self.promote()
+            return self.evaluate(theta)
+        return here
+
+
+def _in_float32(objective: Objective, may_copy: bool) -> Objective | None:
+    source, design, n_scores = objective.source, objective.source.layout, objective.loss.n_scores
+    entries = source.n_rows * source.n_columns
+    if (
+        not (isinstance(source, MemorySource) and isinstance(design, Dense))
+        or entries * n_scores < _LEAST_WORK
+    ):
+        return None
+    dtype = design.rows(slice(0, 1)).values.dtype
+    if dtype != namespace(source.block.target).float64:  # it is cast block by block in any case
+        return objective.variant(
+            MemorySource(source.block._replace(design=Dense(design.values, single=True)))
+        )
+    if not (may_copy and design.on_host and (n_scores > 1 or 4 * entries <= _SMALL_COPY)):
+        return None
+    if not fits_in_memory(8 * entries):
+        return None
+    copy = np.empty(design.shape, np.float32)
+    parallel_map(
+        lambda rows: np.subtract(design.rows(rows).values, objective.center, copy[rows]), design.row_spans()
+    )
+    centered = MemorySource(source.block._replace(design=Dense(copy, single=True)))
+    return Objective(centered, objective.loss, objective.penalty, objective.intercept, 0 * objective.center)

@@ -1,0 +1,9 @@
+"""Cheap estimates of the inverse Hessian, which precondition L-BFGS.
+
+A preconditioner changes how fast the optimum is reached, never where it is.
+"""
+
+from logitkit.engine.preconditioners.forms import Inverse, exact
+from logitkit.engine.preconditioners.schedule import Schedule, Structure
+
+__all__ = ["Inverse", "Schedule", "Structure", "exact"]
