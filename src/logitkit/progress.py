@@ -45,6 +45,8 @@ class _Line:
 
 
 _line: ContextVar[_Line | None] = ContextVar("line", default=None)
+# A program may follow the stages itself: this is called with the arguments of each `advance`.
+listener: ContextVar[Callable[[str, float, float | None], None] | None] = ContextVar("listener", default=None)
 
 
 def _on_terminal(text: str) -> None:
@@ -80,6 +82,8 @@ def watched() -> Iterator[None]:
 
 def advance(stage: str, done: float, total: float | None = None) -> None:
     """Report that `stage` has reached `done` of `total`, which is None when unknown."""
+    if listen := listener.get():
+        listen(stage, done, total)
     if line := _line.get():
         line.advance(stage, done, total)
 
