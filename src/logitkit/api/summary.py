@@ -74,10 +74,12 @@ def _description(model: Predictor) -> list[str]:
         "events": statistics.get("n_events"),
         "clusters": statistics.get("n_clusters"),
     }
+    variables = model.encoding.variables
     lines = {
         "Rows": ", ".join(f"{figure(n, 1)} {what}" for what, n in counts.items() if n),
         "Design": "; ".join(formatting.design(model)),
         "Reference levels": listing([f"{name} = {level}" for name, level in model.reference_levels.items()]),
+        "Units": listing([f"{v.name} in {unit}" for v in variables if (unit := formatting.unit_of(v))]),
         "Method": _method(model),
     }
     return [outcome, *(f"{heading}: {text}." for heading, text in lines.items() if text)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.data.encoding.variables import Matcher
-from logitkit.data.table.columns import Rows
+from logitkit.data.table.columns import RowIndex
 from logitkit.engine.sources import Block, MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.evaluation.result import Evaluation
@@ -54,7 +54,7 @@ def _groups_in_memory(n_classes: int) -> int | None:
 
 
 def _tally(predictor: Predictor, max_groups: int | None, block: Block) -> Tally:
-    def predict(rows: Rows) -> Predictions:
+    def predict(rows: RowIndex) -> Predictions:
         probabilities = predictor.probabilities(part := block.rows(rows))
         underflowed = probabilities.min(initial=1) < np.finfo(np.float64).tiny
         logs = prediction.log_probabilities(predictor, part.scores(predictor.slopes)) if underflowed else None
@@ -107,7 +107,7 @@ def evaluate(
     if threshold is not None and not (len(labels) == 2 and 0 <= threshold <= 1):
         raise DataError(f"threshold is {threshold}. Give a probability, and only for two classes.")
 
-    def predict(rows: Rows) -> Predictions:
+    def predict(rows: RowIndex) -> Predictions:
         return Predictions(by_class[:, rows], prediction.decide(by_class[:, rows], threshold))
 
     tally = Tally.of(predict, len(labels), codes, weights, _groups_in_memory(len(labels)))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.data.table.columns import Rows
+from logitkit.data.table.columns import RowIndex
 from logitkit.engine.threads import fold, parallel_map
 from logitkit.evaluation.ranking import Ranking, weighted_sum
 
@@ -36,7 +36,7 @@ class Tally:
     @classmethod
     def of(
         cls,
-        predict: Callable[[Rows], Predictions],
+        predict: Callable[[RowIndex], Predictions],
         n_classes: int,
         target: np.ndarray,
         weights: np.ndarray | None = None,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.data.encoding.variables import Numeric, Variable
 from logitkit.data.messages import listing
 
 if TYPE_CHECKING:
@@ -120,6 +121,11 @@ def design(model: Predictor) -> list[str]:
         "clusters": roles.cluster,
     }
     return [f"{role} {name}" for role, name in columns.items() if name]
+
+
+def unit_of(variable: Variable) -> str:
+    """The unit that stood on every cell of a column of numbers, if any did."""
+    return variable.notation.unit if isinstance(variable, Numeric) else ""
 
 
 def ratio_names(table: Mapping[str, np.ndarray]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.data.table.writing import write_csv
 from logitkit.errors import DataError
 from logitkit.output import PathLike, atomic_write, check_destination
 from logitkit.paper import markup
@@ -111,9 +112,11 @@ class OddsRatioTable:
         >>> lk.table(lk.fit("low ~ age + race", "examples/data/birthwt.csv")).save("table.tex")
         """
         check_destination(path, self._inputs)
-        content = self._content(check_ending(path))
+        if (ending := check_ending(path)) == ".csv":
+            write_csv([self._columns()], str(path), bom=True)  # without it, Excel garbles the dashes
+            return
         with atomic_write(path, binary=True) as file:
-            file.write(content)
+            file.write(self._content(ending))
 
     def __repr__(self) -> str:
         return markup.as_text(self._grid)
@@ -130,10 +133,6 @@ class OddsRatioTable:
             from logitkit.paper.word import as_word
 
             return as_word(self._grid)
-        if ending == ".csv":
-            from logitkit.cli.csv_writer import _chunks
-
-            return b"\xef\xbb\xbf" + b"".join(_chunks([self._columns()], ","))
         return _MARKUP[ending](self._grid).encode()
 
     def _columns(self) -> dict[str, np.ndarray]:

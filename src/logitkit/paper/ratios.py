@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from logitkit.data.encoding.factors import Levels
 from logitkit.errors import DataError, suggestion
-from logitkit.model.formatting import printable
+from logitkit.model.formatting import printable, unit_of
 
 if TYPE_CHECKING:
     from logitkit.api import Model
@@ -116,8 +116,7 @@ class Words:
 
     def variable(self, name: str) -> str:
         variable = self.encoding.variable[name]
-        unit = getattr(getattr(variable, "notation", None), "unit", "")
-        label = getattr(variable, "label", "") or name
+        label, unit = variable.label or name, unit_of(variable)
         return self.labels.get(name, f"{label} ({unit})" if unit else label)
 
     def term(self, label: str) -> str:
