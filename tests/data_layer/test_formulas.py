@@ -10,6 +10,7 @@ from scipy.interpolate import CubicSpline
 
 from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.factors import Levels, Missing
+from logitkit.data.encoding.scope import FLOATS, Scope
 from logitkit.data.options import ColumnOptions
 from logitkit.data.prepare import prepare
 from logitkit.data.reading import read_table
@@ -89,21 +90,18 @@ def test_a_spline_spans_the_natural_cubic_splines_on_its_knots(data):
 
 
 def test_the_stored_description_gives_the_same_columns_one_value_at_a_time(data):
-    class Scalars:
-        log, sqrt, maximum = math.log, math.sqrt, max
-
     gappy = data | {"z": np.where(np.arange(120) % 7, data["z"], np.nan)}
     full = prepared("y ~ a * spline(x) * b + log(z):c", gappy, missing="impute").encoding
     encoding = msgspec.json.decode(msgspec.json.encode(full.without([1, 4, 9, 12])), type=Encoding)
     row = {"a": "new", "b": "v", "c": "s", "x": 3.3, "z": None}
 
     def value(factor, pick):
-        variable, cell = encoding.variable[factor.variable], row[factor.variable]
+        variable, cell = encoding.variable[name := factor.variables[0]], row[name]
         if isinstance(factor, Levels):
             return variable.levels[pick] == cell if cell in variable.levels else variable.frequencies[pick]
         if isinstance(factor, Missing):
             return cell is None
-        return factor.basis(variable.fill if cell is None else cell, Scalars)[pick]
+        return Scope(encoding, {name: math.nan if cell is None else cell}, FLOATS).basis(factor)[pick]
 
     expected = [math.prod(map(value, term.factors, picks)) for term, picks in encoding.columns]
     np.testing.assert_allclose(encoding.encode(read_table(row)).design.to_dense(), [expected])
@@ -120,15 +118,11 @@ def test_leaving_out_a_variables_columns_lets_new_data_go_without_it(data):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ x - 1", "intercept"),
-        ("y ~ 0 + x", "intercept"),
-        ("y ~ exp(x)", "calls 'exp'"),
         ("y ~ __import__(os)", "calls '__import__'"),
-        ("y ~ log(x + 1)", r"has '\+' where '\)' should be"),
         ("y ~ log(a)", "needs numbers"),
         ("y ~ odd name", "backticks around `odd name`"),
         ("y ~ x +", "ends where a column name should be"),
-        ("y ~ X", "Did you mean 'x'"),
+        ("y ~ `odd nme`", "Did you mean 'odd name'"),
         ("y ~ x + y", "both the target and a predictor"),
         ("y ~ I(x**99)", "exponent"),
         ("y ~ spline(x, 2)", "knots"),

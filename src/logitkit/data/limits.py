@@ -7,3 +7,6 @@ MAX_INTERACTIONS = 10_000  # that a formula expands to
 MAX_NESTING = 50  # of a formula's parentheses
 MAX_EXPONENT = 20
 MAX_KNOTS = 20
+MAX_OPERATIONS = 100  # in one term's expression
+MAX_CASES = 10_000  # the levels of an expression
+MAX_BANDS = 100

@@ -1,26 +1,34 @@
 """From a table and the user's options to the numbers that the engine fits.
 
-Every decision comes from totals that add up over batches, so the same rules serve data of any size.
+Every decision comes from totals that add up over batches. A table in memory is one batch.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.encoding.encoder import DesignBuilder, column_sums
-from logitkit.data.encoding.variables import Categorical
-from logitkit.data.learning.coding import main_effect_means, quantiles_wanted, settle_encoding
+from logitkit.data.encoding.encoder import column_sums
+from logitkit.data.encoding.random import RandomTerm
+from logitkit.data.learning.coding import categorical, main_effect_means
+from logitkit.data.learning.formula import (
+    LearntTerms,
+    Scan,
+    amount,
+    outcomes,
+    training_design,
+    training_offset,
+)
 from logitkit.data.learning.levels import OddLevel
-from logitkit.data.learning.plan import Plan, Rows, make_plan, profile_columns
+from logitkit.data.learning.plan import Plan, UsedRows, make_plan, profile_columns
 from logitkit.data.learning.request import Request
-from logitkit.data.learning.summary import Summary, weighted_quantiles
-from logitkit.data.learning.target import Kind, match_labels, settle_classes
+from logitkit.data.learning.summary import Summary
+from logitkit.data.learning.target import Kind, settle_classes
 from logitkit.data.messages import count, listing, option
 from logitkit.data.options import ColumnOptions
 from logitkit.data.table import Table
@@ -29,10 +37,6 @@ from logitkit.engine.designs import Design
 from logitkit.engine.sources import Block
 from logitkit.errors import DataError
 from logitkit.findings import Finding
-
-Shares = Mapping[str, Sequence[float]]
-# `scan(function, combine)` applies a function to every batch and combines the results in order.
-Scan = Callable[[Callable[[Any], Any], Callable[[Any, Any], Any]], Any]
 
 _DEFAULTS = ColumnOptions()
 
@@ -49,6 +53,8 @@ class Prepared:
     n_rows: int
     n_dropped: int  # for missing values; rows of zero weight are left out without being counted
     clusters: dict[Any, int]  # their codes
+    terms: LearntTerms
+    random: list[RandomTerm] = field(default_factory=list)
     block: Block | None = None
     table: Table | None = None  # the rows of `block`
 
@@ -56,25 +62,41 @@ class Prepared:
     def target(self) -> str:
         return str(self.plan.target)
 
+    @property
+    def intercept(self) -> bool:
+        return self.plan.specials.intercept
+
     def to_block(self, table: Table) -> Block:
         """The complete rows of any batch of the training data."""
         return self._block(self.plan.rows(table))
 
-    def _block(self, rows: Rows) -> Block:
+    def relearnt(self, multiples: np.ndarray) -> Prepared:
+        """The same rows in memory, with bands learnt as if each row's weight were so many times its own.
+
+        A row whose multiple is 0 teaches the bands nothing. The new `block` still has every row, with its own
+        weight, but the columns of `bins` may differ in number. Knots and scales stay as they were.
+        """
+        if not self.terms.banded:
+            return self
+        assert self.table is not None and self.block is not None
+        rows = self.plan.rows(self.table)
+        encoding = self.terms.with_new_bands(partial(_scan_one, rows), multiples).encoding([])
+        block = self.block._replace(design=training_design(encoding, rows))
+        weights = block.row_weights() * multiples
+        encoding.means.extend((column_sums(block.design, weights) / weights.sum()).tolist())
+        return replace(self, encoding=encoding, block=block)
+
+    def _block(self, rows: UsedRows) -> Block:
         options, table = self.plan.options, rows.table
-        offset, trials, copies = (
-            None if name is None else table.numbers(name).astype(np.float64, copy=False)
-            for name in (options.offset, options.trials, options.weights)
-        )
-        if trials is None:
-            target = match_labels(table.labels(self.target), self.classes)
-        else:
-            target = table.numbers(self.target) / trials
+        trials, copies = amount(table, options.trials), amount(table, options.weights)
         cluster = None
         if options.cluster is not None:
             labels = table.labels(options.cluster)
             cluster = labels.lookup((self.clusters.get(level, -1) for level in labels.levels), -1, np.intp)
-        return Block(_design(self.encoding, rows), target, rows.weights, offset, trials, cluster, copies)
+        design, offset = training_design(self.encoding, rows), training_offset(self.encoding, rows)
+        return Block(
+            design, outcomes(self.plan, self.classes, rows), rows.weights, offset, trials, cluster, copies
+        )
 
 
 def prepare(
@@ -82,7 +104,7 @@ def prepare(
 ) -> Prepared:
     """Prepare rows in memory. `formula` may be just the target. A penalty gives every level a column."""
     plan, rows = _plan_and_rows(formula, table, options)
-    prepared = _learn_in_memory(plan, rows, penalized)
+    prepared = _learn(plan, partial(_scan_one, rows), penalized)
     dates = {  # an encoding expects them as dates again, not as days
         name: (rows.table.numbers(name) * 86_400e6).round().astype("datetime64[us]")
         for name, reading in plan.readings.items()
@@ -107,58 +129,55 @@ def prepare_predictors(table: Table, penalized: bool) -> tuple[Encoding, Design]
             f"X has missing values (NaN) in {listing(list(map(repr, rows.missing)))}, first in "
             f"{table.origin.describe(int(rows.kept.argmin()))}. Impute them, or use lk.fit, which can."
         )
-    encoding = _learn_in_memory(plan, rows, penalized).encoding
-    return encoding, _design(encoding, rows)
+    encoding = _learn(plan, partial(_scan_one, rows), penalized).encoding
+    return encoding, training_design(encoding, rows)
 
 
-def prepare_batches(
-    plan: Plan, scan: Scan, quantiles: Callable[[Callable[[Table], Rows], Shares], Shares], penalized: bool
-) -> Prepared:
-    """Prepare tables that `scan` visits: once, and again if there are interactions or transforms.
+def prepare_batches(plan: Plan, scan: Scan, *penalized: Any) -> Prepared:
+    """Prepare tables that `scan` visits: once, and again for whatever the terms have to learn.
 
-    `quantiles(read, shares)` must give for each column what `weighted_quantiles` would over all batches.
     A plan without a target gets no classes.
     """
-
-    def scan_rows(function: Callable[[Rows], Any], combine: Callable[[Any, Any], Any]) -> Any:
-        return scan(partial(_on_rows, plan, function), combine)
-
-    return _learn(plan, scan_rows, partial(quantiles, plan.rows), penalized)
+    return _learn(
+        plan, lambda function, combine: scan(partial(_on_rows, plan, function), combine), penalized[-1]
+    )
 
 
-def _plan_and_rows(formula: str | None, table: Table, options: ColumnOptions) -> tuple[Plan, Rows]:
+def _plan_and_rows(formula: str | None, table: Table, options: ColumnOptions) -> tuple[Plan, UsedRows]:
     request = Request.of(formula, table, options)
     if not len(table):
         raise DataError("The data has no rows. Check how it was read or filtered.")
-    plan = make_plan(request, profile_columns(request, table))
+    table = request.with_outcomes(table)
+    plan = replace(make_plan(request, profile_columns(request, table)), specials=request.specials)
     return plan, plan.rows(table)
 
 
-def _learn_in_memory(plan: Plan, rows: Rows, penalized: bool) -> Prepared:
-    def quantiles(wanted: Shares) -> Shares:
-        return {
-            name: weighted_quantiles(rows.table.numbers(name), rows.weights, wanted[name]) for name in wanted
-        }
-
-    return _learn(plan, lambda function, _: function(rows), quantiles, penalized)
+def _scan_one(rows: UsedRows, function: Callable[[UsedRows], Any], combine: Any) -> Any:
+    return function(rows)
 
 
-def _learn(plan: Plan, scan: Scan, quantiles: Callable[[Shares], Shares], penalized: bool) -> Prepared:
+def _learn(plan: Plan, scan: Scan, penalized: bool) -> Prepared:
     summary = scan(partial(Summary.of, plan), partial(Summary.merged, plan=plan))
     findings = [*plan.findings, *_dropped_rows(summary)]
     try:
         kind, classes = ("binary", []) if plan.target is None else settle_classes(plan, summary, findings)
-        wanted = quantiles_wanted(plan, summary)
-        found = quantiles(wanted) if wanted else {}
-        at_share = {name: dict(zip(wanted[name], found[name], strict=True)) for name in wanted}
-        encoding = settle_encoding(plan, summary, at_share, penalized, findings)
+        terms = LearntTerms.of(plan, summary, classes, scan, penalized, findings)
+        random = [
+            RandomTerm(
+                [categorical(plan, summary, name, findings) for name in grouping.groups],
+                grouping.intercept,
+                terms.slopes(grouping, findings),
+            )
+            for grouping in plan.specials.random
+        ]
     except OddLevel as odd:
         cell = scan(partial(_first_cell, odd.column, odd.level), lambda first, later: first or later)
         raise DataError(f"{cell}, {odd.complaint}") from None
-    means = main_effect_means(encoding)
-    if means is None:
-        means = (scan(partial(_design_sums, encoding), np.add) / summary.weight).tolist()
-    encoding.means.extend(means)
+    encoding = terms.encoding(findings)
+    for each in (encoding, *(term.slopes for term in random)):
+        if (means := main_effect_means(each)) is None:
+            means = (scan(partial(_design_sums, each), np.add) / summary.weight).tolist()
+        each.means.extend(means)
 
     clusters = [level for level, weight in summary.levels.get(plan.options.cluster, {}).items() if weight]
     if len(clusters) == 1:
@@ -172,6 +191,8 @@ def _learn(plan: Plan, scan: Scan, quantiles: Callable[[Shares], Shares], penali
         n_rows=summary.n_rows,
         n_dropped=summary.n_dropped,
         clusters={level: code for code, level in enumerate(clusters)},
+        random=random,
+        terms=terms,
     )
 
 
@@ -188,31 +209,15 @@ def _dropped_rows(summary: Summary) -> list[Finding]:
     return [Finding("rows_dropped", list(summary.missing), message)]
 
 
-def _design(encoding: Encoding, rows: Rows) -> Design:
-    table = rows.table
-    values = {
-        name: variable.codes(table.labels(name)) if isinstance(variable, Categorical) else table.numbers(name)
-        for name, variable in encoding.variable.items()
-    }
-    builder = DesignBuilder(encoding, values, len(table))
-    design = builder.design()
-    for factor, mask in builder.undefined.items():
-        raise DataError(
-            f"{table.cell(factor.variable, int(mask.argmax()))}, for which {factor.label} is not a finite "
-            "number. Correct the value, or choose another transform."
-        )
-    return design
-
-
-def _on_rows(plan: Plan, function: Callable[[Rows], Any], table: Table) -> Any:
+def _on_rows(plan: Plan, function: Callable[[UsedRows], Any], table: Table) -> Any:
     return function(plan.rows(table))
 
 
-def _design_sums(encoding: Encoding, rows: Rows) -> np.ndarray:
-    return column_sums(_design(encoding, rows), rows.weights)
+def _design_sums(encoding: Encoding, rows: UsedRows) -> np.ndarray:
+    return column_sums(training_design(encoding, rows), rows.weights)
 
 
-def _first_cell(name: str, level: Label, rows: Rows) -> str | None:
+def _first_cell(name: str, level: Label, rows: UsedRows) -> str | None:
     labels = rows.table.labels(name)
     found = labels.lookup((each == level for each in labels.levels), False, bool)
     return rows.table.cell(name, int(found.argmax())) if found.any() else None

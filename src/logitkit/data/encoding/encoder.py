@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial, reduce
-from itertools import compress, product
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from logitkit.data.encoding.averaged import Averaged
-from logitkit.data.encoding.encoding import Encoding, nesting
-from logitkit.data.encoding.factors import Levels, Linear, Missing, Term
+from logitkit.data.encoding.builder import DesignBuilder
+from logitkit.data.encoding.builder import Values as Values
+from logitkit.data.encoding.encoding import Encoding
+from logitkit.data.encoding.expressions import sources, text
+from logitkit.data.encoding.factors import Banded, Cases, Factor, Linear
 from logitkit.data.encoding.variables import MISSING, UNSEEN, Numeric
 from logitkit.data.messages import count, listing, quoted
 from logitkit.data.table import Table
-from logitkit.engine.designs import Codes, Dense, Design, stack
+from logitkit.data.table.cells import tidy
+from logitkit.engine.designs import Design, stack
 from logitkit.engine.threads import fold
-
-Values = Mapping[str, np.ndarray]  # for each variable, what its `read` gives
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Gaps:
             causes = listing([f"{cause} in {count(n, 'row')}" for cause, n in self.causes.items()])
             sentences.append(f"No prediction for {count(self.n_unscored, 'row')}: {causes}.")
         for name, n_rows in self.unseen.items():
-            levels = ", ".join(self.examples[name][:5]) + ", ..." * (len(self.examples[name]) > 5)
+            levels = ", ".join(self.examples[name][:5]) + (", ..." if self.examples[name][5:] else "")
             sentences.append(
                 f"Column {name!r} has a level unseen in training ({levels}) in {count(n_rows, 'row')}, "
                 "scored with the column's average effect."
@@ -64,6 +64,7 @@ class Encoded:
     values: Values
     faults: dict[str, np.ndarray]  # each reason for having no prediction, with the rows that it applies to
     unseen: dict[str, tuple[np.ndarray, list[Any]]]  # by column, the rows with an unseen level and its value
+    codes: Callable[[Factor], np.ndarray]  # each row's level or band of a factor
 
     @property
     def unscored(self) -> np.ndarray:
@@ -102,25 +103,40 @@ class Encoded:
 
 def encode(encoding: Encoding, table: Table) -> Encoded:
     values = _read(encoding, table)
-    numbers = {v.name: values[v.name] for v in encoding.variables if isinstance(v, Numeric)}
-    filled = {v.name for v in encoding.variables if isinstance(v, Numeric) and v.fill is not None}
-    offset = None
-    if encoding.offset is not None:
-        offset = numbers[encoding.offset] = Numeric(encoding.offset, 0.0).read(table).astype(np.float64)
-        filled.discard(encoding.offset)
-    masks = {f"missing {n}": mask for n, mask in missing_numbers(table, numbers).items() if n not in filled}
+    builder = DesignBuilder(encoding, values, len(table))
+    design, offset = builder.design(), encoding.offset_at(values)
+
+    numbers = {name: values[name] for name, v in encoding.inputs.items() if isinstance(v, Numeric)}
+    missing = missing_numbers(table, numbers)
+    if missing:  # bands have a place for missing values, and other factors may have a fill
+        needed = {name for f in encoding.factors if not isinstance(f, Banded) for name in f.variables}
+        needed = {name for name in needed if getattr(encoding.variable[name], "fill", None) is None}
+        missing = {
+            name: mask for name, mask in missing.items() if name in needed or name in sources(encoding.offset)
+        }
     unseen = {}
     for name, codes in values.items():
         if name not in numbers and codes.min(initial=0) < 0:
-            masks[f"missing {name}"] = codes == MISSING
+            missing[name] = codes == MISSING
             if len(rows := np.flatnonzero(codes == UNSEEN)):
-                labels = table.labels(table.find(name, any_case=True))[rows]
+                labels = table.labels(table.find(name))[rows]
                 unseen[name] = rows, labels.lookup(labels.levels, "(missing)", object).tolist()
-    builder = DesignBuilder(encoding, values, len(table))
-    design = builder.design()
-    masks |= {f"{factor.label} is undefined": mask for factor, mask in builder.undefined.items()}
+    masks = {f"missing {name}": mask for name, mask in missing.items()}
+
+    gaps = [(factor.label, factor.argument, mask) for factor, mask in builder.gaps.items()]
+    if encoding.offset is not None:
+        gaps.append((f"offset({text(encoding.offset)})", encoding.offset, ~np.isfinite(offset)))
+    for label, expression, mask in gaps:
+        explained = [missing[name] for name in sources(expression) if name in missing]
+        masks[f"{label} is undefined"] = mask & ~np.logical_or.reduce(explained, initial=False)
+    for factor in (f for f in encoding.factors if isinstance(f, Cases | Banded)):
+        if len(rows := np.flatnonzero(builder.codes(factor) == UNSEEN)) and factor.argument not in unseen:
+            with np.errstate(all="ignore"):
+                cells = builder.scope.unfilled().value(factor.argument)[rows].tolist()
+            unseen[factor.label] = rows, [tidy(cell) if cell == cell else "(missing)" for cell in cells]
+
     faults = {cause: np.flatnonzero(mask) for cause, mask in masks.items() if mask.any()}
-    encoded = Encoded(design, offset, values, faults, unseen)
+    encoded = Encoded(design, offset, values, faults, unseen, builder.codes)
     if faults:
         encoded.offset = np.where(encoded.unscored, np.nan, 0.0 if offset is None else offset)
     return encoded
@@ -130,17 +146,15 @@ def unchecked_design(encoding: Encoding, table: Table) -> Design | None:
     """The design, if it is numeric columns as they are: a missing or infinite value then shows in a score."""
     if encoding.offset is not None or any([*map(type, term.factors)] != [Linear] for term in encoding.terms):
         return None
-    return build_design(encoding, _read(encoding, table), len(table))
+    return encoding.design(_read(encoding, table), len(table))
 
 
 def _read(encoding: Encoding, table: Table) -> Values:
-    read = table.each(lambda name: encoding.variable[name].read(table), list(encoding.variable))
-    return dict(zip(encoding.variable, read, strict=True))
+    read = table.each(lambda name: encoding.inputs[name].read(table), list(encoding.inputs))
+    return dict(zip(encoding.inputs, read, strict=True))
 
 
-def build_design(encoding: Encoding, values: Values, n_rows: int) -> Design:
-    """The design of values that have been read, and perhaps changed, as for a marginal effect."""
-    return DesignBuilder(encoding, values, n_rows).design()
+build_design = Encoding.design
 
 
 def column_sums(design: Design, weights: np.ndarray | None = None) -> np.ndarray:
@@ -162,79 +176,7 @@ def missing_numbers(table: Table, columns: Mapping[str, np.ndarray]) -> dict[str
     masks = {}
     sums = column_sums(stack(list(columns.values()))) if columns else np.empty(0)
     for name in compress(columns, ~np.isfinite(sums)):
-        table.require_finite(table.find(name, any_case=True), columns[name])
+        table.require_finite(table.find(name), columns[name])
         if (mask := np.isnan(columns[name])).any():
             masks[name] = mask
     return masks
-
-
-class DesignBuilder:
-    """Builds the terms of one set of rows, evaluating each transform once."""
-
-    def __init__(self, encoding: Encoding, values: Values, n_rows: int) -> None:
-        self.encoding, self.values, self.n_rows = encoding, values, n_rows
-        self.undefined: dict[Linear, np.ndarray] = {}  # masks of the rows outside a transform's domain
-        self._bases: dict[Linear, list[np.ndarray]] = {}
-
-    def design(self) -> Design:
-        parts: list[np.ndarray | Design] = []
-        for term in self.encoding.terms:
-            parts += _without(self._parts(term), term.omitted) if term.omitted else self._parts(term)
-        return stack(parts) if parts else Dense(np.empty((self.n_rows, 0)))
-
-    def _parts(self, term: Term) -> Sequence[np.ndarray | Design]:
-        if len(term.factors) == 1 and not isinstance(term.factors[0], Levels):
-            return self._basis(term.factors[0])
-        factors = [term.factors[i] for i in nesting(term)]
-        bases = [self._basis(factor) for factor in factors if not isinstance(factor, Levels)]
-        columns = [reduce(partial(np.multiply, dtype=np.float64), each) for each in product(*bases) if each]
-        if not (levels := [factor for factor in factors if isinstance(factor, Levels)]):
-            return columns
-        return [self._indicators(levels, values) for values in columns] or [self._indicators(levels, None)]
-
-    def _basis(self, factor: Linear | Missing) -> list[np.ndarray]:
-        x = self.values[factor.variable]
-        if isinstance(factor, Missing):
-            return [np.isnan(x).astype(np.float64)]
-        if (fill := getattr(self.encoding.variable[factor.variable], "fill", None)) is not None:
-            x = np.where(missing, np.float64(fill), x) if (missing := np.isnan(x)).any() else x
-        if type(factor) is Linear:
-            return [x]
-        if factor not in self._bases:
-            with np.errstate(all="ignore"):
-                columns = factor.basis(x.astype(np.float64, copy=False), np)
-            undefined = ~np.isfinite(columns).all(axis=0) & ~np.isnan(x)
-            if undefined.any():
-                self.undefined[factor] = undefined
-                columns = [np.where(undefined, np.nan, column) for column in columns]
-            self._bases[factor] = columns
-        return self._bases[factor]
-
-    def _indicators(self, factors: list[Levels], values: np.ndarray | None) -> Design:
-        """One code a row for the combination of levels. If one is unseen, each factor gets a code for it."""
-        columns = [self.values[factor.variable] for factor in factors]
-        irregular = any(codes.min(initial=0) < 0 for codes in columns)
-        unseen = irregular and any((codes == UNSEEN).any() for codes in columns)
-        combined: Any = None
-        width, shares = 1, []
-        for factor, codes in zip(factors, columns, strict=True):
-            first = 0 if factor.full else 1
-            shares.append(self.encoding.categorical(factor.variable).frequencies[first:])
-            own, own_width = codes - np.int32(first), len(shares[-1]) + unseen
-            if irregular:
-                own = np.where(codes == UNSEEN, own_width - 1, np.maximum(own, -1))
-            if combined is not None:
-                own = np.where((combined < 0) | (own < 0), -1, combined * own_width + own)
-            combined, width = own, width * own_width
-        design = Codes(combined, width, None if values is None else values.astype(np.float64, copy=False))
-        return Averaged(design, shares) if unseen else design
-
-
-def _without(parts: Sequence[np.ndarray | Design], omitted: Sequence[int]) -> Iterator[np.ndarray | Design]:
-    """The parts of a term, which are equally wide, less some of its columns."""
-    width = parts[0].shape[1] if isinstance(parts[0], Design) else 1
-    keep = np.ones((len(parts), width), dtype=bool)
-    keep.flat[list(omitted)] = False
-    for part, kept in zip(parts, keep, strict=True):
-        if kept.any():
-            yield part.columns(np.flatnonzero(kept)) if isinstance(part, Design) else part

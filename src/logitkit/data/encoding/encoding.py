@@ -2,47 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise, product
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from logitkit.data.encoding.factors import Factor, Levels, Linear, Term
+from logitkit.data.encoding.expressions import Expression, numeric_sources, sources
+from logitkit.data.encoding.factors import Banded, Factor, Levels, Linear, Term
+from logitkit.data.encoding.scope import Scope, with_outcomes
 from logitkit.data.encoding.variables import Categorical, Numeric, Variable
 from logitkit.data.limits import MAX_COLUMNS
 
 if TYPE_CHECKING:
-    from logitkit.data.encoding.encoder import Encoded
+    from logitkit.data.encoding.encoder import Encoded, Values
     from logitkit.data.table import Table
+    from logitkit.engine.designs import Design
 
 
 class DesignColumn(NamedTuple):
     """The product of one column from each factor of a term."""
 
     term: Term
-    picks: tuple[int, ...]  # for each factor, a position in its `basis` or in its variable's `levels`
+    picks: tuple[int, ...]  # for each factor, a position among its `names` or its levels
 
 
-class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
+class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_defaults=True):
     """Source `variables`, the `terms` made of them, and the training mean of each design column."""
 
     variables: list[Variable]
     terms: list[Term]
     means: list[float]
-    offset: str | None = None  # a column that is added to the scores
+    offset: Expression | None = None  # added to the scores
+    offset_variables: list[Numeric] = []  # how its columns are read; as plain numbers if they are not here
+    outcomes: dict[str, Expression] = {}  # by name, a target or trials that the formula computes
 
     def __post_init__(self) -> None:
         for term in self.terms:
             for factor in term.factors:
-                wanted = Categorical if isinstance(factor, Levels) else Numeric
-                if not isinstance(self.variable.get(factor.variable), wanted):
-                    raise ValueError(
-                        f"a term needs the {wanted.__name__.lower()} variable {factor.variable!r}"
-                    )
+                for name in factor.variables:
+                    if not isinstance(self.variable.get(name), _accepted(factor, name)):
+                        raise ValueError(f"{factor.label} needs a variable {name!r} of another type")
             if not term.factors or self.n_products(term) > MAX_COLUMNS:
                 raise ValueError("a term has no factors, or too many columns")
             if term.omitted and not all(
@@ -53,8 +57,12 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
             raise ValueError("two variables have the same name")
 
     @classmethod
-    def for_matrix(cls, names: Sequence[str], means: Iterable[float]) -> Encoding:
+    def for_matrix(cls, names: Sequence[str] | None, means: Iterable[float]) -> Encoding:
         """The encoding that takes each of these numeric columns as it is."""
+        if names is None:
+            from logitkit.data.encoding.matrix import MatrixEncoding
+
+            return MatrixEncoding.of(np.asarray(means))
         means = list(map(float, means))
         variables: list[Variable] = [Numeric(name, mean) for name, mean in zip(names, means, strict=True)]
         return cls(variables, [Term((Linear(name),)) for name in names], means)
@@ -64,8 +72,29 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         """The variables by name."""
         return {variable.name: variable for variable in self.variables}
 
-    def categorical(self, name: str) -> Categorical:
-        variable = self.variable[name]
+    @cached_property
+    def inputs(self) -> dict[str, Variable]:
+        """All that scoring reads: the variables, and the columns of the offset."""
+        of_offset = {name: Numeric(name, 0.0) for name in sources(self.offset)}
+        of_offset |= {variable.name: variable for variable in self.offset_variables}
+        return self.variable | {name: v for name, v in of_offset.items() if name not in self.variable}
+
+    @cached_property
+    def factors(self) -> list[Factor]:
+        return list(dict.fromkeys(factor for term in self.terms for factor in term.factors))
+
+    @cached_property
+    def banded(self) -> list[Banded]:
+        """The factors `bins` and `woe`, once each."""
+        return list({factor.label: factor for factor in self.factors if isinstance(factor, Banded)}.values())
+
+    @cached_property
+    def _made_levels(self) -> dict[str, Categorical]:
+        return {made.name: made for factor in self.factors if (made := factor.categorical()) is not None}
+
+    def categorical(self, label: str) -> Categorical:
+        """The levels of a categorical variable, or of a factor that makes its own, such as "bins(age)"."""
+        variable = self.variable.get(label) or self._made_levels[label]
         assert isinstance(variable, Categorical)
         return variable
 
@@ -104,10 +133,30 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         involved = np.array([variable in term.variables for term in self.terms], dtype=bool)
         return np.flatnonzero(involved[self.term_of])
 
+    def involving(self, variable: str) -> Encoding:
+        """The encoding of just those columns."""
+        means = np.take(self.means, self.columns_of(variable)).tolist() if self.means else []
+        return replace(self, terms=[term for term in self.terms if variable in term.variables], means=means)
+
+    def nonlinear_columns(self, variable: str) -> np.ndarray:
+        """Those without which the variable's splines and polynomials would be straight lines."""
+        columns = [
+            (i, zip(self.columns[i].term.factors, self.columns[i].picks, strict=True))
+            for i in self.columns_of(variable)
+        ]
+        bent = [
+            i for i, picks in columns if any(p in f.nonlinear and variable in f.variables for f, p in picks)
+        ]
+        return np.array(bent, np.intp)
+
+    def stepped(self, variable: str) -> bool:
+        """Whether a numeric variable moves the scores only in steps, so that it has no slope."""
+        return not any(factor.smooth and variable in factor.variables for factor in self.factors)
+
     def picks(self, factor: Factor) -> range:
-        """The positions of a factor's columns in its basis, or among its variable's levels."""
+        """The positions of a factor's columns among its names or its levels."""
         if isinstance(factor, Levels):
-            return range(0 if factor.full else 1, len(self.categorical(factor.variable).levels))
+            return range(0 if factor.full else 1, len(self.categorical(factor.label).levels))
         return range(len(factor.names))
 
     def n_products(self, term: Term) -> int:
@@ -127,7 +176,7 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
                 terms.append(Term(term.factors, tuple(sorted([*term.omitted, *present[~kept].tolist()]))))
         used = {name for term in terms for name in term.variables}
         variables = [variable for variable in self.variables if variable.name in used]
-        return Encoding(variables, terms, np.array(self.means)[keep].tolist(), self.offset)
+        return replace(self, variables=variables, terms=terms, means=np.array(self.means)[keep].tolist())
 
     def encode(self, table: Table) -> Encoded:
         """The design of any rows. Types come from the encoding, and no row is dropped."""
@@ -135,9 +184,40 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
 
         return encode(self, table)
 
+    def with_outcomes(self, table: Table) -> Table:
+        """A table with the target and trials that the formula computes, if it computes any."""
+        return with_outcomes(table, self.outcomes)
+
+    def at(self, values: Values, changes: Mapping[str, Any]) -> Values:
+        """`Encoded.values` with some set to others: numbers or codes, for all rows or for each.
+
+        A key is a source column, or the label of a factor that makes its own levels.
+        """
+        shape = np.broadcast_shapes(*map(np.shape, [*values.values(), *changes.values()]))
+        dtypes = {name: float if isinstance(self.inputs.get(name), Numeric) else np.int32 for name in changes}
+        return {**values, **{name: np.full(shape, x, dtypes[name]) for name, x in changes.items()}}
+
+    def design(self, values: Values, n_rows: int) -> Design:
+        """The design of values that have been read, and perhaps changed."""
+        from logitkit.data.encoding.builder import DesignBuilder
+
+        return DesignBuilder(self, values, n_rows).design()
+
+    @np.errstate(all="ignore")
+    def offset_at(self, values: Values) -> np.ndarray | None:
+        return None if self.offset is None else Scope(self, values, fills=False).value(self.offset)
+
+    def derivative(self, values: Values, variable: str, n_rows: int) -> tuple[Design, np.ndarray | None]:
+        """The slopes of the design and of the offset by a numeric variable; zero where it is imputed."""
+        from logitkit.data.encoding.builder import DerivativeBuilder
+
+        builder = DerivativeBuilder(self, values, n_rows, variable)
+        moves_offset = variable in sources(self.offset)
+        return builder.design(), builder.finished(self.offset_at(builder.values)) if moves_offset else None
+
     def _factor_names(self, factor: Factor) -> list[str]:
         if isinstance(factor, Levels):
-            return [f"{factor.variable}[{level}]" for level in self.categorical(factor.variable).level_names]
+            return [f"{factor.label}[{level}]" for level in self.categorical(factor.label).level_names]
         return factor.names
 
     def _kept_picks(self, term: Term) -> Iterator[tuple[int, ...]]:
@@ -147,6 +227,16 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         for position, picks in enumerate(product(*(self.picks(term.factors[i]) for i in slowest_first))):
             if position not in omitted:
                 yield tuple(picks[place] for place in places)
+
+
+def _accepted(factor: Factor, name: str) -> Any:
+    """The types that a factor's variable may have."""
+    if type(factor) is Levels:
+        return Categorical if factor.argument == name else ()
+    as_it_is = isinstance(factor, Banded) and factor.argument == name
+    if as_it_is and factor.bands.groups:  # type: ignore[union-attr]
+        return Categorical
+    return Numeric if name in numeric_sources(factor.argument) else Variable
 
 
 def nesting(term: Term) -> list[int]:

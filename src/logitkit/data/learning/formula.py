@@ -1,180 +1,228 @@
-"""Parse a formula into its target and terms. Nothing in one is ever run as code."""
+"""Apply a formula to the training rows: its factors learn their state, and then give the design."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
 
-from logitkit.data.encoding.factors import Factor, Levels, Linear, Log, Power, Spline, Sqrt
-from logitkit.data.limits import MAX_INTERACTIONS, MAX_KNOTS, MAX_NESTING
-from logitkit.data.messages import quoted
+import numpy as np
+from msgspec import structs
+
+from logitkit.data.encoding import Encoding
+from logitkit.data.encoding.builder import DesignBuilder
+from logitkit.data.encoding.expressions import Among, Expression, learn, numeric_sources, sources, text, walk
+from logitkit.data.encoding.factors import Banded, Bins, Cases, Factor, Levels, Linear, Product
+from logitkit.data.encoding.passes import Batch, Learning, run, together
+from logitkit.data.encoding.quantiles import quantiles
+from logitkit.data.encoding.scope import Scope
+from logitkit.data.encoding.variables import Categorical, Variable
+from logitkit.data.formula import Grouping
+from logitkit.data.learning.coding import settle_terms, settle_variables, to_impute
+from logitkit.data.learning.levels import position_of
+from logitkit.data.learning.plan import Plan, UsedRows
+from logitkit.data.learning.summary import Summary
+from logitkit.data.learning.target import match_labels
+from logitkit.data.messages import option
+from logitkit.data.table import Table
+from logitkit.data.table.cells import Label
+from logitkit.engine.designs import Design
 from logitkit.errors import DataError
+from logitkit.findings import Finding
 
-_TOKEN = re.compile(r"`[^`]*`|\*\*|[^\s`~+\-:*()^,/|=\[\]'\"]+|\S")
-_NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+")
-_SYNTAX = "A formula has + - : * and parentheses, C(x), log(x), sqrt(x), I(x**k) and spline(x)."
-_DEFAULT_KNOTS = 4
-
-Product = tuple[Factor, ...]
-Terms = dict[frozenset[Factor], Product]  # a:b is b:a, and keeps the order in which it was first written
+# `scan(function, combine)` applies a function to every batch and combines the results in order.
+Scan = Callable[[Callable[[Any], Any], Callable[[Any, Any], Any]], Any]
 
 
-class Formula(NamedTuple):
-    """A bare name is `Linear` until the column's type is known; `C(x)` is `Levels`."""
+@dataclass(frozen=True, eq=False)
+class LearntTerms:
+    """The variables and factors of a plan, with what they learnt from the rows."""
 
-    target: str
-    products: list[Product]  # main effects first, then interactions by their order, as in R
-    named: set[str]  # the columns that were written out, not swept in by the dot
+    plan: Plan
+    classes: list[Label]
+    penalized: bool
+    flagged: list[str]  # the variables whose gaps were filled
+    variables: Encoding  # it has no terms
+    learnt: dict[Factor, Factor] = field(default_factory=dict)  # by the factor as the formula has it
+
+    @classmethod
+    def of(
+        cls,
+        plan: Plan,
+        summary: Summary,
+        classes: list[Label],
+        scan: Scan,
+        penalized: bool,
+        findings: list[Finding],
+    ) -> LearntTerms:
+        imputed = to_impute(plan, summary)
+        flagged = [name for name in imputed if name in summary.unknown]
+        terms = cls(plan, classes, penalized, flagged, Encoding([], [], []))
+        for factor in terms.banded:
+            if len(classes) != 2 and not (isinstance(factor, Bins) and factor.rule.edges):
+                raise DataError(
+                    f"{factor.label} learns from a target of two classes, and {plan.target!r} has "
+                    f"{len(classes)}. Give the bands, as in bins({text(factor.argument)}, edges=[...])."
+                )
+        medians = terms._run(together(quantiles(name, [0.5]) for name in imputed), scan)
+        fills = {name: median for name, (median,) in zip(imputed, medians, strict=True)}
+        terms = replace(terms, variables=settle_variables(plan, summary, fills, findings))
+        if terms.variables.offset is not None:
+            _require_types(terms.variables.offset, "The offset", terms.variables)
+            offset = terms._run(learn(terms.variables.offset), scan)
+            terms = replace(terms, variables=structs.replace(terms.variables, offset=offset))
+        return terms._with_learnt([f for f in plan.factors if type(f) is not Linear], scan)
+
+    @cached_property
+    def banded(self) -> list[Banded]:
+        return [factor for factor in self.plan.factors if isinstance(factor, Banded)]
+
+    def with_new_bands(self, scan: Scan, multiples: np.ndarray) -> LearntTerms:
+        return self._with_learnt(self.banded, scan, multiples)
+
+    def encoding(self, findings: list[Finding]) -> Encoding:
+        options = self.plan.options
+        return settle_terms(
+            self._products(self.plan.products),
+            self.variables,
+            findings,
+            # Each matched set has an intercept of its own, whatever the formula says.
+            intercept=self.plan.specials.intercept or options.matched is not None,
+            penalized=self.penalized,
+            unpenalized=options.unpenalized,
+            flagged=self.flagged,
+        )
+
+    def slopes(self, grouping: Grouping, findings: list[Finding]) -> Encoding:
+        variables = Encoding(self.variables.variables, [], [])
+        return settle_terms(
+            self._products(grouping.products), variables, findings, intercept=grouping.intercept
+        )
+
+    def _products(self, products: Sequence[Product]) -> list[Product]:
+        levels = (v.name for v in self.variables.variables if isinstance(v, Categorical))
+        learnt = {Linear(name): Levels(name) for name in levels} | self.learnt
+        return [tuple(learnt.get(factor, factor) for factor in product) for product in products]
+
+    def _with_learnt(
+        self, factors: Sequence[Factor], scan: Scan, multiples: np.ndarray | None = None
+    ) -> LearntTerms:
+        learnt = self._run(together(_learn(factor, self.variables) for factor in factors), scan, multiples)
+        return replace(self, learnt=self.learnt | dict(zip(factors, learnt, strict=True)))
+
+    def _run(self, learning: Learning[Any], scan: Scan, multiples: np.ndarray | None = None) -> Any:
+        return run(
+            learning, lambda function, combine: scan(partial(self._on_batch, function, multiples), combine)
+        )
+
+    @np.errstate(all="ignore")
+    def _on_batch(
+        self, function: Callable[[Batch], Any], multiples: np.ndarray | None, rows: UsedRows
+    ) -> Any:
+        options, table, weights = self.plan.options, rows.table, rows.weights
+        if multiples is not None:
+            weights = multiples * (1.0 if weights is None else weights)
+        sampling, events = amount(table, options.sampling_weights), None
+        if self.banded:
+            events = outcomes(self.plan, self.classes, rows) * (1.0 if len(self.classes) == 2 else np.nan)
+        scope = Scope(self.variables, _TrainingValues(self.variables, table))
+        cases = None if sampling is None else weights / sampling
+        return function(Batch(scope, len(table), weights, amount(table, options.weights), cases, events))
 
 
-def parse_formula(text: str, find: Callable[[str], str], dot: Sequence[str]) -> Formula:
-    """`find` checks a column name. A dot stands for the columns in `dot` other than the target."""
-    return _Parser(text, find, dot).formula()
+def amount(table: Table, name: str | None) -> np.ndarray | None:
+    return None if name is None else table.numbers(name).astype(np.float64, copy=False)
 
 
-class _Parser:
-    def __init__(self, text: str, find: Callable[[str], str], dot: Sequence[str]) -> None:
-        self.text, self.find, self.dot = text, find, dot
-        self.tokens = _TOKEN.findall(text)[::-1]
-        self.named: set[str] = set()
+def outcomes(plan: Plan, classes: list[Label], rows: UsedRows) -> np.ndarray:
+    """Each row's class, or its share of events."""
+    return match_labels(rows.table.labels(str(plan.target)), classes) if rows.shares is None else rows.shares
 
-    def formula(self) -> Formula:
-        target = self.name()
-        self.expect("~")
-        self.dot = [name for name in self.dot if name != target]
-        self.named.clear()
-        terms = self.sum(depth=0)
-        self.expect("")
-        return Formula(target, sorted(filter(None, terms.values()), key=len), self.named)
 
-    def sum(self, depth: int) -> Terms:
-        terms: Terms = {}
-        sign = self.accept("+", "-") or "+"
-        while sign:
-            if (sign, self.peek()) in (("-", "1"), ("+", "0")):
-                self.fail("removes the intercept", "Every model has one: leave out the '- 1' or '0'.")
-            operand = self.crossing(depth)
-            for key, product in operand.items():
-                terms.setdefault(key, product) if sign == "+" else terms.pop(key, None)
-            if any(len(key) > 1 for key in operand) and len(terms) > MAX_INTERACTIONS:
-                self.limit(sum(len(key) > 1 for key in terms))
-            sign = self.accept("+", "-")
-        return terms
+def training_design(encoding: Encoding, rows: UsedRows) -> Design:
+    builder = DesignBuilder(encoding, _TrainingValues(encoding, rows.table), len(rows.table))
+    design = builder.design()
+    for factor, mask in builder.gaps.items():
+        _require_defined(mask, factor.label, factor.argument, rows.table)
+    return design
 
-    def crossing(self, depth: int) -> Terms:
-        terms = self.interaction(depth)
-        while self.accept("*"):
-            right = self.interaction(depth)
-            terms = _terms([*terms.values(), *right.values(), *self.multiplied(terms, right)])
-        return terms
 
-    def interaction(self, depth: int) -> Terms:
-        terms = self.atom(depth)
-        while self.accept(":"):
-            terms = _terms(self.multiplied(terms, self.atom(depth)))
-        return terms
+def training_offset(encoding: Encoding, rows: UsedRows) -> np.ndarray | None:
+    offset = encoding.offset_at(_TrainingValues(encoding, rows.table))
+    if offset is not None and encoding.offset is not None:
+        _require_defined(
+            ~np.isfinite(offset), f"offset({text(encoding.offset)})", encoding.offset, rows.table
+        )
+    return offset
 
-    def multiplied(self, left: Terms, right: Terms) -> list[Product]:
-        self.limit(len(left) * len(right))
-        products = [tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values()]
-        if any(len(product) > MAX_NESTING for product in products):
-            self.fail(f"multiplies more than {MAX_NESTING} factors", "Write simpler terms.")
-        return products
 
-    def atom(self, depth: int) -> Terms:
-        if self.accept("("):
-            if depth >= MAX_NESTING:
-                self.fail(f"nests parentheses more than {MAX_NESTING} deep", "Write it flatter.")
-            terms = self.sum(depth + 1)
-            self.expect(")")
-            return terms
-        if self.accept("."):
-            return _terms((Linear(name),) for name in self.dot)
-        if self.accept("1"):
-            return _terms([()])
-        return _terms([(self.call() if self.tokens[-2:-1] == ["("] else Linear(self.name()),)])
+class _TrainingValues(Mapping[str, np.ndarray]):
+    """The numbers or codes of rows that a plan has read, each looked up when it is first needed."""
 
-    def call(self) -> Factor:
-        function = self.tokens.pop()
-        if function not in ("C", "log", "sqrt", "I", "spline"):
-            self.fail(f"calls {quoted(function)}", f"{_SYNTAX} Put a name with brackets in `backticks`.")
-        self.expect("(")
-        name = self.name()
-        factor: Factor
-        if function == "I":
-            self.accept("^") or self.expect("**")
-            try:
-                factor = Power(name, self.number())
-            except ValueError as error:
-                if isinstance(error, DataError):
-                    raise
-                self.fail(f"raises {name!r} to a power out of range", f"In a formula {error}.")
-        elif function == "spline":
-            factor = Spline(name, self.knot_quantiles(self.number() if self.accept(",") else _DEFAULT_KNOTS))
-        else:
-            factor = {"C": Levels, "log": Log, "sqrt": Sqrt}[function](name)
-        self.expect(")")
-        return factor
+    def __init__(self, encoding: Encoding, table: Table) -> None:
+        self._inputs, self._table = encoding.inputs, table
+        self._codes: dict[str, np.ndarray] = {}
 
-    def knot_quantiles(self, n_knots: float) -> tuple[float, ...]:
-        """Harrell's: evenly spaced, and clear of the tails."""
-        if n_knots not in range(3, MAX_KNOTS + 1):
-            self.fail(f"asks for {n_knots:g} knots", f"Give a whole number from 3 to {MAX_KNOTS}.")
-        tail = 0.1 if n_knots == 3 else 0.05 if n_knots < 7 else 0.025
-        return tuple(tail + (1 - 2 * tail) * i / (n_knots - 1) for i in range(int(n_knots)))
+    def __getitem__(self, name: str) -> np.ndarray:
+        if not isinstance(variable := self._inputs.get(name), Categorical):
+            return self._table.numbers(name)
+        if name not in self._codes:
+            self._codes[name] = variable.codes(self._table.labels(name))
+        return self._codes[name]
 
-    def number(self) -> float:
-        bracket, sign = self.accept("("), self.accept("-")
-        if not _NUMBER.fullmatch(self.peek()):
-            self.unexpected("a number")
-        number = float(sign + self.tokens.pop())
-        if bracket:
-            self.expect(")")
-        return number
+    def __contains__(self, name: object) -> bool:
+        return name in self._inputs
 
-    def name(self) -> str:
-        token = self.peek()
-        if len(token) > 1 and token[0] == "`":
-            token = token[1:-1]
-        elif not token or token[0] in "`~+-:*()^,/|=[]'\"":
-            self.unexpected("a column name")
-        self.tokens.pop()
-        try:
-            name = self.find(token)
-        except DataError as error:
-            odd = [known for known in self.dot if token in _TOKEN.findall(known) and known in self.text]
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._inputs)
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+
+def _learn(factor: Factor, variables: Encoding) -> Learning[Factor]:
+    argument = factor.argument
+    if isinstance(argument, str) and isinstance(variables.variable[argument], Categorical):
+        if isinstance(factor, Banded):
+            return (yield from factor.learn(variables))
+        if type(factor) in (Cases, Levels):
+            return Levels(argument)
+    _require_types(argument, factor.label, variables)
+    factor = structs.replace(factor, argument=(yield from learn(argument)))
+    return (yield from factor.learn(variables))
+
+
+def _require_types(expression: Expression, label: str, variables: Encoding) -> None:
+    for name in numeric_sources(expression):
+        if isinstance(variable := variables.inputs[name], Categorical):
             raise DataError(
-                f"Put backticks around `{odd[0]}` in the formula." if odd else str(error)
-            ) from None
-        self.named.add(name)
-        return name
-
-    def peek(self) -> str:
-        return self.tokens[-1] if self.tokens else ""
-
-    def accept(self, *tokens: str) -> str:
-        return self.tokens.pop() if self.tokens and self.tokens[-1] in tokens else ""
-
-    def expect(self, token: str) -> str:
-        if self.peek() != token:
-            self.unexpected(repr(token) if token else "an operator")
-        return self.accept(token)
-
-    def unexpected(self, wanted: str) -> NoReturn:
-        found = f"has {quoted(self.peek())}" if self.tokens else "ends"
-        self.fail(f"{found} where {wanted} should be", f"{_SYNTAX} Put odd names in `backticks`.")
-
-    def limit(self, n_interactions: int) -> None:
-        if n_interactions > MAX_INTERACTIONS:
-            self.fail(f"expands to more than {MAX_INTERACTIONS:,} interactions", "Cross fewer columns.")
-
-    def fail(self, fault: str, fix: str) -> NoReturn:
-        raise DataError(f"The formula {quoted(self.text, 120)} {fault}. {fix}")
+                f"{label} needs numbers, but column {name!r} holds levels. Use it as it is, or compare it "
+                f'with a level, as in I({name} == "{variable.level_names[0]}").'
+            )
+    for part in walk(expression):
+        if isinstance(part, Among):
+            _require_values(part, variables.inputs[str(part.arguments[0])])
 
 
-def _terms(products: Iterable[Product]) -> Terms:
-    terms: Terms = {}
-    for product in products:
-        terms.setdefault(frozenset(product), product)
-    return terms
+def _require_values(among: Among, variable: Variable) -> None:
+    """A misspelt level would silently match no row."""
+    for value in among.values:
+        if isinstance(variable, Categorical):
+            position_of(value, variable.levels, f"A value in {text(among)}", variable.name)
+        elif isinstance(value, str):
+            raise DataError(
+                f"{text(among)} compares numbers with text. Leave out the quotes, or pass "
+                f"{option('categorical', [variable.name])}."
+            )
+
+
+def _require_defined(undefined: np.ndarray, label: str, expression: Expression, table: Table) -> None:
+    if undefined.any():
+        row, (first, *others) = int(undefined.argmax()), sources(expression)
+        numbers = [name for name in others if isinstance(table[name], np.ndarray)]
+        more = "".join(f", and {name!r} has {table.numbers(name)[row]:g}" for name in numbers)
+        raise DataError(
+            f"{table.cell(first, row)}{more}, for which {label} is not a finite number. Correct the value, "
+            "or choose another transform."
+        )

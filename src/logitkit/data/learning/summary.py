@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from logitkit.data.encoding.encoder import column_sums
 from logitkit.data.learning.levels import in_order
-from logitkit.data.learning.plan import Plan, Rows
+from logitkit.data.learning.plan import Plan, UsedRows
 from logitkit.data.limits import MAX_CLASSES, MAX_LEVELS
 from logitkit.data.table.columns import Labels, common_order
 from logitkit.engine.designs import stack
@@ -31,10 +30,11 @@ class Summary:
     ordered: set[str]  # the columns whose levels are declared to run from low to high
 
     @classmethod
-    def of(cls, plan: Plan, rows: Rows) -> Summary:
+    def of(cls, plan: Plan, rows: UsedRows) -> Summary:
         table, weights = rows.table, rows.weights
         total = float(len(table) if weights is None else weights.sum())
-        numbers = {name: column for name in plan.variables if isinstance(column := table[name], np.ndarray)}
+        names = [*plan.variables, *plan.offsets]
+        numbers = {name: column for name in names if isinstance(column := table[name], np.ndarray)}
         totals = column_sums(stack(list(numbers.values())), weights).tolist() if numbers else []
         sums, unknown = dict(zip(numbers, totals, strict=True)), {}
         for name in [name for name, value in sums.items() if value != value]:
@@ -43,15 +43,14 @@ class Summary:
         levels = {
             name: _level_weights(table.labels(name), weights)
             for name, column in table.columns.items()
-            if isinstance(column, Labels) or name == plan.options.cluster
+            if isinstance(column, Labels) or name in plan.groupings
         }
         target = None if plan.target is None else table[plan.target]
         class_rows = {}
         if isinstance(target, Labels):
             counted = weights is None or plan.options.weights is not None
             class_rows = levels[str(plan.target)].copy() if counted else _level_weights(target, None)
-        elif target is not None and weights is not None:
-            shares = table.numbers(str(plan.target)) / table.numbers(str(plan.options.trials))
+        elif (shares := rows.shares) is not None and weights is not None:
             class_rows = {0: float((1 - shares) @ weights), 1: float(shares @ weights)}
             levels[str(plan.target)] = class_rows.copy()
         ordered = {name for name in levels if getattr(table[name], "ordered", False)}
@@ -107,9 +106,7 @@ def _level_weights(labels: Labels, weights: np.ndarray | None) -> dict[Any, floa
     return totals
 
 
-def weighted_quantiles(
-    values: np.ndarray, weights: np.ndarray | None, shares: Sequence[float]
-) -> list[float]:
+def weighted_quantiles(values: np.ndarray, weights: np.ndarray | None, shares: Any) -> list[float]:
     """Quantiles of the known values, as if a weight of k were k rows.
 
     Each is the least value with that share of the weight at or below it or, where the share is met exactly,
