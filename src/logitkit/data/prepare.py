@@ -147,7 +147,6 @@ def _plan_and_rows(formula: str | None, table: Table, options: ColumnOptions) ->
     request = Request.of(formula, table, options)
     if not len(table):
         raise DataError("The data has no rows. Check how it was read or filtered.")
-    table = request.with_outcomes(table)
     plan = replace(make_plan(request, profile_columns(request, table)), specials=request.specials)
     return plan, plan.rows(table)
 

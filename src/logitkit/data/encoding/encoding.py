@@ -17,6 +17,7 @@ from logitkit.data.encoding.factors import Banded, Factor, Levels, Linear, Term
 from logitkit.data.encoding.scope import Scope, with_outcomes
 from logitkit.data.encoding.variables import Categorical, Numeric, Variable
 from logitkit.data.limits import MAX_COLUMNS
+from logitkit.data.table.notation import Notation
 
 if TYPE_CHECKING:
     from logitkit.data.encoding.encoder import Encoded, Values
@@ -40,6 +41,7 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_
     offset: Expression | None = None  # added to the scores
     offset_variables: list[Numeric] = []  # how its columns are read; as plain numbers if they are not here
     outcomes: dict[str, Expression] = {}  # by name, a target or trials that the formula computes
+    outcome_notations: dict[str, Notation] = {}  # of the columns that those read
 
     def __post_init__(self) -> None:
         for term in self.terms:
@@ -186,7 +188,7 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_
 
     def with_outcomes(self, table: Table) -> Table:
         """A table with the target and trials that the formula computes, if it computes any."""
-        return with_outcomes(table, self.outcomes)
+        return with_outcomes(table, self.outcomes, self.outcome_notations)
 
     def at(self, values: Values, changes: Mapping[str, Any]) -> Values:
         """`Encoded.values` with some set to others: numbers or codes, for all rows or for each.

@@ -9,10 +9,11 @@ import numpy as np
 
 from logitkit.data.encoding.expressions import Expression, is_truth
 from logitkit.data.encoding.functions import ARRAYS, FLOATS
-from logitkit.data.encoding.variables import MISSING, Categorical, Matcher
+from logitkit.data.encoding.variables import MISSING, Categorical, Matcher, Numeric, new_labels
 from logitkit.data.table import Table
 from logitkit.data.table.cells import Label
 from logitkit.data.table.columns import Labels
+from logitkit.data.table.notation import PLAIN, Notation
 
 if TYPE_CHECKING:
     from logitkit.data.encoding.encoding import Encoding
@@ -74,29 +75,33 @@ class Scope:
 
 
 class _TableScope(Scope):
-    """The columns of a table as they come, since no variable describes those of an outcome."""
+    """The columns of a table in their notations, since no variable describes those of an outcome."""
 
-    def __init__(self, table: Table) -> None:
-        self.table, self.xp, self._shared = table, ARRAYS, {}
+    def __init__(self, table: Table, notations: Mapping[str, Notation]) -> None:
+        self.table, self.notations, self.xp, self._shared = table, notations, ARRAYS, {}
 
     def number(self, name: str) -> np.ndarray:
-        name = self.table.find(name)
-        self.table.require_finite(name, values := self.table.numbers(name))
+        values = Numeric(name, 0.0, notation=self.notations.get(name, PLAIN)).read(self.table)
+        self.table.require_finite(self.table.find(name), values)
         return values.astype(np.float64, copy=False)
 
     def among(self, name: str, values: Sequence[Label]) -> np.ndarray:
-        labels = self.table.labels(self.table.find(name))
+        labels = new_labels(
+            self.table, self.table.find(name), self.notations.get(name, PLAIN), Matcher(values)
+        )
         places = map(Matcher(values).find, labels.levels)
         return labels.lookup((np.nan if at == MISSING else at >= 0 for at in places), np.nan, np.float64)
 
 
 @np.errstate(all="ignore")
-def with_outcomes(table: Table, outcomes: Mapping[str, Expression]) -> Table:
+def with_outcomes(
+    table: Table, outcomes: Mapping[str, Expression], notations: Mapping[str, Notation]
+) -> Table:
     """A table with these computed columns, unless it has them already."""
     columns = {}
     for name, expression in outcomes.items():
         if name not in table:
-            values = columns[name] = _TableScope(table).value(expression)
+            values = columns[name] = _TableScope(table, notations).value(expression)
             if is_truth(expression):
                 columns[name] = Labels(np.nan_to_num(values, nan=-1).astype(np.int32), [False, True])
     return table.with_columns(columns) if columns else table

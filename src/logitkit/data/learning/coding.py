@@ -50,7 +50,8 @@ def settle_variables(
     if plan.options.offset and plan.specials.offset:
         offset = call("+", plan.options.offset, plan.specials.offset)
     of_offset = [_numeric(plan, summary, name, None) for name in sources(offset)]
-    return Encoding(variables, [], [], offset, of_offset, plan.specials.outcomes)
+    notations = {name: plan.notations[name] for name in plan.outcome_sources if name in plan.notations}
+    return Encoding(variables, [], [], offset, of_offset, plan.specials.outcomes, notations)
 
 
 def settle_terms(

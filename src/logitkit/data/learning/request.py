@@ -8,7 +8,6 @@ from functools import cached_property
 
 from logitkit.data.encoding.expressions import numeric_sources, sources
 from logitkit.data.encoding.factors import Banded, Cases, Factor, Linear, Product
-from logitkit.data.encoding.scope import with_outcomes
 from logitkit.data.formula import Specials, parse_formula
 from logitkit.data.options import ColumnOptions
 from logitkit.data.table import Table
@@ -69,11 +68,20 @@ class Columns:
     def may_be_missing(self) -> set[str]:
         """The columns whose missing values cost no row."""
         allowed = set(self.variables) if self.options.missing == "impute" else self.only_banded
-        return allowed - {*self.labelled, *self.amounts}
+        return allowed - {*self.labelled, *self.amounts, *self.outcome_sources}
 
-    def with_outcomes(self, table: Table) -> Table:
-        """A table with the target and trials that the formula computes, if it computes any."""
-        return with_outcomes(table, self.specials.outcomes)
+    @cached_property
+    def outcome_sources(self) -> list[str]:
+        """The columns from which the formula computes a target or trials."""
+        return list(
+            dict.fromkeys(name for outcome in self.specials.outcomes.values() for name in sources(outcome))
+        )
+
+    @cached_property
+    def source_columns(self) -> list[str]:
+        """All the columns that are to be read."""
+        names = dict.fromkeys([*self.variables, *self.labelled, *self.amounts, *self.outcome_sources])
+        return [name for name in names if name not in self.specials.outcomes]
 
 
 @dataclass(frozen=True)
@@ -110,7 +118,7 @@ class Request(Columns):
             role = f"the {roles[target]}" if target in roles else "a predictor"
             raise DataError(f"Column {target!r} is both the target and {role}. Use it for one of them only.")
         as_levels = {*options.categorical, *(options.reference or ())}
-        if unused := as_levels - {*used, *columns.labelled}:
+        if unused := as_levels - {*used, *columns.labelled, *columns.outcome_sources}:
             raise DataError(
                 f"categorical or reference names {min(unused)!r}, which is not a predictor. "
                 "Add it to the model, or leave it out of that option."
