@@ -214,3 +214,26 @@ def test_a_worker_killed_in_mid_fit(rows, client, assert_same_fit):
         progress.listener.reset(token)
     assert killed[0] not in client.nthreads()
     assert_same_fit(found, lk.fit(MAIN, rows))
+
+
+@pytest.mark.parametrize("shuffle", ["disk", "tasks", "p2p"])
+@pytest.mark.parametrize("n_parts", [None, 3])
+def test_parts_of_one_merged_frame_stay_paired(shuffle, n_parts, rows, client):
+    keyed = rows.reset_index()
+    left = dd.from_pandas(keyed[["index", "age", "share"]], 5)
+    right = dd.from_pandas(keyed[["index", "y"]].sample(frac=1, random_state=0).reset_index(drop=True), 5)
+    merged = left.merge(right, on="index", shuffle_method=shuffle)
+    y = merged.y if n_parts is None else merged.y.repartition(npartitions=n_parts)
+    found = lk.LogisticRegression().fit(merged[["age"]], y, merged.share)
+    expected = lk.LogisticRegression().fit(rows[["age"]], rows.y, rows.share)
+    np.testing.assert_allclose(found.coef_, expected.coef_, rtol=1e-4)
+
+
+def test_a_fit_inside_a_task_leaves_its_worker_free(rows, client):
+    def fit(frame):
+        return lk.fit("y ~ age", dd.from_pandas(frame, 3)).slopes
+
+    # One on each worker, so that no thread is left for their rounds.
+    tasks = [client.submit(fit, rows[["y", "age"]], workers=name, pure=False) for name in client.nthreads()]
+    for task in tasks:
+        np.testing.assert_allclose(task.result(timeout=60), lk.fit("y ~ age", rows).slopes, rtol=1e-6)

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from functools import partial, reduce
 from itertools import count
@@ -71,10 +71,20 @@ class Partitions(Batches):
         while len(results) > _FAN_IN:
             groups = [results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN)]
             results = self._submit(partial(_combined, combine), groups)
-        return _combined(combine, self._client.gather(results))
+        with _thread_released():
+            return _combined(combine, self._client.gather(results))
 
     def _submit(self, function: Callable[[Any], Any], arguments: list[Any]) -> list[Any]:
         return self._client.map(function, arguments, pure=False)
+
+
+@contextmanager
+def _thread_released() -> Iterator[None]:
+    """A fit that is itself a task gives up its worker's thread while it waits, since its rounds need one."""
+    with ExitStack() as stack:
+        with suppress(ValueError, KeyError):  # this is no task, or it has given up its thread already
+            stack.enter_context(distributed.worker_client())
+        yield
 
 
 @contextmanager

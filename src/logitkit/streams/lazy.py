@@ -1,5 +1,6 @@
 """Dask arrays, frames and series: lining them up row by row, and lazy results for their rows."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, pairwise
@@ -19,19 +20,19 @@ def aligned_pieces(X: Any, **others: Any) -> list[tuple[Any, ...]]:
     Where Dask does not know the lengths, collections with equally many partitions are taken to be cut alike;
     whoever receives the pieces must compare their lengths.
     """
-    columns, lengths = [_pieces(X)], _known_lengths(X)
+    # Dask optimises each collection by itself. Two parts of one merged frame would then be shuffled twice,
+    # each into an order of its own, where unoptimised they share every task.
+    optimize = not any(is_dask(each) and not isinstance(each, da.Array) for each in (X, *others.values()))
+    columns, lengths = [_pieces(X, optimize)], _known_lengths(X)
     for name, other in others.items():
+        pieces = _pieces(other, optimize) if is_dask(other) else []
         if other is None or np.isscalar(other):
             columns.append([other] * len(columns[0]))
-        elif (
-            is_dask(other)
-            and not (lengths and _known_lengths(other))
-            and len(_pieces(other)) == len(columns[0])
-        ):
-            columns.append(_pieces(other))
+        elif len(pieces) == len(columns[0]) and not (lengths and _known_lengths(other)):
+            columns.append(pieces)
         else:
-            lengths = lengths or _lengths(X)
-            columns.append(_cut(other, lengths, name))
+            lengths = lengths or _lengths(columns[0])
+            columns.append(_cut(other, pieces, lengths, name))
     return list(zip(*columns, strict=True))
 
 
@@ -54,11 +55,11 @@ def _unless_empty(function: Callable[[Any], np.ndarray], empty: np.ndarray, piec
     return np.asarray(function(piece), empty.dtype) if piece.shape[0] else empty
 
 
-def _pieces(collection: Any) -> list[Any]:
+def _pieces(collection: Any, optimize: bool = True) -> list[Any]:
     if isinstance(collection, da.Array):
         whole_rows = dict.fromkeys(range(1, collection.ndim), -1)
-        return collection.rechunk(whole_rows).to_delayed().ravel().tolist()
-    return collection.to_delayed()
+        return collection.rechunk(whole_rows).to_delayed(optimize_graph=optimize).ravel().tolist()
+    return collection.to_delayed(optimize_graph=optimize)
 
 
 def _known_lengths(collection: Any) -> tuple[int, ...] | None:
@@ -66,23 +67,29 @@ def _known_lengths(collection: Any) -> tuple[int, ...] | None:
     return collection.chunks[0] if known else None
 
 
-def _lengths(collection: Any) -> tuple[int, ...]:
-    return _known_lengths(collection) or dask.compute(*(piece.shape[0] for piece in _pieces(collection)))
+def _lengths(pieces: list[Any]) -> tuple[int, ...]:
+    return dask.compute(*(piece.shape[0] for piece in pieces))
 
 
-def _cut(values: Any, lengths: tuple[int, ...], name: str) -> list[Any]:
-    """`values` in pieces of these lengths."""
-    if not is_dask(values):
+def _cut(values: Any, pieces: list[Any], lengths: tuple[int, ...], name: str) -> list[Any]:
+    """`values` in pieces of these lengths. `pieces` are its own, if it is lazy."""
+    if not pieces:
         values = values if hasattr(values, "iloc") else np.asarray(values)
-    elif isinstance(values, da.Array):
-        values = values if _known_lengths(values) else values.copy().compute_chunk_sizes()
-    else:
-        values = values.to_dask_array(lengths=True)
-    if len(values) != sum(lengths):
-        raise DataError(
-            f"X has {sum(lengths)} rows but {name} has {len(values)}. Give each row of X one value."
-        )
-    if is_dask(values):
-        return _pieces(values.rechunk({0: lengths}))
-    rows = getattr(values, "iloc", values)
-    return [rows[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
+    own = (_known_lengths(values) or _lengths(pieces)) if pieces else (len(values),)
+    if sum(own) != sum(lengths):
+        raise DataError(f"X has {sum(lengths)} rows but {name} has {sum(own)}. Give each row of X one value.")
+    spans = pairwise(accumulate(lengths, initial=0))
+    if not pieces:
+        return [getattr(values, "iloc", values)[start:stop] for start, stop in spans]
+    if own == lengths:
+        return pieces
+    edges, result = list(accumulate(own, initial=0)), []
+    for start, stop in spans:
+        first = min(bisect_right(edges, start), len(pieces)) - 1
+        last = max(bisect_left(edges, stop), first + 1)
+        result.append(dask.delayed(_joined)(pieces[first:last], start - edges[first], stop - edges[first]))
+    return result
+
+
+def _joined(pieces: list[Any], start: int, stop: int) -> np.ndarray:
+    return np.concatenate([np.asarray(piece) for piece in pieces])[start:stop]
