@@ -202,3 +202,13 @@ def test_word_names_its_extra(awkward, tmp_path, monkeypatch):
 def test_a_wrong_argument_names_the_fix(call, message):
     with pytest.raises(lk.DataError, match=message):
         call(lk.fit("low ~ age + race", BIRTHS))
+
+
+def test_bands_are_levels_and_learnt_ones_get_a_caveat():
+    paper = table(lk.fit("low ~ bins(lwt, edges=[110]) + I(age > 30)", BIRTHS), crude=True)
+    light, counts = BIRTHS.low[BIRTHS.lwt < 110], cells(paper, "Events/n")
+    assert counts["lwt (-inf, 110)"].startswith(f"{light.sum()}/{len(light)} ")
+    assert f"/{(BIRTHS.age > 30).sum()} " in counts["I(age > 30) True"]
+    assert "learning" not in str(paper)
+    learnt = lk.fit("low ~ bins(lwt)", BIRTHS)
+    assert all("learning of the bands" in " ".join(str(each).split()) for each in (learnt, table(learnt)))

@@ -304,3 +304,14 @@ def test_an_ordinal_nomogram_has_a_scale_for_each_level(ax):
 
 def test_only_pictures_are_listed():
     assert all(getattr(plot, name).__module__.startswith("logitkit.plot.") for name in dir(plot))
+
+
+def test_bands_show_their_rates_and_an_effect_steps_through_them(ax):
+    fit = lk.fit("low ~ bins(lwt, edges=[110, 130])", BIRTHS)
+    rates = BIRTHS.low.groupby(np.digitize(BIRTHS.lwt, [110, 130])).mean()
+    np.testing.assert_allclose([bar.get_width() for bar in plot.bands(fit, "lwt", ax=ax).patches], rates)
+    np.testing.assert_allclose(plot.effect(fit, "lwt", ax=Figure().add_subplot()).lines[0].get_ydata(), rates)
+    read = scales(plot.nomogram(fit, ax=Figure().add_subplot()))
+    assert probability_by_ruler(read, read["lwt"]["[110, 130)"], "P(low = 1)") == pytest.approx(rates[1])
+    with pytest.raises(lk.DataError, match="Did you mean 'lwt'"):
+        plot.bands(fit, "Lwt")

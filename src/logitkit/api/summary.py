@@ -82,7 +82,11 @@ def _description(model: Predictor) -> list[str]:
         "Units": listing([f"{v.name} in {unit}" for v in variables if (unit := formatting.unit_of(v))]),
         "Method": _method(model),
     }
-    return [outcome, *(f"{heading}: {text}." for heading, text in lines.items() if text)]
+    return [
+        outcome,
+        *(f"{heading}: {text}." for heading, text in lines.items() if text),
+        *formatting.caveats(model),
+    ]
 
 
 def _method(model: Predictor) -> str:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.data.encoding.expressions import text
+from logitkit.data.encoding.factors import Banded, Woe
 from logitkit.data.encoding.variables import Numeric, Variable
 from logitkit.data.messages import listing
 
@@ -52,11 +54,11 @@ def ratio(value: float) -> str:
     return figure(value, 1 - floor(log10(abs(value - 1))) if near_one else 3)
 
 
-def printable(text: str) -> str:
+def printable(name: str) -> str:
     """A name must not break a line or steer the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() or char in "\u3000\xa0" else ascii(char)[1:-1] for char in text)
+    if name.isprintable():
+        return name
+    return "".join(char if char.isprintable() or char in "\u3000\xa0" else ascii(char)[1:-1] for char in name)
 
 
 def outcomes(target: str, classes: Sequence[Any], trials: bool = False) -> list[str]:
@@ -117,7 +119,7 @@ def design(model: Predictor) -> list[str]:
         "frequency weights": roles.weights,
         "sampling weights": roles.sampling_weights,
         "class weights": class_weights and listing([f"{weight:.4g}" for weight in class_weights]),
-        "offset": model.encoding.offset,
+        "offset": None if model.encoding.offset is None else text(model.encoding.offset),
         "clusters": roles.cluster,
     }
     return [f"{role} {name}" for role, name in columns.items() if name]
@@ -126,6 +128,20 @@ def design(model: Predictor) -> list[str]:
 def unit_of(variable: Variable) -> str:
     """The unit that stood on every cell of a column of numbers, if any did."""
     return variable.notation.unit if isinstance(variable, Numeric) else ""
+
+
+def banded_name(factor: Banded) -> str:
+    return text(factor.argument)
+
+
+def caveats(model: Predictor) -> list[str]:
+    """What must be said wherever the model's intervals and p-values are shown."""
+    learnt = any(isinstance(factor, Woe) or factor.rule.edges is None for factor in model.encoding.banded)
+    if learnt and model.covariance is not None:
+        return [
+            "The errors do not allow for the learning of the bands from the same rows, so they are too small."
+        ]
+    return []
 
 
 def ratio_names(table: Mapping[str, np.ndarray]) -> list[str]:

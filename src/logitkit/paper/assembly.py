@@ -257,6 +257,9 @@ def _sentences(
     for method in dict.fromkeys(methods.values()):
         owners = [name for name, own in methods.items() if own == method]
         yield f"{method}." if len(owners) == len(methods) else f"{', '.join(owners)}: {method}."
+    yield from dict.fromkeys(
+        text for s in samples for m in s.models.values() for text in formatting.caveats(m)
+    )
     if crude:
         yield "Crude ratios are of each variable alone, on the same rows."
     if len(set(names)) > 1:

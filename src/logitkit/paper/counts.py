@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from logitkit.data.encoding.factors import Levels
+
 if TYPE_CHECKING:
     from logitkit.data.prepare import Prepared
     from logitkit.data.table import Table
@@ -58,9 +60,10 @@ def _count(prepared: Prepared, levels: Mapping[str, list[str]], table: Table) ->
             return np.column_stack([np.bincount(codes, weights * share, size) for share in shares])
         return np.bincount(codes * n_classes + block.target, weights, size * n_classes).reshape(size, -1)
 
+    factors = {factor.label: factor for factor in prepared.encoding.factors if isinstance(factor, Levels)}
     by_level = {}
     for label, names in levels.items():
-        values = encoded.values[label]
+        values = encoded.codes(factors[label]) if label in factors else encoded.values[label]
         codes = np.where(values >= 0, values, len(names)).astype(np.intp)  # a missing value has no level
         by_level |= {
             (label, name): row for name, row in zip(names, by_class(codes, len(names) + 1), strict=False)

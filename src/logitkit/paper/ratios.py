@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from logitkit.data.encoding.factors import Levels
 from logitkit.errors import DataError, suggestion
-from logitkit.model.formatting import printable, unit_of
+from logitkit.model.formatting import banded_name, printable, unit_of
 
 if TYPE_CHECKING:
     from logitkit.api import Model
@@ -113,6 +113,7 @@ class Words:
 
     def __init__(self, encoding: Encoding, labels: Mapping[str, str]) -> None:
         self.encoding, self.labels = encoding, labels
+        self._banded = {f.label: banded_name(f) for f in encoding.banded if isinstance(f, Levels)}
 
     def variable(self, name: str) -> str:
         variable = self.encoding.variable[name]
@@ -123,6 +124,7 @@ class Words:
         """A variable, or an expression with its variables' labels in place of their names."""
         if label in self.labels:
             return printable(self.labels[label])
+        label = self._banded.get(label, label)
         names = sorted((name for name in self.encoding.variable if name in label), key=len, reverse=True)
         whole_names = rf"(?<![\w.])`?({'|'.join(map(re.escape, names))})`?(?![\w.(])"
         return printable(re.sub(whole_names, lambda name: self.variable(name[1]), label) if names else label)
@@ -146,13 +148,13 @@ class Words:
 def _numeric_names(encoding: Encoding) -> Iterator[str]:
     """What `per` may name."""
     yield from encoding.variable
-    yield from (factor.label for term in encoding.terms for factor in term.factors)
+    yield from (factor.label for factor in encoding.factors)
 
 
 def _names(model: Model) -> Iterator[str]:
     """What `labels` may name."""
     yield from [model.roles.target, *_numeric_names(model.encoding), *model.encoding.names]
-    for factor in (factor for term in model.encoding.terms for factor in term.factors):
+    for factor in model.encoding.factors:
         is_levels = isinstance(factor, Levels)
         for level in model.encoding.categorical(factor.label).level_names if is_levels else _ZERO_OR_ONE:
             yield from (level, f"{factor.label}[{level}]")

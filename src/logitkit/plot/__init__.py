@@ -1,5 +1,6 @@
 """One function for each picture. Each takes an optional `ax` and returns the Matplotlib axes."""
 
+from logitkit.plot.banded import bands
 from logitkit.plot.effects import effect
 from logitkit.plot.forest import odds_ratios
 from logitkit.plot.performance import calibration, confusion, lift, net_benefit, precision_recall, roc
@@ -8,6 +9,7 @@ from logitkit.plot.space import decision_regions, moving_boundary, surface
 from logitkit.plot.training import cross_validation, loss_curve, regularization_path, sigmoid
 
 __all__ = [
+    "bands",
     "calibration",
     "confusion",
     "cross_validation",

@@ -38,7 +38,7 @@ def effect(
     model, free = scene.model, scene.variable(variable)
     steps = scene.steps(free.name, _MAX_LEVELS)
     values, names = steps.values, steps.names
-    design, offset = scene.design({steps.key: values}), np.full(len(values), scene.offset)
+    design, offset = scene.design({steps.key: values}), scene.offset({steps.key: values})
     if model.covariance is None:
         limits = prediction.probabilities(model, design.multiply(model.slopes) + offset)[None].repeat(
             3, axis=0

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.encoding.encoder import build_design
+from logitkit.data.encoding import Encoding
+from logitkit.data.encoding.expressions import sources
 from logitkit.data.encoding.variables import Categorical, Numeric, Variable
 from logitkit.data.learning.target import class_codes
 from logitkit.data.reading import read_table
@@ -32,7 +34,10 @@ class Steps(NamedTuple):
 
 
 class Scene:
-    """Variables are held `at` given values, else at their mean or commonest level. An offset is 0."""
+    """Variables are held `at` given values, else at their mean or commonest level.
+
+    An offset is 0, unless `at` or a variable sets it.
+    """
 
     def __init__(self, subject: Any, data: Any, at: Mapping[str, Any] | None) -> None:
         self.model = model_of(subject)
@@ -45,11 +50,13 @@ class Scene:
         is_matrix = hasattr(data, "tocsc") or (isinstance(data, np.ndarray) and data.ndim == 2)
         self._rows: Any = data if data is None or is_matrix else read_table(data)
 
-        at = dict(at or {})
-        self.offset = float(at.pop(self.encoding.offset, 0.0)) if self.encoding.offset else 0.0
-        self.held = {variable.name: _typical(variable) for variable in self.encoding.variables}
+        at, inputs = dict(at or {}), self.encoding.inputs
+        self._has_offset = any(
+            name in at or name in self.encoding.variable for name in sources(self.encoding.offset)
+        )
+        self.held = {name: _typical(variable) for name, variable in inputs.items()}
         for name, value in at.items():
-            variable = self.variable(name)
+            variable = inputs.get(name) or self.variable(name)
             self.held[variable.name] = read = variable.read(read_table({variable.name: [value]}))
             if not (read >= 0 if isinstance(variable, Categorical) else np.isfinite(read)).all():
                 raise DataError(
@@ -90,12 +97,14 @@ class Scene:
         return variable.read(read_table({variable.name: column.ravel()}))
 
     def steps(self, name: str, most_levels: int | None) -> Steps:
-        """A variable's commonest levels, or the middle 98% of its range in the rows."""
-        variable = self.encoding.variable[name]
+        """A variable's commonest levels or bands, or the middle 98% of its range in the rows."""
+        factors = {factor.label: factor for factor in self.encoding.factors if name in factor.variables}
+        made = [factor.categorical() for factor in factors.values() if factor.variables == [name]]
+        variable = (made[0] if len(factors) == len(made) == 1 else None) or self.encoding.variable[name]
         if isinstance(variable, Categorical):
             codes = style.largest(np.array(variable.frequencies), most_levels or len(variable.levels))
             return Steps(
-                name, name, np.array(codes, np.int32), [variable.level_names[code] for code in codes]
+                name, variable.name, np.array(codes, np.int32), [variable.level_names[code] for code in codes]
             )
         values = self.observed(variable).astype(np.float64)
         values = values[np.isfinite(values)]
@@ -115,27 +124,43 @@ class Scene:
         """The rows' class codes: from `y`, else from their target column, if they have one."""
         target = self.model.roles.target
         table = self._rows if y is None else read_table({target: np.asarray(y)})
+        if isinstance(table, Table) and y is None:
+            with suppress(DataError):  # the rows may lack what a computed target is made of
+                table = self.encoding.with_outcomes(table)
         if not isinstance(table, Table) or target not in table or (y is None and self.model.roles.trials):
             return None
         return class_codes(table, target, self.model.classes)
 
     def design(self, free: Values) -> Design:
         """The design rows at these values of the free variables."""
-        n_rows = len(next(iter(free.values())))
-        held = {name: value.repeat(n_rows) for name, value in self.held.items() if name not in free}
-        return build_design(self.encoding, held | free, n_rows)
+        return self._design(self.encoding, free)
+
+    def offset(self, free: Values) -> np.ndarray:
+        offset = self.encoding.offset_at(self.held | free) if self._has_offset else None
+        return np.zeros(_n_rows(free)) + (0.0 if offset is None else offset)
 
     def scores(self, free: Values, slopes: np.ndarray) -> np.ndarray:
         """`design(free)` times `slopes`, building only the columns that change: a grid has many rows."""
-        still = np.ones(self.encoding.n_columns, dtype=bool)
-        for name in free:
-            still[self.encoding.columns_of(name)] = False
-        constant = build_design(self.encoding, self.held, 1).multiply(slopes * still) + self.offset
-        if not free:
+        encoding = self.encoding
+        moves = [
+            any(key in (f.label, *f.variables) for f in term.factors for key in free)
+            for term in encoding.terms
+        ]
+        still = ~np.array(moves, dtype=bool)[encoding.term_of]
+        constant = encoding.design(self.held, 1).multiply(slopes * still) + self.offset(free)
+        if still.all():
             return constant
-        moving, n_rows = self.encoding.without(np.flatnonzero(still)), len(next(iter(free.values())))
-        held = {v.name: self.held[v.name].repeat(n_rows) for v in moving.variables}
-        return build_design(moving, held | free, n_rows).multiply(slopes[:, ~still]) + constant
+        return (
+            self._design(encoding.without(np.flatnonzero(still)), free).multiply(slopes[:, ~still]) + constant
+        )
+
+    def _design(self, encoding: Encoding, free: Values) -> Design:
+        held = {name: self.held[name].repeat(_n_rows(free)) for name in encoding.inputs}
+        return encoding.design(held | free, _n_rows(free))
+
+
+def _n_rows(free: Values) -> int:
+    return max(map(len, free.values()), default=1)
 
 
 def _typical(variable: Variable) -> np.ndarray:

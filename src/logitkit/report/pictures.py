@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 from logitkit import plot
 from logitkit.data.encoding.variables import Categorical
 from logitkit.errors import DataError
+from logitkit.plot.banded import by_information
 from logitkit.plot.terms import prominent_variables
 
 if TYPE_CHECKING:
@@ -59,8 +60,9 @@ def draw(model: Predictor, evaluation: Evaluation | None, level: float) -> dict[
 def _effects(model: Predictor, level: float) -> Iterator[Drawing]:
     training = getattr(model, "training", None)
     has_rows = training is not None and training.prepared.table is not None
+    banded = {name for factor in by_information(model) for name in factor.variables}  # these have their own
     for name in prominent_variables(model):
-        if has_rows or isinstance(model.encoding.variable[name], Categorical):
+        if name not in banded and (has_rows or isinstance(model.encoding.variable[name], Categorical)):
             yield partial(plot.effect, model, name, level=level), ""
 
 

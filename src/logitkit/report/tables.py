@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit.data.messages import listing
 from logitkit.inference import tables as estimates
-from logitkit.model.formatting import class_outcome, figure, p_value, ratio, ratio_names
+from logitkit.model.formatting import caveats, class_outcome, figure, p_value, ratio, ratio_names
 from logitkit.plot import style, terms
 from logitkit.plot.forest import on_log_axis
 
@@ -64,6 +64,7 @@ def odds_ratios(model: Predictor, ratios: estimates.Result, level: float) -> Tab
         numbers["p"] = list(map(p_value, shown["p"]))
 
     notes = [f"Note: {ratios.note}."] if ratios.note else []
+    notes += caveats(model)
     n_zeros = np.count_nonzero(ratios["estimate"] == 1)
     if len(rows) < n_terms:
         zeros = f", of which {n_zeros:,} have no effect" if n_zeros else ""
