@@ -43,6 +43,9 @@ class Evaluation:
     clustered: bool = False
     target: str = ""  # the outcome's name, where it is known
     trials: bool = False  # whether the target counts events out of trials
+    # Of a model with bands, on rows other than its training rows: the drift, and the event rate by score.
+    stability: dict[str, np.ndarray] | None = None
+    score_bands: dict[str, np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         if not self.tally.confusion.any():

@@ -43,4 +43,14 @@ def evaluation_sections(evaluation: Evaluation) -> list[Section]:
         sections.append(table_section(title, {"observed": np.array(classes, object), **matrix}))
     if len(classes) > 2:
         sections.append(table_section("", evaluation.by_class()))
+    if evaluation.score_bands is not None:
+        sections.append(table_section("Event rate by score band", evaluation.score_bands))
+    if (stability := evaluation.stability) is not None:
+        table = stability | {"drift": np.array(list(map(drift, stability["psi"])), object)}
+        sections.append(table_section("Stability against the training rows (PSI)", table))
     return sections
+
+
+def drift(psi: float) -> str:
+    """The lenders' rule of thumb for a population stability index."""
+    return "large" if psi >= 0.25 else "moderate" if psi >= 0.1 else ""
