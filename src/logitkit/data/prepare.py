@@ -157,7 +157,7 @@ def _scan_one(rows: UsedRows, function: Callable[[UsedRows], Any], combine: Any)
 
 def _learn(plan: Plan, scan: Scan, penalized: bool) -> Prepared:
     summary = scan(partial(Summary.of, plan), partial(Summary.merged, plan=plan))
-    findings = [*plan.findings, *_dropped_rows(summary)]
+    findings = [*plan.findings, *_dropped_rows(summary, plan.options)]
     try:
         kind, classes = ("binary", []) if plan.target is None else settle_classes(plan, summary, findings)
         terms = LearntTerms.of(plan, summary, classes, scan, penalized, findings)
@@ -195,8 +195,10 @@ def _learn(plan: Plan, scan: Scan, penalized: bool) -> Prepared:
     )
 
 
-def _dropped_rows(summary: Summary) -> list[Finding]:
+def _dropped_rows(summary: Summary, options: ColumnOptions) -> list[Finding]:
     if not summary.n_dropped:
+        if not summary.n_rows and options.subset is not None:
+            raise DataError(f"No row has {options.subset!r} true or 1. Check that column.")
         if not summary.n_rows:
             raise DataError("All weights or trials are zero, so no row counts. Give some a positive weight.")
         return []

@@ -126,7 +126,7 @@ class LearntTerms:
         sampling, events = amount(table, options.sampling_weights), None
         if self.banded:
             events = outcomes(self.plan, self.classes, rows) * (1.0 if len(self.classes) == 2 else np.nan)
-        scope = Scope(self.variables, _TrainingValues(self.variables, table))
+        scope = Scope(self.variables, TrainingValues(self.variables, table))
         cases = None if sampling is None else weights / sampling
         return function(Batch(scope, len(table), weights, amount(table, options.weights), cases, events))
 
@@ -141,7 +141,7 @@ def outcomes(plan: Plan, classes: list[Label], rows: UsedRows) -> np.ndarray:
 
 
 def training_design(encoding: Encoding, rows: UsedRows) -> Design:
-    builder = DesignBuilder(encoding, _TrainingValues(encoding, rows.table), len(rows.table))
+    builder = DesignBuilder(encoding, TrainingValues(encoding, rows.table), len(rows.table))
     design = builder.design()
     for factor, mask in builder.gaps.items():
         _require_defined(mask, factor.label, factor.argument, rows.table)
@@ -149,7 +149,7 @@ def training_design(encoding: Encoding, rows: UsedRows) -> Design:
 
 
 def training_offset(encoding: Encoding, rows: UsedRows) -> np.ndarray | None:
-    offset = encoding.offset_at(_TrainingValues(encoding, rows.table))
+    offset = encoding.offset_at(TrainingValues(encoding, rows.table))
     if offset is not None and encoding.offset is not None:
         _require_defined(
             ~np.isfinite(offset), f"offset({text(encoding.offset)})", encoding.offset, rows.table
@@ -157,7 +157,7 @@ def training_offset(encoding: Encoding, rows: UsedRows) -> np.ndarray | None:
     return offset
 
 
-class _TrainingValues(Mapping[str, np.ndarray]):
+class TrainingValues(Mapping[str, np.ndarray]):
     """The numbers or codes of rows that a plan has read, each looked up when it is first needed."""
 
     def __init__(self, encoding: Encoding, table: Table) -> None:

@@ -14,7 +14,7 @@ from logitkit.data.table import Table
 from logitkit.data.table.cells import clean
 from logitkit.errors import DataError
 
-_AMOUNTS = ("weights", "sampling_weights", "trials", "offset")
+_AMOUNTS = ("weights", "sampling_weights", "trials", "offset", "subset")
 _GROUPINGS = ("cluster", "matched", "strata")
 _ROLES = (*_AMOUNTS, *_GROUPINGS)
 
