@@ -113,7 +113,9 @@ def held_out_auc(card: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, seed:
     with warnings.catch_warnings(action="ignore"):
         return np.array(
             [
-                roc_auc_score(frame["bad"].iloc[test], card(frame.iloc[train]).predict_proba(frame.iloc[test])[:, 1])
+                roc_auc_score(
+                    frame["bad"].iloc[test], card(frame.iloc[train]).predict_proba(frame.iloc[test])[:, 1]
+                )
                 for train, test in folds
             ]
         )
