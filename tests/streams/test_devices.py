@@ -9,6 +9,11 @@ import logitkit as lk
 from logitkit.engine.arrays import to_host
 
 
+@pytest.fixture(autouse=True)
+def _as_if_on_a_gpu(monkeypatch):
+    monkeypatch.setattr("logitkit.estimators.features._is_on_cpu", lambda array: False, raising=False)
+
+
 @pytest.fixture(params=["strict", "strict on another device", "torch"])
 def put(request):
     if request.param == "torch":

@@ -22,7 +22,7 @@ class Block(NamedTuple):
     """`target` holds class codes or, for two classes, each row's share of events.
 
     `weights` (float64) is what the loss is multiplied by, trials and class weights included. `trials`,
-    `cluster` and `copies` (the frequency weight alone) only travel with the rows, for inference.
+    `cluster`, `copies` (the frequency weight alone) and `stratum` only travel with the rows, for inference.
     """
 
     design: Design
@@ -32,6 +32,7 @@ class Block(NamedTuple):
     trials: Array | None = None
     cluster: Array | None = None
     copies: Array | None = None
+    stratum: Array | None = None
 
     @property
     def n_rows(self) -> int:

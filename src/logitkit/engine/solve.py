@@ -9,7 +9,7 @@ from logitkit.engine.arrays import Floats
 from logitkit.engine.centering import usual_spread
 from logitkit.engine.costs import Costs
 from logitkit.engine.memory import fits_in_memory
-from logitkit.engine.objective import Objective
+from logitkit.engine.objective import Objective, require_finite
 from logitkit.engine.preconditioners import Inverse
 from logitkit.engine.row_space import restated, suits_row_space
 from logitkit.engine.solvers.absent_classes import without_absent_classes
@@ -46,6 +46,10 @@ def solve(
     With `exact` the fit ends on Newton steps and the solution carries its Hessian. The caller must look
     at the solution's status: nothing is warned here.
     """
+    if not max_iterations:
+        here = require_finite(objective.first_order(objective.null_point() if start is None else start))
+        value = here.value + float(np.sum(objective.penalty.l1 * np.abs(objective.split(here.theta)[1])))
+        return Solution(objective, here.theta, value, Status.OUT_OF_ITERATIONS, "Newton", 0)
     if objective.loss.independent:
         return class_by_class(objective, start, lambda part, at: solve(part, at, exact, gap, max_iterations))
     if objective.loss.ordered and objective.by_rows and not objective.class_weights.all():

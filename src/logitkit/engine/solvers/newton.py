@@ -14,8 +14,15 @@ from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.damping import Damping
 from logitkit.engine.solvers.line_search import backtrack, first_point, is_short
 from logitkit.engine.solvers.monitor import Monitor
-from logitkit.engine.solvers.result import LOSS_ROUNDING, PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
-from logitkit.progress import advance
+from logitkit.engine.solvers.result import (
+    LOSS_ROUNDING,
+    PERFECT_FIT,
+    Solution,
+    Status,
+    Stop,
+    observe,
+    ran_out_of_loss,
+)
 
 _MOST_ITERATIONS = 500
 # Below this relative gap there is no damping, so that a run ends on the exact Hessian.
@@ -41,6 +48,8 @@ def newton(
     status = Status.OUT_OF_ITERATIONS
     iterations, step = 0, np.zeros_like(start)
     while iterations < min(stop.max_iterations, _MOST_ITERATIONS):
+        if iterations:
+            observe(objective, here.theta)
         iterations += 1
         step = _direction(objective, here, free)
         gap, scale = -float(here.gradient @ step) / 2, abs(here.value)
@@ -66,7 +75,6 @@ def newton(
             evaluate = partial(objective.second_order, damping=(level := damping.level))
         if there := backtrack(evaluate, here, step):
             here = there
-            advance("Fitting, passes", objective.passes)
         elif level != used:
             here = evaluate(here.theta)
             monitor.gaps.pop()
@@ -75,6 +83,7 @@ def newton(
                 Status.CONVERGED if gap <= max(stop.gap * 1e-3 * scale, LOSS_ROUNDING) else Status.STALLED
             )
             break
+    observe(objective, here.theta)
     hessian = here.hessian if stop.exact else None
     return Solution(objective, here.theta, here.value, status, "Newton", iterations, hessian, step)
 

@@ -1,5 +1,7 @@
 """When a solver stops, and what it returns."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -7,11 +9,21 @@ import numpy as np
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.objective import Objective
+from logitkit.progress import advance
 
 # A mean loss below this is rounding.
 PERFECT_FIT = 1e-13
 # And so is a change of this much, however small the loss: a row's is no more exact for being tiny.
 LOSS_ROUNDING = 1e-15
+
+# Called with the objective and `theta` after each iteration, for whoever wants to watch a fit.
+observer: ContextVar[Callable[[Objective, Floats], None] | None] = ContextVar("observer", default=None)
+
+
+def observe(objective: Objective, theta: Floats) -> None:
+    advance("Fitting, passes", objective.passes)
+    if watch := observer.get():
+        watch(objective, theta)
 
 
 @dataclass(frozen=True)
