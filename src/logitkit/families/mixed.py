@@ -1,0 +1,201 @@
+"""Binary and ordinal models whose intercept or slopes vary at random between groups."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from math import prod
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from logitkit.data.encoding.random import RandomTerm
+from logitkit.data.messages import option
+from logitkit.engine.arrays import Floats
+from logitkit.engine.solvers.result import Solution, Status
+from logitkit.engine.sources import Block
+from logitkit.errors import DataError
+from logitkit.families.base import Family
+from logitkit.families.binary import Binary
+from logitkit.families.ordinal import Ordinal
+from logitkit.mixed.layout import Grouping
+
+if TYPE_CHECKING:
+    from logitkit.data.prepare import Prepared
+    from logitkit.data.table import Table
+    from logitkit.mixed.solve import MixedSolution
+
+MOST_POINTS = 300  # NumPy's quadrature weights underflow soon after
+NOT_STREAMED = (
+    "Random effects need all rows in memory, since the fit goes back to each group many times. Give a frame "
+    "(of a Dask frame, its compute()), or raise memory_limit (--memory-limit) above the files' size."
+)
+_NO_LIKELIHOOD = "random effects are integrated out of a true likelihood, and"
+_MODELLED = "the random effects already allow for the groups, and sandwich errors are not computed for them"
+_INDEPENDENT = "it takes the rows to be independent, and those of one group are not"
+
+
+@dataclass
+class Integrated(Solution):
+    """A solution whose value and Hessian are those of the likelihood with the effects integrated out."""
+
+    mixed: Any = None  # the `MixedSolution`, whose coefficients are `theta`
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Mixed(Family):
+    """The score gains z'b for each random term, where a group's b is normal with mean zero."""
+
+    groupings: Sequence[Grouping]  # of the training rows
+    keys: Sequence[np.ndarray]  # for each, its groups' `group_keys`
+    n_points: int | None = None
+
+    unsupported: ClassVar[Mapping[str, str]] = {
+        "penalty": "penalties are for models without random effects",
+        "firth": "Firth's method is for models without random effects",
+        "signs": "signs are for models without random effects",
+        "solver": "random effects have a solver of their own",
+        "sampling_weights": f"{_NO_LIKELIHOOD} sampling weights give none",
+        "class_weight": f"{_NO_LIKELIHOOD} class weights give none",
+        "strata": f"{_NO_LIKELIHOOD} a survey design gives none",
+        "matched": "conditioning on the sets and giving groups random effects are two different models",
+        "nonparallel": "random effects need proportional odds",
+        "cluster": _MODELLED,
+        "covariance": _MODELLED,
+    }
+    unanswered: ClassVar[Mapping[str, str]] = {
+        "validate()": f"{_INDEPENDENT}. Evaluate the model on groups that it was not fitted to",
+        "influence()": f"{_INDEPENDENT}. Look at group_effects() for unusual groups",
+        "goodness_of_fit()": f"{_INDEPENDENT}. Look at the calibration of evaluate()",
+        "proportional_odds_test()": f"{_INDEPENDENT}. Compare binary fits at each threshold",
+        "interval='profile'": "its likelihood is not profiled. The Wald limits allow for the variances",
+    }
+
+    def finish(self, solution: Solution) -> Solution:
+        from logitkit.mixed.solve import solve_mixed
+
+        objective, exact = solution.objective, solution.hessian is not None
+        mixed = solve_mixed(objective, self.groupings, solution.theta, self.n_points, exact)
+        _refuse_unbounded(mixed, self.groupings)
+        fixed, weight = slice(objective.size), objective.total_weight
+        return Integrated(
+            objective,
+            mixed.coefficients,
+            -mixed.loglik / weight,
+            Status.CONVERGED if mixed.converged else Status.STALLED,
+            "Laplace" if mixed.n_points == 1 else "adaptive quadrature",
+            mixed.iterations,
+            _inverse(mixed.covariance[fixed, fixed]) / weight if exact else None,
+            mixed=mixed,
+        )
+
+
+class MixedBinary(Mixed, Binary):
+    pass
+
+
+class MixedOrdinal(Mixed, Ordinal):
+    pass
+
+
+def with_random_effects(family: Family, prepared: Prepared, n_points: int | None) -> Family:
+    """`family` with the formula's random terms, if it has any. What cannot be estimated is refused."""
+    if not prepared.random:
+        if n_points is not None:
+            raise DataError("quadrature has no effect without a random term such as (1 | g). Leave it out.")
+        return family
+    if (mixed := {Binary: MixedBinary, Ordinal: MixedOrdinal}.get(type(family))) is None:
+        raise DataError(
+            f"Random effects are for binary and ordinal models, and this one is {family.title.lower()}: "
+            "each class would need effects of its own. If the classes have an order, pass "
+            f"{option('kind', 'ordinal')}."
+        )
+    if prepared.table is None or prepared.block is None:
+        raise DataError(NOT_STREAMED)
+    groupings, keys = zip(*(_grouping(term, prepared.table) for term in prepared.random), strict=True)
+    _check_points(n_points, groupings)
+    for grouping in groupings:
+        _check_groups(grouping, prepared.block)
+    for first, second in combinations(zip(prepared.random, groupings, strict=True), 2):
+        _check_distinct(*first, *second)
+    return mixed(family.n_classes, groupings=groupings, keys=keys, n_points=n_points)
+
+
+def group_keys(term: RandomTerm, codes: Sequence[Any]) -> Any:
+    """One number for each combination of the groups' codes, the code of an unseen level included."""
+    key = codes[0]
+    for variable, own in zip(term.groups[1:], codes[1:], strict=True):
+        key = key * (len(variable.levels) + 1.0) + own
+    return key
+
+
+def column_names(term: RandomTerm) -> list[str]:
+    return [*(["Intercept"] if term.intercept else []), *term.slopes.names]
+
+
+def _grouping(term: RandomTerm, table: Table) -> tuple[Grouping, np.ndarray]:
+    if prod(len(variable.levels) + 1 for variable in term.groups) > 2**53:
+        raise DataError(f"{term.label} has too many combinations of levels. Make one column of the groups.")
+    keys = group_keys(term, [variable.codes(table.labels(variable.name)) for variable in term.groups])
+    if len(term.groups) == 1:  # no need to sort
+        present = np.bincount(keys) > 0
+        keys, codes = np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+    else:
+        keys, codes = np.unique(keys, return_inverse=True)
+    slopes = term.slopes.encode(table).design.to_dense().T if term.slopes.terms else np.empty((0, len(codes)))
+    return Grouping(term.label, codes, len(keys), term.intercept, np.array(slopes, order="C")), keys
+
+
+def _check_points(n_points: int | None, groupings: Sequence[Grouping]) -> None:
+    from logitkit.mixed.solve import allows_quadrature
+
+    if n_points is not None and n_points > MOST_POINTS:
+        raise DataError(f"quadrature must be at most {MOST_POINTS}. Left out, it is as many as are needed.")
+    if n_points is not None and n_points > 1 and not allows_quadrature(groupings):
+        raise DataError(
+            "Quadrature is for one random intercept: slopes and several terms are integrated by the Laplace "
+            "approximation. Leave out quadrature."
+        )
+
+
+def _check_groups(grouping: Grouping, block: Block) -> None:
+    if not grouping.width:
+        raise DataError(f"{grouping.label} has no column that varies. Leave it out.")
+    if grouping.n_groups < 2:
+        raise DataError(f"{grouping.label} has a single group, and a variance needs several. Leave it out.")
+    one_of_each = np.empty(grouping.n_groups, block.target.dtype)
+    one_of_each[grouping.codes] = block.target
+    if np.array_equal(one_of_each[grouping.codes], block.target) and not (block.target % 1).any():
+        alone = grouping.n_groups == block.n_rows
+        cause = "has one row in each group" if alone else "has no group whose outcomes differ"
+        raise DataError(
+            f"{grouping.label} {cause}, so the data cannot tell how much the groups vary. Leave it out"
+            + ("." if alone else ", and fit one row for each group.")
+        )
+
+
+def _check_distinct(term: RandomTerm, grouping: Grouping, other_term: RandomTerm, other: Grouping) -> None:
+    if grouping.n_groups != other.n_groups or set(column_names(term)).isdisjoint(column_names(other_term)):
+        return
+    partner = np.empty(grouping.n_groups, np.intp)
+    partner[grouping.codes] = other.codes
+    if np.array_equal(partner[grouping.codes], other.codes):
+        raise DataError(
+            f"{term.label} and {other_term.label} give the same groups the same effect twice, so their "
+            "variances cannot be told apart. Leave one of them out."
+        )
+
+
+def _refuse_unbounded(mixed: MixedSolution, groupings: Sequence[Grouping]) -> None:
+    if mixed.unbounded:
+        widest = groupings[int(np.argmax([each.mean_variance for each in mixed.components]))]
+        raise DataError(
+            f"The variance of {widest.label} grows without bound: its groups and the other columns together "
+            "predict the outcome almost perfectly. Leave out the term, or the columns that do so."
+        )
+
+
+def _inverse(covariance: Floats) -> Floats:
+    scale = np.outer(*[np.sqrt(covariance.diagonal())] * 2)
+    return np.linalg.inv(covariance / scale) / scale

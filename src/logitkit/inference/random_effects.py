@@ -1,0 +1,216 @@
+"""What a multilevel fit adds to a model, and its tables of variances and group effects."""
+
+from __future__ import annotations
+
+from math import log, pi
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import chdtrc, chdtri, ndtri
+
+from logitkit.data.messages import count
+from logitkit.engine.arrays import Floats
+from logitkit.engine.sources import MemorySource, Source
+from logitkit.errors import DataError
+from logitkit.families.mixed import Integrated, Mixed
+from logitkit.findings import Finding
+from logitkit.fitting.options import check_number
+from logitkit.inference.tables import Result
+from logitkit.model.random_effects import RandomEffects, TermEffects
+
+if TYPE_CHECKING:
+    from logitkit.fitting.training import Training
+    from logitkit.model.predictor import Predictor
+
+_LOGISTIC_VARIANCE = pi**2 / 3
+_FEW_GROUPS = 5  # fewer leave a variance all but unknown (Gelman and Hill, 2007)
+
+
+def with_random_fields(training: Training, fields: dict[str, Any]) -> dict[str, Any]:
+    """A model's inferred `fields`, with its random effects, their statistics and their `findings`."""
+    family, solution = training.family, training.solution
+    if not isinstance(family, Mixed):
+        return fields
+    assert isinstance(solution, Integrated) and training.minimum is not None
+    mixed = solution.mixed
+    terms = [
+        TermEffects(term, keys.astype(np.float64), *component)
+        for term, keys, component in zip(training.prepared.random, family.keys, mixed.components, strict=True)
+    ]
+    n_variances = len(mixed.covariance) - len(solution.theta)
+    to_raw = block_diag(training.raw_map() if len(solution.theta) else np.empty((0, 0)), np.eye(n_variances))
+    random = RandomEffects(terms, to_raw @ mixed.covariance @ to_raw.T, mixed.n_points)
+
+    statistics = dict(fields["statistics"])
+    statistics["n_params"] += n_variances
+    statistics["df_residual"] -= n_variances
+    statistics["aic"] += 2 * n_variances
+    statistics["bic"] += n_variances * log(statistics["n_observations"])
+    statistics |= _test_of_slopes(solution) if "model_test" in statistics else {}
+    statistic = 2 * max(solution.loglik - training.minimum.loglik, 0.0) if any(t.rank for t in terms) else 0.0
+    statistics |= {
+        "icc": sum(_shares(random)),
+        "random_statistic": statistic,
+        "random_df": n_variances,
+        "random_p": boundary_p(statistic, n_variances),
+    }
+    findings = [finding for each in terms for finding in _findings(each)]
+    if not mixed.integrated:
+        message = (
+            f"The groups of {terms[0].term.label} differ so much that {mixed.n_points} quadrature points "
+            "leave some error in the likelihood. Read the variance as huge, and the estimates as rough."
+        )
+        findings.append(Finding("quadrature", [terms[0].group], message))
+    return fields | {"random_effects": random, "statistics": statistics, "findings": findings}
+
+
+def boundary_p(statistic: float, df: int) -> float:
+    """The p-value of a likelihood ratio that sets variances to zero, which is the edge of their range.
+
+    It is an equal mixture of chi-squares on df - 1 and df degrees of freedom: exact where one effect is
+    dropped with its covariances (Stram and Lee, 1994), and an upper bound where more are.
+    """
+    if statistic <= 0:
+        return 1.0
+    return float((chdtrc(df - 1, statistic) if df > 1 else 0.0) + chdtrc(df, statistic)) / 2
+
+
+def _test_of_slopes(solution: Integrated) -> dict[str, Any]:
+    """Wald's, since the null likelihood has no random effects, and a ratio to it would test those too."""
+    slopes = slice(solution.objective.n_intercepts, len(solution.theta))
+    covariance = solution.mixed.covariance[slopes, slopes]
+    errors = np.sqrt(covariance.diagonal())
+    z = solution.theta[slopes] / errors
+    statistic = float(z @ np.linalg.solve(covariance / np.outer(errors, errors), z))
+    return {"model_test": "Wald", "model_statistic": statistic, "model_p": float(chdtrc(len(z), statistic))}
+
+
+def _findings(each: TermEffects) -> list[Finding]:
+    label, columns, findings = each.term.label, [variable.name for variable in each.term.groups], []
+    if not each.rank:
+        message = (
+            f"The variance of {label} is estimated at zero: its groups differ no more than chance would make "
+            "them. The other estimates are those of the model without this term."
+        )
+        findings.append(Finding("zero_variance", columns, message))
+    elif each.rank < len(each.names):
+        message = (
+            f"The effects of {label} are estimated to be perfectly correlated: some combination of them "
+            "has a variance of zero. This is the maximum, but a simpler term may fit as well."
+        )
+        findings.append(Finding("zero_variance", columns, message))
+    if len(each.keys) < _FEW_GROUPS:
+        message = (
+            f"{label} has only {count(len(each.keys), 'group')}, too few to estimate a variance well. "
+            f"Consider factor({columns[-1]}) as an ordinary term."
+        )
+        findings.append(Finding("few_groups", columns, message))
+    return findings
+
+
+def fitted_rows(training: Training) -> Source:
+    """The training rows, with any groups' effects in their offset."""
+    family, solution, rows = training.family, training.solution, training.observed
+    if not isinstance(family, Mixed):
+        return rows
+    assert isinstance(solution, Integrated) and isinstance(rows, MemorySource)
+    offset = np.zeros(rows.n_rows) if rows.block.offset is None else rows.block.offset.copy()
+    for grouping, component in zip(family.groupings, solution.mixed.components, strict=True):
+        columns = [*([1.0] if grouping.intercept else []), *grouping.slopes]
+        for column, effects in zip(columns, component.effects, strict=True):
+            offset += column * effects.take(grouping.codes)
+    return MemorySource(rows.block._replace(offset=offset))
+
+
+def variances(predictor: Predictor, level: float = 0.95) -> Result:
+    """A row for each random effect. A term's `icc` is on its first row."""
+    random, tail = _require(predictor, "variances"), (1 - check_number("level", level, 0, 1)) / 2
+    first = len(random.covariance) - random.n_variances
+    tables = []
+    for each, share in zip(random.terms, _shares(random), strict=True):
+        width, variance = len(each.names), each.covariance.diagonal()
+        lower, upper = _variance_limits(each, tail)
+        table = {
+            "group": np.full(width, each.group, object),
+            "term": np.array(each.names, object),
+            "sd": np.sqrt(variance),
+            "lower": np.sqrt(lower),
+            "upper": np.sqrt(upper),
+            "variance": variance,
+            "n_groups": np.full(width, len(each.keys)),
+            "icc": np.array([share] + [np.nan] * (width - 1)),
+        }
+        if random.n_variances == 1 and each.term.intercept:
+            table |= {
+                f"icc_{n}": v / (v + _LOGISTIC_VARIANCE) for n, v in (("lower", lower), ("upper", upper))
+            }
+        own = slice(first, first := first + width * (width + 1) // 2)
+        tables.append(table | _correlations(each, random.covariance[own, own], -ndtri(tail)))
+    columns = {
+        name: np.concatenate([table.get(name, np.full(len(table["sd"]), np.nan)) for table in tables])
+        for name in max(tables, key=len)
+    }
+    return Result(columns, random.method)
+
+
+def _shares(random: RandomEffects) -> list[float]:
+    """Each term's share of the latent variance; with slopes, of its mean over the rows (Johnson, 2014)."""
+    total = _LOGISTIC_VARIANCE + sum(each.mean_variance for each in random.terms)
+    return [each.mean_variance / total for each in random.terms]
+
+
+def _variance_limits(each: TermEffects, tail: float) -> tuple[Floats, Floats]:
+    """Chi-square limits for variance plus noise, less the noise, as for a balanced analysis of variance.
+
+    Unlike Wald's on the log scale they can reach zero, and are finite there. The mean takes one degree.
+    """
+    variance, degrees = each.covariance.diagonal(), np.maximum(each.degrees, 2.0)
+    lower, upper = (variance + each.totals * (degrees / chdtri(degrees - 1, p) - 1) for p in (tail, 1 - tail))
+    return np.clip(lower, 0.0, variance), np.maximum(upper, variance)
+
+
+def _correlations(each: TermEffects, of_estimates: Floats, reach: float) -> dict[str, Floats]:
+    """Each effect's with the term's first, second and so on. The limits are Wald's for Fisher's z."""
+    covariance, width, table = each.covariance, len(each.names), {}
+    for b in range(width - 1):
+        values = np.full((3, width), np.nan)
+        for a in range(b + 1, width):
+            if scale := np.sqrt(covariance[a, a] * covariance[b, b]):
+                values[0, a] = r = np.clip(covariance[a, b] / scale, -1.0, 1.0)
+            if each.rank == width and abs(r) < 1:
+                slopes = np.zeros((width, width))
+                slopes[a, b], slopes[[a, b], [a, b]] = 1 / scale, -r / (2 * covariance.diagonal()[[a, b]])
+                gradient = slopes[np.tril_indices(width)] / (1 - r**2)
+                error = np.sqrt(abs(gradient @ of_estimates @ gradient))
+                values[1:, a] = np.tanh(np.arctanh(r) + np.array([-reach, reach]) * error)
+        name = f"correlation_{b + 1}" if b else "correlation"
+        table |= dict(zip([name, f"{name}_lower", f"{name}_upper"], values, strict=True))
+    return table
+
+
+def group_effects(predictor: Predictor, level: float = 0.95) -> Result:
+    """Each group's most likely effects given its rows, in log odds, with their conditional errors."""
+    terms = _require(predictor, "group effects").terms
+    reach = ndtri(0.5 + check_number("level", level, 0, 1) / 2)
+    estimate = np.concatenate([each.effects.ravel() for each in terms])
+    se = np.concatenate([each.errors.ravel() for each in terms])
+    return Result(
+        {
+            "group": np.concatenate([np.full(each.effects.size, each.group, object) for each in terms]),
+            "level": np.concatenate([np.tile(each.levels(), len(each.names)) for each in terms]),
+            "term": np.concatenate([np.array(each.names, object).repeat(len(each.keys)) for each in terms]),
+            "estimate": estimate,
+            "se": se,
+            "lower": estimate - reach * se,
+            "upper": estimate + reach * se,
+        }
+    )
+
+
+def _require(predictor: Predictor, wanted: str) -> RandomEffects:
+    if predictor.random_effects is None:
+        raise DataError(
+            f"This model has no {wanted}. Add a random term to its formula, as in y ~ x + (1 | g)."
+        )
+    return predictor.random_effects

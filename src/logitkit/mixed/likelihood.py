@@ -1,0 +1,167 @@
+"""The likelihood of a multilevel model, in coordinates that do not depend on the data's units.
+
+An ordinal row is two binary ones, "above the threshold below its class" and "not above the one after it",
+times a factor that holds only the thresholds (see `engine.losses.ordinal`). So the parts know one link.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag, solve_triangular
+
+from logitkit.engine.arrays import Floats, Indices
+from logitkit.engine.blocks import Block
+from logitkit.engine.losses import Loss, Ordinal
+from logitkit.engine.memory import require_memory
+from logitkit.engine.objective import Objective
+from logitkit.engine.sources import MemorySource
+from logitkit.engine.threads import parallel_map
+from logitkit.errors import DataError
+from logitkit.mixed.layout import Arrangement, Grouping, Layout
+from logitkit.mixed.part import Mode, Part
+
+_ROW_VECTORS = 12  # that a fit holds at once for each random column, beside its copy of X
+_FACTORISATIONS = 4  # held at once: the last point's, a trial's, and the old and new of its inner iteration
+
+
+class Point(NamedTuple):
+    """Minus the log-likelihood. The parameters are the coefficients, then the free entries of L."""
+
+    parameters: Floats
+    value: float
+    gradient: Floats
+    modes: list[Mode]
+    n_points: int
+
+
+class Likelihood:
+    """The rows, copied once: sorted by group, with the fixed and each term's random columns orthonormal."""
+
+    def __init__(self, objective: Objective, groupings: Sequence[Grouping]) -> None:
+        assert isinstance(objective.source, MemorySource)
+        block, loss = objective.source.block, objective.loss
+        self.n_intercepts, self.n_fixed = objective.n_intercepts, objective.size
+        self.n_evaluations = 0
+        source, target, sides = _binary_rows(block, loss)
+        expanded = groupings if source is None else [g._replace(codes=g.codes[source]) for g in groupings]
+        self.arrangement = Arrangement(expanded)
+        self.groupings = [groupings[term] for term in self.arrangement.terms]
+        self._require_memory(len(target))
+
+        widths = [grouping.width for grouping in self.groupings]
+        self.spans = [slice(end - width, end) for width, end in zip(widths, np.cumsum(widths), strict=True)]
+        self.free = np.nonzero(block_diag(*map(np.tri, widths)))
+        self.bases = [_random_basis(grouping) for grouping in self.groupings]  # new columns from the raw ones
+
+        def build(piece: tuple[Indices, Layout]) -> Part:
+            rows, layout = piece
+            own = block.rows(rows if source is None else source[rows])
+            fixed = np.empty((self.n_fixed, len(rows)))
+            side = 0 if sides is None else sides[rows]
+            fixed[: self.n_intercepts] = loss.intercept_sign * (np.arange(self.n_intercepts)[:, None] == side)
+            np.subtract(own.design.to_dense().T, objective.center[:, None], out=fixed[self.n_intercepts :])
+            random = self._random_columns(rows if source is None else source[rows])
+            return Part(layout, fixed, random, target[rows].astype(np.float64), own.weights, own.offset)
+
+        self.parts = parallel_map(build, list(self.arrangement.parts()))
+        gram = sum(parallel_map(lambda part: np.dot(part.fixed, part.fixed.T), self.parts))
+        basis = _orthonormal_basis(gram / len(target), "The model's columns")
+        parallel_map(lambda part: np.copyto(part.fixed, np.dot(basis, part.fixed)), self.parts)
+        self.to_theta = basis.T
+        # The widths of an ordinal model's inner classes, from the coefficients, and the classes' weights.
+        self._widths = np.diff(basis.T[: self.n_intercepts], axis=0)
+        self._inner = objective.class_weights[1:-1]
+
+    def _require_memory(self, n_rows: int) -> None:
+        blocks = self.arrangement.blocks.astype(np.float64)
+        dense = _FACTORISATIONS * blocks @ blocks
+        by_row = n_rows * (self.n_fixed + _ROW_VECTORS * sum(each.width for each in self.groupings))
+        advice = "Fit a sample of the groups, or use fewer columns."
+        if dense > by_row:
+            advice = (
+                f"Beside those of the largest grouping, {blocks.max():,.0f} effects are linked by shared "
+                "rows, and memory grows with the square of that. Merge rare groups, or leave out a term."
+            )
+        labels = " + ".join(each.label for each in self.groupings)
+        require_memory(8 * (dense + by_row), f"Fitting {labels}", advice)
+
+    def _random_columns(self, rows: Indices) -> Floats:
+        if not any(len(each.slopes) for each in self.groupings):
+            return np.ones((len(self.groupings), 1))
+        raw = (np.vstack([np.ones((int(g.intercept), len(rows))), g.slopes[:, rows]]) for g in self.groupings)
+        return np.concatenate([*map(np.dot, self.bases, raw)])
+
+    def factor(self, parameters: Floats) -> Floats:
+        """L: the lower Cholesky factor of the covariance of a row's effects. Its signs are free."""
+        factor = np.zeros((self.spans[-1].stop,) * 2)
+        factor[self.free] = parameters[self.n_fixed :]
+        return factor
+
+    def evaluate(self, parameters: Floats, near: Point | None, n_points: int, tolerance: float) -> Point:
+        """The value is infinite where thresholds are out of order or the arithmetic breaks down."""
+        self.n_evaluations += 1
+        coefficients, factor = parameters[: self.n_fixed], self.factor(parameters)
+        outside = Point(parameters, np.inf, np.zeros_like(parameters), [], n_points)
+        widths = self._widths @ coefficients
+        if (widths <= 0).any():
+            return outside
+        work = list(zip(self.parts, [None] * len(self.parts) if near is None else near.modes, strict=True))
+        try:
+            with np.errstate(all="ignore"):
+                results = parallel_map(
+                    lambda job: job[0].evaluate(coefficients, factor, job[1], n_points, tolerance), work
+                )
+        except np.linalg.LinAlgError:
+            return outside
+        values, by_coefficients, by_factor, modes = zip(*results, strict=True)
+        shares = -np.expm1(-widths)
+        value = sum(values) - self._inner @ np.log(shares)
+        by_widths = self._inner * (1.0 - 1.0 / shares)
+        gradient = np.concatenate(
+            [sum(by_coefficients) + by_widths @ self._widths, sum(by_factor)[self.free]]
+        )
+        return Point(parameters, value, gradient, list(modes), n_points) if np.isfinite(value) else outside
+
+    def rough_hessian(self, point: Point) -> Floats:
+        work = list(zip(self.parts, point.modes, strict=True))
+        hessian = np.sum(
+            parallel_map(lambda job: job[0].average_information(job[1], self.free), work), axis=0
+        )
+        shares = -np.expm1(-self._widths @ point.parameters[: self.n_fixed])
+        bends = self._inner * (1.0 - shares) / shares**2
+        hessian[: self.n_fixed, : self.n_fixed] += (self._widths.T * bends) @ self._widths
+        return hessian
+
+
+def _binary_rows(block: Block, loss: Loss) -> tuple[Indices | None, np.ndarray, Indices | None]:
+    """Each binary row's source row, its target and its threshold. Two classes need only the target."""
+    if not isinstance(loss, Ordinal):
+        return None, block.target, None
+    above, below = np.flatnonzero(block.target > 0), np.flatnonzero(block.target < loss.n_classes - 1)
+    source = np.concatenate([above, below])
+    target = np.arange(len(source)) < len(above)
+    return source, target, block.target[source].astype(np.intp) - target
+
+
+def _random_basis(grouping: Grouping) -> Floats:
+    slopes, first = grouping.slopes, int(grouping.intercept)
+    center = slopes.mean(axis=1) if grouping.intercept else np.zeros(len(slopes))
+    centered = slopes - center[:, None]
+    basis = np.eye(grouping.width)
+    gram = np.dot(centered, centered.T) / slopes.shape[1]
+    basis[first:, first:] = _orthonormal_basis(gram, f"The columns of {grouping.label}")
+    basis[first:, :first] = -(basis[first:, first:] @ center)[:, None]
+    return basis
+
+
+def _orthonormal_basis(gram: Floats, what: str) -> Floats:
+    """The lower triangle T for which `T @ gram @ T.T` is the identity."""
+    if not len(gram):
+        return gram
+    scale = np.sqrt(gram.diagonal())
+    if scale.all():
+        scaled = gram / scale / scale[:, None]
+        if np.linalg.eigvalsh(scaled)[0] > 1e-14:
+            return solve_triangular(np.linalg.cholesky(scaled), np.diag(1.0 / scale), lower=True)
+    raise DataError(f"{what} are constant or repeat one another. Leave out those that add nothing.")

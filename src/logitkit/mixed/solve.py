@@ -1,0 +1,68 @@
+"""Fit a model with random effects to rows in memory."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from logitkit.engine.arrays import Floats
+from logitkit.engine.objective import Objective
+from logitkit.engine.threads import own_threads
+from logitkit.mixed.components import Component, components
+from logitkit.mixed.layout import Grouping
+from logitkit.mixed.likelihood import Likelihood
+from logitkit.mixed.optimize import is_unbounded, minimize
+
+_FIRST_SD, _FIRST_SLOPE_SD = 0.8, 0.4
+# Averaging over a normal effect flattens a logit by about sqrt(1 + 0.346 variance) (Zeger and others, 1988).
+_FLATTENING = 0.346
+_THREADED_BLOCK = 300  # effects, from which BLAS's own threads speed up a factorisation
+
+
+class MixedSolution(NamedTuple):
+    coefficients: Floats  # as the objective's `theta`
+    covariance: Floats  # over those, then the lower triangle of each component's covariance
+    loglik: float
+    components: list[Component]
+    n_points: int  # of the quadrature; 1 is Laplace
+    iterations: int  # evaluations of the likelihood
+    converged: bool
+    integrated: bool  # false if the most quadrature points were too few
+    unbounded: bool  # whether a variance ran off towards infinity
+
+
+def allows_quadrature(groupings: Sequence[Grouping]) -> bool:
+    return len(groupings) == 1 and not len(groupings[0].slopes)
+
+
+def solve_mixed(
+    objective: Objective, groupings: Sequence[Grouping], plain: Floats, n_points: int | None, errors: bool
+) -> MixedSolution:
+    """Add random effects to `objective`, whose rows are in memory and whose minimum is at `plain`.
+
+    Without `n_points`, one random intercept gets as many quadrature points as it needs. Without `errors`, the
+    covariance and all that rests on it are rough.
+    """
+    with own_threads():
+        likelihood = Likelihood(objective, groupings)
+    sds = [sd for g in likelihood.groupings for sd in [_FIRST_SD] + [_FIRST_SLOPE_SD] * (g.width - 1)]
+    coefficients = np.linalg.solve(likelihood.to_theta, plain) * np.sqrt(1 + _FLATTENING * np.dot(sds, sds))
+    start = np.concatenate([coefficients, np.diag(sds)[likelihood.free]])
+    with nullcontext() if likelihood.arrangement.blocks.max() >= _THREADED_BLOCK else own_threads():
+        optimum = minimize(likelihood, start, n_points if allows_quadrature(groupings) else 1, errors)
+        found, derivatives = components(likelihood, optimum)
+    fixed, to_theta, point = slice(likelihood.n_fixed), likelihood.to_theta, optimum.point
+    jacobian = block_diag(to_theta, derivatives)
+    return MixedSolution(
+        to_theta @ point.parameters[fixed],
+        jacobian @ optimum.covariance @ jacobian.T,
+        -float(point.value),
+        found,
+        point.n_points,
+        likelihood.n_evaluations,
+        optimum.converged,
+        optimum.integrated,
+        is_unbounded(likelihood, point),
+    )
