@@ -94,11 +94,10 @@ def test_rows_of_zero_weight_do_not_hide_separation_and_split_trials_do():
     assert not separation(lk.fit("k ~ x", {"x": [0, 1, 2], "k": [0, 4, 8], "n": [9, 9, 9]}, trials="n"))
 
 
-def test_a_separated_ordinal_model_takes_a_ridge_and_refuses_tests():
-    data = overlapping(150).assign(y=np.arange(150) % 3)
-    data["top"] = (data.y == 2) & (data.a > 0.5)
+def test_an_ordinal_model_separated_throughout_takes_a_ridge_and_refuses_tests():
+    data = overlapping(150).assign(y=lambda rows: np.digitize(rows.a, [-0.5, 0.5]))
     fit = lk.fit("y", data, kind="ordinal")
-    assert separation(fit).columns == ["top"]
+    assert separation(fit).columns == ["a"]
     assert "cross-validated ridge" in separation(fit).message
     assert fit.coefficients().p.isna().all()
     with pytest.raises(lk.DataError, match="penalty"):

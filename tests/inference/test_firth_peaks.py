@@ -50,7 +50,7 @@ def test_dummies_of_a_few_rows_among_rare_events(seed, n_rare):
     y[: len(dummies)] = random.random(len(dummies)) < 0.4
     X = np.c_[x, np.pad(dummies, ((0, 700 - len(dummies)), (0, 0)))]
     # A sandwich spares the profile, which is not the point here.
-    fit = lk.fit("y", pd.DataFrame(X).add_prefix("x").assign(y=y), covariance="hc0")
+    fit = lk.fit("y", pd.DataFrame(X).add_prefix("x").assign(y=y), covariance="hc0", firth=True)
     A = np.c_[np.ones(700), X]
     p = expit(A @ fit.coefficients().estimate.to_numpy())
     weighted = A * np.sqrt(p * (1 - p))[:, None]

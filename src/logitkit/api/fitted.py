@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Never
 from logitkit.api.model import Model
 from logitkit.errors import ConvergenceWarning, DataError
 from logitkit.findings import REMARKS, warn
-from logitkit.fitting.options import checked_options
+from logitkit.fitting.options import ROLES, checked_options
 from logitkit.model.predictor import Roles
 from logitkit.progress import watched
 
@@ -91,6 +91,7 @@ def fit(
     encoding: str | None = None,
     decimal: str | None = None,
     na: Sequence[str] = (),
+    header: bool | Literal["auto"] = "auto",
     solver: Literal["auto", "gd", "sgd"] = "auto",
     learning_rate: float | None = None,
     batch_size: int | None = None,
@@ -132,7 +133,8 @@ def fit(
         threshold, or costs of a false positive and a false negative: where `predict` says the event.
 
     Reading and computing
-        sheet, encoding, decimal: of files. na: more markers of a missing value, which the model keeps.
+        sheet, encoding, decimal: of files. header: whether their first line names the columns.
+        na: more markers of a missing value, which the model keeps.
         solver: "auto" (the default), or "gd" or "sgd" with learning_rate, batch_size and max_iter.
         memory_limit: bytes, or such as "2GB", above which files are streamed.
         seed: for the test split, folds, "sgd" and the bootstrap; 0 by default.
@@ -168,7 +170,9 @@ def _from_training(training: Training) -> Fit:
         slopes=training.slopes,
         method=training.method,
         roles=Roles(
-            prepared.target, options.weights, options.sampling_weights, options.trials, options.cluster
+            prepared.target,
+            **{role: getattr(options, role) for role in ROLES},
+            **prepared.plan.stored_roles(),
         ),
         na=[str(marker) for marker in options.na],
         findings=[*prepared.findings, *training.findings, *own.pop("findings", ())],

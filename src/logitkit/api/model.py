@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cached_property, partial
@@ -63,6 +63,29 @@ class Model(Deployment):
         if codes.min(initial=0) == 0 and not any(isinstance(label, str) for label in self.classes):
             labels = np.array(self.classes)
         return labels.take(codes)
+
+    def predict_batches(
+        self,
+        data: Any,
+        *,
+        keep: Sequence[str] = (),
+        reasons: int | None = None,
+        interval: float | None = None,
+        points: bool = False,
+        **reading: Any,
+    ) -> Iterator[Any]:
+        """Score files of any size: an Arrow table for each batch, with the columns of `logitkit predict`.
+
+        `keep` names columns to copy. `reasons` adds so many reasons, `interval` limits at that level, and
+        `points` the scorecard's total.
+
+        >>> fit = lk.fit("low ~ age", "examples/data/birthwt.csv")
+        >>> next(fit.predict_batches("examples/data/birthwt.csv", keep=["age"])).column_names
+        ['age', 'prediction', 'p_0', 'p_1', 'note']
+        """
+        from logitkit.api.batches import predict_batches
+
+        return predict_batches(self, data, reading_options(reading, self.na), keep, reasons, interval, points)
 
     def predict_one(self, row: Mapping[str, Any]) -> dict[Label, float]:
         """`{class: probability}` for one record, by the rules of `predict_proba` and in microseconds."""

@@ -1,5 +1,6 @@
 """`logitkit fit`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,9 @@ def run(
     output: str | None = None,
     report: str | None = None,
     influence: str | None = None,
+    table: Sequence[str] = (),
+    crude: bool = False,
+    labels: dict[str, str] | None = None,
     json: bool = False,
     scheduler: str | None = None,
     level: float = 0.95,
@@ -44,7 +48,16 @@ def run(
     per: Units | None = None,
     **flags: Any,
 ) -> None:
-    check_outputs(data, output, report, influence)
+    check_outputs(data, output, report, influence, *table)
+    if (crude or labels) and not table:
+        raise DataError(
+            "--crude and --labels shape a paper's table. Add --table FILE, such as --table table.docx."
+        )
+    if table:
+        from logitkit import paper
+
+        for path in table:
+            paper.check_ending(path)
     tables.normal_quantile(level)
     if formula is not None and "~" not in formula:
         raise DataError(
@@ -57,20 +70,24 @@ def run(
     with on_cluster(scheduler, source(data)) as rows:
         with quiet_findings(shown_later=not json):
             model = fit(formula or target or "", rows, **flags)
+        if output is not None:  # first, so that a table that cannot be made does not cost the fit
+            model.save(output)
+            say(f"Wrote {output}")
         results = _extra_tables(model, level, **extras)
         text = (_json if json else _text)(model, results, level, interval, per)
-        # Nothing is written until all that may be refused has been worked out.
         if influence is not None:
-            from logitkit.cli.csv_writer import write_csv
+            from logitkit.data.table.writing import write_csv
             from logitkit.inference import diagnostics
 
             write_csv([diagnostics.influence(model, model.training)], influence)
         if report is not None:
             model.report(report, per=per, level=level, interval=interval)
-    if output is not None:
-        model.save(output)
+        if table:
+            made = paper.table(model, crude, per, labels=labels, level=level, interval=interval)
+            for path in table:
+                made.save(path)
     show(text)
-    if written := [path for path in (output, report, influence) if path is not None]:
+    if written := [path for path in (report, influence, *table) if path is not None]:
         say(f"Wrote {', '.join(written)}")
 
 

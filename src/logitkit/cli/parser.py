@@ -106,12 +106,18 @@ def _add_data(command: argparse.ArgumentParser) -> None:
         nargs="+",
         type=str,
         metavar="DATA",
-        help="CSV, TSV, Parquet or xlsx files, or - for standard input",
+        help="CSV, Excel, Parquet, Feather, JSON lines, Stata, SPSS, SAS, ARFF or LIBSVM files, "
+        "a folder of them, or - for standard input",
     )
     add = command.add_argument_group("reading").add_argument
     add("--sheet", help="the worksheet of an xlsx file")
     add("--encoding", help="of a text file that is not UTF-8, such as cp1252, shift_jis or utf-16")
     add("--decimal", choices=[".", ","], metavar="MARK", help="for numbers that read two ways, such as 1,234")
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the first line names the columns (default: decided from the rows)",
+    )
     add("--na", **_names("MARKER"), help="more ways in which a missing value is written")
 
 
@@ -204,6 +210,20 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("output").add_argument
     add("-o", "--output", type=str, metavar="FILE", help="save the model, as JSON")
     add("--influence", type=str, metavar="FILE", help="write each row's leverage and Cook's distance, as CSV")
+    add(
+        "--table",
+        action="append",
+        type=str,
+        metavar="FILE",
+        help="write a paper's table as .docx, .tex, .html, .md or .csv, "
+        "or its forest plot as .png, .pdf or .svg; may be repeated",
+    )
+    add("--crude", action="store_true", help="in that table, also each variable's odds ratio on its own")
+    add(
+        "--labels",
+        **_pairs("NAME=WORDS"),
+        help="in that table, the words for a variable or level, such as 'lwt=Weight (lb)'",
+    )
     _add_results(add)
 
 
@@ -225,10 +245,11 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
         "--output",
         type=_file_or_stdout,
         metavar="FILE",
-        help="a .csv, .tsv or .csv.gz file (default: CSV on standard output)",
+        help="CSV, TSV, Parquet or JSON lines, by the name's ending (default: CSV on standard output)",
     )
     add("--keep", **_names(), help="copy these columns to the output, as typed")
     add("--reasons", type=int, metavar="N", help="the N variables that raised each row's risk most")
+    add("--points", action="store_true", help="each row's total of the scorecard's whole points")
     add("--interval", nargs="?", const=0.95, type=float, metavar="LEVEL", help="limits for each probability")
 
 

@@ -85,6 +85,16 @@ class Family(ABC):
         pairs = ((k, own - other) for k, own in enumerate(logits) for other in np.delete(logits, k, axis=0))
         return [(k, signs, signs) for k, signs in pairs]
 
+    def escapes(self, absent: np.ndarray) -> Floats:
+        """The changes of score, one to a row, that take all chance from the classes that some rows lack."""
+        logits = np.eye(self.n_classes)[:, 1:]
+        return np.where(logits.any(axis=1, keepdims=True), -logits, 1.0)[absent]
+
+    @property
+    def pseudo_count(self) -> float:
+        """The observations of each class that a separated level gains."""
+        return 0.5
+
     def independent_fits(
         self, solution: Solution, classes: Sequence[Any]
     ) -> Iterator[tuple[Family, Solution, Sequence[Any]]]:

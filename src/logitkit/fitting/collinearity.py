@@ -52,7 +52,9 @@ class Basis:
         return others + slopes[:, self.close] @ self.recipes
 
     def applied_to(self, problem: Problem) -> Problem:
-        return replace(problem, observed=problem.observed.transformed(self.rows), start=None, center=None)
+        return replace(
+            problem, observed=problem.observed.transformed(self.rows), start=None, center=None, basis=self
+        )
 
     def rows(self, block: Block) -> Block:
         design = block.design

@@ -169,15 +169,6 @@ class _Products:
         return np.concatenate([self._basis[i] * self._basis[i:] for i in range(self.rank)])
 
 
-def fit_firth(objective: Objective, unit: float, start: Floats | None = None) -> Solution:
-    """Firth's estimate, with the plain likelihood's value and Hessian there, which errors and AIC need."""
-    solution = solve_firth(
-        FirthObjective(objective, unit), objective.null_point() if start is None else start
-    )
-    plain = objective.second_order(solution.theta)
-    return replace(solution, objective=objective, value=plain.value, hessian=plain.hessian)
-
-
 def solve_firth(objective: FirthObjective, start: Floats, free: np.ndarray | None = None) -> Solution:
     """Minimise over the `free` entries of `theta`, with the whole model's penalty."""
     with np.errstate(all="ignore"), own_threads():

@@ -15,15 +15,13 @@ from logitkit.engine.sources import MemorySource, Source
 from logitkit.errors import DataError, suggestion
 from logitkit.families import Family, family_of
 from logitkit.fitting.estimate import estimate
-from logitkit.fitting.options import Options, refuse_unsupported
+from logitkit.fitting.options import ROLES, Options, refuse_unsupported
 from logitkit.fitting.problem import Epochs, Problem
 from logitkit.fitting.result import Estimate
 from logitkit.fitting.separation import Separated
 from logitkit.fitting.shrinkage import shrinkage_of
 from logitkit.fitting.training import OneBatch, Training
 from logitkit.streams import is_large
-
-_SETTLED_BY_DATA = ("weights", "sampling_weights", "trials", "cluster")
 
 
 def train(formula: str, data: Any, options: Options) -> Training:
@@ -48,7 +46,7 @@ def retrain(training: Training, terms: Sequence[str]) -> Training:
         raise DataError(f"{term!r} is not a term of the model.{suggestion(term, labels)}")
     kept = np.flatnonzero(np.isin(labels, terms)[encoding.term_of])
     try:
-        result = estimate(training.problem.with_columns(kept).afresh())
+        result = estimate(replace(training.problem.with_columns(kept).afresh(), relearn=None))
     except Separated as separated:
         raise separated.separation.refusal() from None
     return replace(training, **_fields(result))
@@ -60,7 +58,7 @@ def _fields(result: Estimate) -> dict[str, Any]:
 
 def _train(formula: str, data: Any, given: Options, streamed: bool) -> Training:
     prepared, source, tables, held_out = _prepare(formula, data, given, streamed)
-    options = replace(given, **{role: getattr(prepared.plan.options, role) for role in _SETTLED_BY_DATA})
+    options = replace(given, **{role: getattr(prepared.plan.options, role) for role in ROLES})
     try:
         result = estimate(_problem(prepared, source, options))
     except Separated as separated:
@@ -107,6 +105,11 @@ def _prepare(formula: str, data: Any, options: Options, streamed: bool) -> tuple
 def _problem(prepared: Prepared, source: Source, options: Options) -> Problem:
     family, encoding = _family(prepared, options), prepared.encoding
     refuse_unsupported(family, options)
+    if family.ordered and not prepared.intercept:
+        raise DataError(
+            "An ordinal model has thresholds in place of an intercept, and needs them. Leave out the - 1 "
+            "or 0 +."
+        )
     class_weight: Any = options.class_weight
     if class_weight is not None and not isinstance(class_weight, str):
         given, class_weight = class_weight, np.ones(family.n_classes)
@@ -118,15 +121,24 @@ def _problem(prepared: Prepared, source: Source, options: Options) -> Problem:
         terms=lambda: encoding,
         target=prepared.target,
         classes=prepared.classes,
+        intercept=prepared.intercept,
         weights_are_counts=not options.reweighted,
         strength=0.0 if options.penalty == "cv" else float(options.penalty),
         shrinkage=shrinkage_of(encoding, options),
         search=_search(family, options) if options.penalty == "cv" else None,
+        relearn=partial(_relearnt, prepared, options) if prepared.terms.banded and prepared.block else None,
         separation="refuse" if options.firth is False else "finite",
         firth=options.firth is True,
         errors=True,
+        profiled=options.covariance == "model" and not (options.reweighted or options.cluster),
         epochs=None if options.solver == "auto" else _epochs(options),
     ).weighted(class_weight)
+
+
+def _relearnt(prepared: Prepared, options: Options, factors: np.ndarray) -> Problem:
+    prepared = prepared.relearnt(factors)
+    assert prepared.block is not None
+    return _problem(prepared, MemorySource(prepared.block), options)
 
 
 def _family(prepared: Prepared, options: Options) -> Family:

@@ -41,6 +41,8 @@ class Options(ReadOptions, ColumnOptions):
         return self.sampling_weights is not None or self.class_weight is not None
 
 
+# The options that name a column, and which the model keeps.
+ROLES = ("weights", "sampling_weights", "trials", "cluster", "matched", "strata", "subset")
 _FIELDS = {field.name: field.type for field in fields(Options)}
 _READING = [field.name for field in fields(ReadOptions)]
 # What other packages call the same thing.
@@ -70,7 +72,7 @@ def checked_options(given: Mapping[str, Any]) -> Options:
 def refuse_unsupported(family: Family, options: Options) -> None:
     """Refuse an option that was turned on and that this kind of model cannot take."""
     for name, why in family.unsupported.items():
-        if (value := getattr(options, name)) and value != getattr(Options, name):
+        if (value := getattr(options, name, None)) and value != getattr(Options, name):
             raise DataError(f"{name} cannot be used here: {why}. Leave it out.")
 
 
@@ -142,11 +144,11 @@ def _checked(name: str, value: Any) -> Any:
             return check_choice(name, value, ("auto", "binary", "multinomial", "ordinal"))
         case "missing" | "covariance" | "rule" | "solver":
             return check_choice(name, value, get_args(_FIELDS[name]))
-        case "firth":
+        case "firth" | "header":
             return check_choice(name, value, (True, False, "auto"))
         case "standardize":
             return check_choice(name, value, (True, False))
-        case "weights" | "sampling_weights" | "trials" | "offset" | "cluster":
+        case _ if name in (*ROLES, "offset"):
             return require(not _is_several(value), "the name of a column of the data")
         case "event" | "sheet" | "encoding" | "decimal":
             return require(

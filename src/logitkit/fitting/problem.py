@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from logitkit.data.encoding import Encoding
     from logitkit.engine.solvers.gradient import Descent
     from logitkit.families import Family
+    from logitkit.fitting.collinearity import Basis
     from logitkit.fitting.cross_validation import Search
 
 
@@ -49,15 +50,21 @@ class Problem:
     strength: float = 0.0
     shrinkage: Shrinkage = field(default_factory=partial(Shrinkage, 0.0))
     search: Search | None = None  # cross-validation, which chooses the strength
+    # Where terms were learnt from the target: the problem with them learnt again, under factors on the rows'
+    # weights.
+    relearn: Callable[[Floats], Problem] | None = None
 
-    # Under separation: give "finite" estimates, "refuse", or "report" it and keep what the solver reached.
-    separation: Literal["finite", "refuse", "report"] = "report"
+    # Under separation: give "finite" estimates, "refuse", "report" it and keep what the solver reached, or
+    # find only the likelihood's "limit".
+    separation: Literal["finite", "refuse", "report", "limit"] = "report"
     firth: bool = False  # Firth's estimate, whether or not the classes are separated
     errors: bool = False  # end on the exact Hessian, as standard errors need
+    profiled: bool = False  # find the profile limits of a Firth estimate too
 
     stop: Stop = field(default_factory=Stop)
     epochs: Epochs | None = None
     start: tuple[Floats, Floats] | None = None  # intercepts and slopes, for the columns as given
+    basis: Basis | None = None  # of these rows, if they stand in for others that have very close columns
     center: Floats | None = None  # of the columns; by default the objective finds one
 
     @cached_property
@@ -122,6 +129,20 @@ class Problem:
     def without(self, columns: Indices) -> Problem:
         return self.with_columns(np.delete(np.arange(self.observed.n_columns), columns))
 
+    def to_raw(self, theta: Floats) -> tuple[Floats, Floats]:
+        """The intercepts and slopes for the columns as the user gave them."""
+        intercepts, slopes = self.objective.to_raw(theta)
+        if self.basis is None:
+            return intercepts, slopes
+        return intercepts - self.family.loss.intercept_sign * (slopes @ self.basis.shifts), self.basis.raw(
+            slopes
+        )
+
+    def raw_map(self, thetas: Floats | None = None) -> Floats:
+        """A column of raw coefficients for each of `thetas`; by default the matrix that gives those."""
+        thetas = np.eye(self.objective.size) if thetas is None else thetas
+        return np.array([self.objective.join(*self.to_raw(theta)) for theta in thetas]).T
+
     def afresh(self) -> Problem:
         """Without what gradient steps have learnt so far."""
         if self.epochs is None:
@@ -129,11 +150,11 @@ class Problem:
         descent = self.epochs.descent
         return replace(self, epochs=self.epochs._replace(descent=type(descent)(descent.settings)))
 
-    def solve(self, exact: bool = False, theta: Floats | None = None) -> Solution:
+    def solve(self, exact: bool = False, theta: Floats | None = None, most_iterations: int = 0) -> Solution:
         """The engine's answer, from `theta` or else from `start`, with no diagnosis."""
         if theta is None and self.start is not None:
             theta = self.objective.from_raw(*self.start)
-        return solve(self.objective, theta, exact, self.stop.gap, self.stop.max_iterations)
+        return solve(self.objective, theta, exact, self.stop.gap, most_iterations or self.stop.max_iterations)
 
 
 def _columns(columns: Indices, block: Block) -> Block:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from logitkit.fitting.cross_validation import Trials
     from logitkit.fitting.problem import Problem
     from logitkit.fitting.separation import Separation
+    from logitkit.fitting.separation.tails import Tails
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -39,6 +40,8 @@ class Estimate:
     basis: Basis | None = None
     held: np.ndarray | None = None  # a mask of the entries of `theta` that their signs hold at zero
     separation: Separation | None = None
+    tails: Tails | None = None  # where some rows were separated, and the rest kept their estimates
+    profile: Floats | None = None  # a Firth estimate's limits at the stored level, and its p-values
     trials: Trials | None = None  # where cross-validation chose the penalty
     # The objective's own minimum, where `solution` was derived from it and has another value.
     minimum: Solution | None = None
@@ -84,16 +87,17 @@ class Estimate:
 
     def to_raw(self, theta: Floats) -> tuple[Floats, Floats]:
         """The intercepts and slopes for the columns as given."""
-        intercepts, slopes = self.objective.to_raw(theta)
-        if self.basis is None:
-            return intercepts, slopes
-        return intercepts - self.family.loss.intercept_sign * (slopes @ self.basis.shifts), self.basis.raw(
-            slopes
-        )
+        return self._solved.to_raw(theta)
 
-    def raw_map(self) -> Floats:
-        """The matrix that turns `theta` into the flat vector of those."""
-        return np.array([self.objective.join(*self.to_raw(unit)) for unit in np.eye(self.objective.size)]).T
+    def raw_map(self, thetas: Floats | None = None) -> Floats:
+        """The matrix that turns `theta` into the flat vector of those, or its product with `thetas`."""
+        return self._solved.raw_map(thetas)
+
+    @cached_property
+    def _solved(self) -> Problem:
+        if self.basis is None:
+            return self.problem
+        return replace(self.problem, basis=self.basis, center=self.objective.center)
 
     def raw_covariance(self, covariance: Floats) -> Floats:
         """Turn a covariance of `theta` into that of the flat vector."""
@@ -101,6 +105,26 @@ class Estimate:
             return self.objective.raw_covariance(covariance)
         matrix = self.raw_map()
         return matrix @ covariance @ matrix.T
+
+    @property
+    def score_point(self) -> Floats:
+        """The `theta` at which a sandwich takes the rows' gradients.
+
+        Separated rows have none in the limit.
+        """
+        return (self.minimum if self.tails and self.minimum else self.solution).theta
+
+    def separated_limits(self, covariance: Floats, level: float) -> Floats | None:
+        """Lower limits, upper limits and p-values of the flat vector; NaN where Wald's hold."""
+        if self.tails is None:
+            return None
+        directions = self.tails.directions
+        loadings = self.raw_map(directions)
+        # Undoing the centring leaves rounding in an intercept that a direction does not move.
+        m = self.objective.n_intercepts
+        loadings[:m][np.abs(loadings[:m]) < 1e-7] = 0.0
+        estimates = self.objective.join(self.intercepts, self.slopes)
+        return self.tails.profile(loadings, estimates, covariance.diagonal(), level)
 
     def describe(self) -> Method:
         """How the coefficients were found."""

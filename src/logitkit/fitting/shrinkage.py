@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.encoding.factors import Missing, Spline
+from logitkit.data.encoding.factors import Bins, Factor, Linear, Missing
 from logitkit.data.messages import quoted
 from logitkit.engine.arrays import Indices
 from logitkit.errors import DataError, suggestion
@@ -26,15 +26,25 @@ def shrinkage_of(encoding: Encoding, options: Options) -> Shrinkage:
         if not isinstance(sign, str) or sign not in _SIGNS:
             raise DataError(f"The sign of {quoted(name)} must be '+' or '-', not {sign!r}.")
         for column in _columns(encoding, name, "signs"):
-            factors = encoding.terms[encoding.term_of[column]].factors
-            if any(isinstance(factor, Spline) for factor in factors):
-                raise DataError(
-                    f"Signs cannot make the spline of {quoted(name)} monotonic. Use the column as it is."
-                )
-            if not isinstance(factors[0], Missing) or name == encoding.names[column]:
+            term, picks = encoding.columns[column]
+            for factor in term.factors:
+                if isinstance(factor, Linear) and factor.nonlinear:
+                    raise DataError(
+                        f"Signs cannot make {factor.label} monotonic. Use the column as it is, or "
+                        "bins(..., monotonic=True)."
+                    )
+            if name == encoding.names[column] or not _is_missing(term.factors[0], picks[0]):
                 signs[column] = _SIGNS[sign]
     standardized = has_units(encoding) & options.standardize
     return Shrinkage(options.l1_ratio, standardized, penalized, signs if signs.any() else None)
+
+
+def _is_missing(factor: Factor, pick: int) -> bool:
+    """Missing values and special codes lie at no place along a variable, so its sign does not bind them."""
+    if isinstance(factor, Bins):
+        bands = factor.bands
+        return pick >= (bands.n_ordered or len(bands.names) - bands.missing)
+    return isinstance(factor, Missing)
 
 
 def _columns(encoding: Encoding, name: Any, option: str) -> Indices:

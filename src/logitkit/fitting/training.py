@@ -70,6 +70,9 @@ class Training(Estimate):
     def resampled(self, factors: Floats) -> tuple[MemorySource, Floats, Floats]:
         """Refit with a factor on each row's weight. Gives all rows as it codes them, and its estimates."""
         problem, observed = self.problem.afresh(), self.observed
+        if problem.relearn is not None:
+            problem = replace(problem.relearn(factors), strength=problem.strength, search=None)
+            observed = problem.observed
         assert isinstance(observed, MemorySource)
         rows = MemorySource(observed.block.reweighted(factors))
         problem = replace(

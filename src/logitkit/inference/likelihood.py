@@ -8,52 +8,62 @@ import numpy as np
 
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.objective import Objective
-from logitkit.engine.solvers.result import Solution, Stop
+from logitkit.engine.solvers.result import Solution, Status, Stop
 from logitkit.errors import DataError
 from logitkit.fitting.differences import Surface
 from logitkit.fitting.firth import FirthObjective, solve_firth
 from logitkit.fitting.likelihood import maximize_likelihood
+from logitkit.fitting.peaks import firth_profile
+from logitkit.fitting.profile import STORED_LEVEL, profile
 from logitkit.fitting.reduced import free_without, start_without
 from logitkit.fitting.training import Training
-from logitkit.inference.covariance import inverse, inverse_information
-from logitkit.inference.profile import profile
+from logitkit.inference.covariance import inverse_information
 
 # Coefficients, odds ratios and thresholds share one profile.
-_PROFILES: WeakKeyDictionary[Training, dict[tuple[float, bool], Floats]] = WeakKeyDictionary()
+_PROFILES: WeakKeyDictionary[Training, dict[float, Floats]] = WeakKeyDictionary()
 
 
 def _firth(training: Training) -> FirthObjective:
     return FirthObjective(training.objective, training.problem.unit_weight)
 
 
-def profile_table(training: Training, level: float, tests: bool = False) -> Floats:
-    """Rows of lower limits, upper limits and, with `tests`, p-values, for the raw flat vector."""
+def stored_profile(training: Training, covariance: Floats) -> Floats | None:
+    """The limits and p-values that a model carries. Wald's hold where the p-value is NaN."""
+    if training.tails is not None:
+        return training.separated_limits(covariance, STORED_LEVEL)
+    return training.profile if training.method.covariance == "model" else None
+
+
+def profile_table(training: Training, level: float, tests: bool = True) -> Floats:
+    """Rows of lower limits, upper limits and p-values, for the raw flat vector."""
     if training.method.covariance != "model":
         raise DataError(
             "Profile intervals take the likelihood at face value, which sandwich errors (for sampling "
             "weights, class weights, clusters or covariance=) say not to do. Pass interval='wald'."
         )
-    objective, solution, known = training.objective, training.solution, _PROFILES.setdefault(training, {})
-    if (level, tests) not in known:
-        training.unedited()
-        surface: Surface
-        convex = training.method.estimator != "firth"
-        if not convex:
-            firth = _firth(training)
-            information = firth.second_order(solution.theta).hessian * firth.total_weight
-            surface, covariance = firth.surface, inverse(information)
-        else:
-            surface, covariance = _surface(objective), inverse_information(solution)
-        known[level, tests] = profile(
-            surface,
-            solution.theta,
-            covariance,
-            training.raw_map(),
-            level,
-            tests,
-            0 if convex else objective.source.n_rows,
+    if "profile" in training.family.unsupported:
+        raise DataError(f"There are no profile intervals here: {training.family.unsupported['profile']}.")
+    known = _PROFILES.setdefault(
+        training, {} if training.profile is None else {STORED_LEVEL: training.profile}
+    )
+    if level not in known:
+        known[level] = _profile(training.unedited(), level)
+    return known[level]
+
+
+def _profile(training: Training, level: float) -> Floats:
+    to_raw = training.raw_map()
+    if training.estimator == "firth":
+        return firth_profile(_firth(training), training.solution.theta, to_raw, level)
+    covariance = inverse_information(training.solution, training.held)
+    raw = training.raw_covariance(covariance)
+    table = training.separated_limits(raw, level)
+    table = np.full((3, len(raw)), np.nan) if table is None else table
+    if (rest := np.isnan(table[2]) & (raw.diagonal() > 0)).any():
+        table[:, rest] = profile(
+            _surface(training.objective), training.score_point, covariance, to_raw[rest], level, True
         )
-    return known[level, tests]
+    return table
 
 
 def ratio_statistics(training: Training) -> Callable[[Indices], float]:
@@ -68,7 +78,7 @@ def ratio_statistics(training: Training) -> Callable[[Indices], float]:
         else:
             solution = restricted_fit(training, columns)
         lost = max(solution.value - best, 0.0) * objective.total_weight
-        return 2 * lost if solution.converged else np.nan
+        return 2 * lost if solution.status in (Status.CONVERGED, Status.UNBOUNDED) else np.nan
 
     return statistic
 
@@ -78,8 +88,8 @@ def restricted_fit(training: Training, columns: Indices) -> Solution:
     # A likelihood ratio is a difference of sums, so the larger they are, the more digits it needs.
     stop = Stop(gap=1e-8 / training.objective.total_weight)
     problem = replace(training.problem.without(columns), stop=stop, epochs=None, firth=False, errors=False)
-    if training.basis:  # the columns that are left may still be close
-        return maximize_likelihood(replace(problem, separation="report")).solution
+    if training.basis or training.tails or training.held is not None:  # what is left needs its own diagnosis
+        return maximize_likelihood(replace(problem, separation="limit")).solution
     start = start_without(training.family, training.minimum or training.solution, columns)
     return problem.family.finish(problem.solve(theta=start))
 

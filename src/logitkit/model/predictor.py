@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from logitkit.data.encoding.factors import Levels
+from logitkit.data.table.notation import Notation
 from logitkit.engine.losses import Loss
 from logitkit.families import Family, family_of
 from logitkit.findings import Finding
@@ -40,7 +41,7 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True):
     intercept: bool = True  # without one, `intercepts` are zeros and the covariance covers the slopes alone
 
 
-class Roles(Struct, frozen=True, forbid_unknown_fields=True):
+class Roles(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """The training columns that were not predictors. The offset belongs to the encoding."""
 
     target: str = "y"
@@ -48,6 +49,12 @@ class Roles(Struct, frozen=True, forbid_unknown_fields=True):
     sampling_weights: str | None = None
     trials: str | None = None
     cluster: str | None = None
+    matched: str | None = None
+    strata: str | None = None
+    subset: str | None = None
+    notations: dict[str, Notation] = {}  # how the target, weights and trials were written, if not plainly
+    proportion: bool = False  # the target is a share of the trials, not a count
+    label: str = ""  # the target's variable label
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -66,7 +73,7 @@ class Predictor:
     slopes: np.ndarray  # (K, p)
     covariance: np.ndarray | None = None  # over the flat vector
     why_no_covariance: str = ""  # a sentence for whoever asks for a standard error
-    profile: np.ndarray | None = None  # (3, flat): a Firth fit's 95% lower and upper limits and p-values
+    profile: np.ndarray | None = None  # (3, flat): 95% profile limits and p-values, where they replace Wald's
     threshold: float | None = None  # binary: predict the event above this probability; None means 0.5
     method: Method = field(default_factory=Method)
     roles: Roles = field(default_factory=Roles)

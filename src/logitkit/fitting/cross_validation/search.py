@@ -112,12 +112,12 @@ def _try_all(problem: Problem, folds: list[Fold], grid: Floats) -> Trials:
     def try_fold(number: int) -> int:
         """Fill in one fold's results, and return how many penalties it took."""
         advance("Cross-validating", number, len(folds))
-        fold, tried = folds[number], len(grid)
-        train = objective.variant(with_class_factors(fold.train, problem.class_factors))
+        (own, fold), tried = _as_learnt_in(problem, folds[number]), len(grid)
+        train = own.objective.variant(with_class_factors(fold.train, problem.class_factors))
         strengths = grid if search.Cs is None else 1 / (search.Cs * train.total_weight)
         score = search.scorer and search.scorer(fold)
         for r, ratio in enumerate(search.l1_ratios):
-            unit = replace(problem.shrinkage, l1_ratio=ratio).penalty(train.source)
+            unit = replace(own.shrinkage, l1_ratio=ratio).penalty(train.source)
             stages, least = follow(train, unit, strengths[falling], problem.stop), np.inf
             judged = with_log_loss(stages, fold.test, objective.loss, most=5 if paths is None else 100)
             for place, (stage, log_loss) in zip(falling, judged, strict=True):
@@ -141,6 +141,16 @@ def _try_all(problem: Problem, folds: list[Fold], grid: Floats) -> Trials:
         message = "Some fits have not converged. Leave max_iter out, or try smaller Cs."
         trials.findings.append(Finding("not_converged", [], message))
     return trials
+
+
+def _as_learnt_in(problem: Problem, fold: Fold) -> tuple[Problem, Fold]:
+    """Bands that had seen a fold's held-out outcomes would flatter every penalty."""
+    if problem.relearn is None:
+        return problem, fold
+    assert isinstance(problem.observed, MemorySource)
+    problem = problem.relearn(fold.train.block.row_weights() / problem.observed.block.row_weights())
+    train, test = (MemorySource(rows.block._replace(design=problem.observed.layout)) for rows in fold[:2])
+    return problem, fold._replace(train=train, test=test)
 
 
 def _as_solution(problem: Problem) -> Solution:

@@ -16,7 +16,14 @@ from logitkit.fitting.problem import Problem
 from logitkit.fitting.separation.columns import Separated, Separation, separating_columns
 from logitkit.fitting.separation.program import separating_direction
 
-__all__ = ["Separated", "Separation", "find_separation", "separating_columns"]
+__all__ = [
+    "Separated",
+    "Separation",
+    "by_combination",
+    "find_separation",
+    "has_certain_rows",
+    "separating_columns",
+]
 
 # Past this many coefficients the linear program is slower than the fit, and the Hessian is asked.
 _LARGEST_PROGRAM = 200
@@ -49,7 +56,7 @@ def find_separation(problem: Problem, solution: Solution) -> Separation | None:
 
 def _separation(problem: Problem, solution: Solution) -> Separation | None:
     objective, exact = solution.objective, solution.hessian is not None
-    if exact and not (_looks_unbounded(solution) and _has_certain_rows(solution)):
+    if exact and not (_looks_unbounded(solution) and has_certain_rows(solution)):
         return None
     complete = bool(-solution.loglik < 1e-6 * objective.class_weights.min())
     finding = separating_columns(problem, complete)
@@ -65,8 +72,13 @@ def _separation(problem: Problem, solution: Solution) -> Separation | None:
         direction = solution.last_step
     if direction is None:
         return None
+    return by_combination(problem, direction, complete)
+
+
+def by_combination(problem: Problem, direction: Floats, complete: bool) -> Separation:
+    """Name the columns of a separating direction."""
     encoding, target = problem.encoding, problem.target
-    sizes = np.abs(objective.split(direction)[1]).max(axis=0) * spread
+    sizes = np.abs(problem.objective.split(direction)[1]).max(axis=0) * problem.source.moments()[1]
     columns = np.argsort(-sizes)[: np.count_nonzero(sizes > 1e-6 * sizes.max())]
     names, rows = listing([encoding.names[j] for j in columns]), "every row" if complete else "some rows"
     cause = f"a combination of {names} predicts {target} perfectly in {rows}"
@@ -98,7 +110,7 @@ def _looks_unbounded(solution: Solution) -> bool:
     return bool((flat | (np.abs(solution.last_step) > 0.005 * size)).any()) or looks_singular(solution)
 
 
-def _has_certain_rows(solution: Solution) -> bool:
+def has_certain_rows(solution: Solution) -> bool:
     """Whether some fitted probability has all but vanished, as it must have under separation."""
     loss, (intercepts, slopes) = solution.objective.loss, solution.objective.split(solution.theta)
 

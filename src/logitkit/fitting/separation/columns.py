@@ -1,6 +1,7 @@
 """Separation by a single column or level, which the range of its values in each class reveals."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -22,12 +23,15 @@ _MOST_TOLD = 5
 
 class Separation(Finding, frozen=True):
     complete: bool  # every row is predicted perfectly
+    directions: Any = None  # rows of raw coefficients that are each known to separate
 
     @classmethod
-    def of(cls, columns: list[str], cause: str, complete: bool, more: str = "") -> "Separation":
+    def of(
+        cls, columns: list[str], cause: str, complete: bool, more: str = "", directions: Any = None
+    ) -> "Separation":
         kind = "Complete" if complete else "Quasi-complete"
         message = f"{kind} separation: {cause}. Maximum likelihood has no finite estimate.{more}"
-        return cls("separation", columns, message, complete)
+        return cls("separation", columns, message, complete, directions)
 
     def with_remedy(self, remedy: str) -> Finding:
         return Finding(self.code, self.columns, f"{self.message} {remedy}")
@@ -103,7 +107,32 @@ def separating_columns(problem: Problem, complete: bool = False) -> Separation |
     leaked = variables_of(encoding, terms[leaks])
     warning = f" A likely leak: {listing(leaked)} alone predicts {target} perfectly. Is it known beforehand?"
     variables = variables_of(encoding, terms[order])
-    return Separation.of(variables, cause, complete or bool(leaked), warning if leaked else "")
+    complete = complete or bool(leaked)
+    directions = None if complete else _escapes(problem, layout, suspects, siblings, is_level)
+    return Separation.of(variables, cause, complete, warning if leaked else "", directions)
+
+
+def _escapes(
+    problem: Problem, layout: "_Layout", columns: Indices, siblings: Floats, is_level: np.ndarray
+) -> Floats:
+    """Where some classes all lie at one end of a column, the rows away from that end lack those classes."""
+    objective, directions = problem.objective, []
+    loss, width = objective.loss, problem.source.n_columns
+    least, most = layout.low.min(axis=0), layout.high.max(axis=0)
+    for end, other, wanted in ((least, most, least < most), (most, least, (least < most) & ~is_level)):
+        absent = (layout.low == end) & (layout.high == end)
+        for j in np.flatnonzero(absent.any(axis=0) & wanted & (problem.intercept | (end == 0))):
+            if columns[j] < width:  # from 0 at that end to 1 at the other
+                constant, slopes = (
+                    -end[j] / (other - end)[j],
+                    np.eye(1, width, columns[j])[0] / (other - end)[j],
+                )
+            else:
+                constant, slopes = 1.0, -siblings[columns[j] - width]
+            for scores in problem.family.escapes(absent[:, j]) if not loss.symmetric else ():
+                intercepts = np.resize(loss.intercept_sign * constant * scores, loss.n_intercepts)
+                directions.append(objective.join(intercepts, np.outer(scores, slopes)))
+    return np.reshape(directions, (-1, objective.size))
 
 
 def _categorical_terms(encoding: Encoding, intercept: bool) -> tuple[list[int], dict[int, str]]:
@@ -147,7 +176,8 @@ class _Layout:
     """The classes in `order` along each column, and what is true at each gap between two of them."""
 
     def __init__(self, problem: Problem, ranges: Floats) -> None:
-        low, self.high = -ranges[0], ranges[1]
+        low = self.low = -ranges[0]
+        self.high = ranges[1]
         with np.errstate(invalid="ignore"):  # a class with no rows has no middle
             middles = low + self.high
         # Ordered classes keep their order or reverse it, and must be apart at every gap.

@@ -12,6 +12,7 @@ from logitkit.engine.arrays import Floats
 from logitkit.fitting.differences import Surface
 from logitkit.progress import advance
 
+STORED_LEVEL = 0.95  # of the profile limits that a model carries
 # A squared step, in standard errors. The error that it leaves in a limit is smaller still.
 _SETTLED = 2e-7
 _CLOSE = 0.7  # of a limit's distance from the estimate
@@ -22,6 +23,13 @@ _MOST_TRIES, _SEARCH_WORK = 8, 5e6
 _MOST_MATRIX_ENTRIES = 2**22
 
 
+class HigherPeak(Exception):
+    """The likelihood is higher at `theta` than at the estimate."""
+
+    def __init__(self, theta: Floats) -> None:
+        self.theta = theta
+
+
 def profile(
     surface: Surface,
     theta: Floats,
@@ -30,12 +38,13 @@ def profile(
     level: float,
     tests: bool,
     peaks: int = 0,
+    watchful: bool = False,
 ) -> Floats:
     """Rows of lower limits, upper limits and, with `tests`, p-values, for each entry of `to_raw @ theta`.
 
     `theta` is the optimum of `surface`, and `covariance` near its inverse Hessian there. If the surface may
     have other peaks, `peaks` is its number of rows, which sets the cost of seeking them. What cannot be found
-    is NaN.
+    is NaN. If `watchful`, a point below the optimum raises `HigherPeak`.
     """
     size = len(to_raw)
     sides = np.repeat([-1.0, 1.0, 0.0] if tests else [-1.0, 1.0], size)
@@ -56,6 +65,8 @@ def profile(
                 walkers.jump(starts[first : first + count], surface, lowest)
             for _ in range(most_steps):
                 advance("Profiling", np.isfinite(found).sum(), len(found))
+                if watchful and (lower := np.nan_to_num(walkers.heights) < -1e-6).any():
+                    raise HigherPeak(walkers.points[lower][walkers.heights[lower].argmin()])
                 answers, done = walkers.aim(rise)
                 for i in np.flatnonzero(done & ~np.isnan(answers)):
                     if not better[place := walkers.places[i]] * (answers[i] - found[place]) <= 0:
