@@ -10,7 +10,17 @@ from msgspec import Struct
 _OURS = str(Path(__file__).parent), contextlib.__file__  # which wraps the functions that show progress
 
 # The findings that change neither the model nor its rows, and so are no warnings.
-REMARKS = {"few_events", "nearly_collinear", "unit"}
+REMARKS = {
+    "few_events",
+    "imputed_errors",
+    "lone_unit",
+    "nearly_collinear",
+    "nonproportional",
+    "one_cluster",
+    "overdispersed",
+    "small_groups",
+    "unit",
+}
 
 
 class Finding(Struct, frozen=True):

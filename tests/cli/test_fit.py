@@ -161,9 +161,6 @@ def test_the_main_job(run, births, tmp_path):
         ("--target low --test-size 25", "between 0 and 1"),
         ("--target low --level 95", "between 0 and 1"),
         ("--target low --penalty l1", "l1_ratio"),
-        ("--formula low~age --penalty 0.1 --tests", "penalty"),
-        ("--formula low~age --per weight=10", "weight"),
-        ("--formula low~age --brant", "ordinal"),
         ("--formula low~age --report nowhere/r.html", "no folder"),
         ("--formula low~age --report m.json", "same name"),
     ],
@@ -174,3 +171,15 @@ def test_a_mistake_gets_one_message_and_writes_nothing(run, births, tmp_path, fl
     assert done.err.startswith("error: ")
     assert words in done.err
     assert (done.out, list(tmp_path.iterdir())) == ("", [])
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [("--penalty 0.1 --tests", "penalty"), ("--per weight=10", "weight"), ("--brant", "ordinal")],
+)
+def test_a_table_that_cannot_be_made_does_not_cost_the_model(run, births, tmp_path, flags, words):
+    done = run("fit", births, "--formula", "low~age", *flags.split(), "-o", "m.json")
+    assert done.status == 1
+    assert words in done.err
+    assert "saved in m.json" in done.err
+    assert lk.load(tmp_path / "m.json").encoding.names == ["age"]

@@ -96,9 +96,6 @@ def test_rare_events_and_a_class_of_one_row():
     np.testing.assert_allclose(
         np.r_[model.intercept_, model.coef_[0]], [-3.229553, 0.237363, -0.339267, 0.066043], atol=1e-6
     )
-    for cv in None, folds:
-        with pytest.raises(lk.DataError, match="class 2 is too rare"):
-            lk.LogisticRegressionCV(cv=cv).fit(X, y3)
     with pytest.raises(lk.DataError, match="class 2 is too rare"):
         lk.fit("y", frame(X, y3), kind="multinomial", penalty="cv")
 

@@ -175,7 +175,12 @@ def _from_training(training: Training) -> Fit:
             **prepared.plan.stored_roles(),
         ),
         na=[str(marker) for marker in options.na],
-        findings=[*prepared.findings, *training.findings, *own.pop("findings", ())],
+        findings=[
+            *prepared.findings,
+            *training.findings,
+            *own.pop("findings", ()),
+            *inferred.pop("findings", ()),
+        ],
         training=training,
         **inferred | own,
     )

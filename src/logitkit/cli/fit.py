@@ -1,6 +1,7 @@
 """`logitkit fit`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -67,12 +68,12 @@ def run(
     if "firth" in flags:
         flags["firth"] = {"true": True, "false": False}.get(flags["firth"], "auto")
 
-    with on_cluster(scheduler, source(data)) as rows:
+    with on_cluster(scheduler, source(data)) as rows, ExitStack() as later:
         with quiet_findings(shown_later=not json):
             model = fit(formula or target or "", rows, **flags)
         if output is not None:  # first, so that a table that cannot be made does not cost the fit
             model.save(output)
-            say(f"Wrote {output}")
+            later.enter_context(_already_saved(output))
         results = _extra_tables(model, level, **extras)
         text = (_json if json else _text)(model, results, level, interval, per)
         if influence is not None:
@@ -87,8 +88,16 @@ def run(
             for path in table:
                 made.save(path)
     show(text)
-    if written := [path for path in (report, influence, *table) if path is not None]:
+    if written := [path for path in (output, report, influence, *table) if path is not None]:
         say(f"Wrote {', '.join(written)}")
+
+
+@contextmanager
+def _already_saved(path: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{error} The model itself is saved in {path}.") from None
 
 
 def _extra_tables(

@@ -125,7 +125,7 @@ def _problem(prepared: Prepared, source: Source, options: Options) -> Problem:
         weights_are_counts=not options.reweighted,
         strength=0.0 if options.penalty == "cv" else float(options.penalty),
         shrinkage=shrinkage_of(encoding, options),
-        search=_search(family, options) if options.penalty == "cv" else None,
+        search=_search(family, prepared.classes, options) if options.penalty == "cv" else None,
         relearn=partial(_relearnt, prepared, options) if prepared.terms.banded and prepared.block else None,
         separation="refuse" if options.firth is False else "finite",
         firth=options.firth is True,
@@ -145,18 +145,17 @@ def _family(prepared: Prepared, options: Options) -> Family:
     return family_of(prepared.kind, len(prepared.classes), reference=not options.penalty)
 
 
-def _search(family: Family, options: Options) -> Any:
+def _search(family: Family, classes: Sequence[Any], options: Options) -> Any:
     from logitkit.fitting.cross_validation import Search
-    from logitkit.fitting.cross_validation.folds import stratified_folds
+    from logitkit.fitting.cross_validation.folds import require_classes, stratified_folds
 
-    repeated = bool(options.weights and not options.trials)
-    search = Search(
-        split=lambda rows: stratified_folds(
-            rows.block, options.folds, options.seed, repeated, family.n_classes
-        ),
-        l1_ratios=[options.l1_ratio],
-        rule=options.rule,
-    )
+    def split(rows: MemorySource) -> list[Any]:
+        repeated = bool(options.weights and not options.trials)
+        folds = stratified_folds(rows.block, options.folds, options.seed, repeated, family.n_classes)
+        require_classes(folds, rows.class_weights(family.n_classes), classes)
+        return folds
+
+    search = Search(split=split, l1_ratios=[options.l1_ratio], rule=options.rule)
     if options.scoring is None:
         return search
     from logitkit.fitting.cross_validation.scorers import held_out_score, named_scorer

@@ -114,8 +114,10 @@ class Estimate:
         """
         return (self.minimum if self.tails and self.minimum else self.solution).theta
 
-    def separated_limits(self, covariance: Floats, level: float) -> Floats | None:
-        """Lower limits, upper limits and p-values of the flat vector; NaN where Wald's hold."""
+    def separated_limits(
+        self, covariance: Floats, level: float, contrasts: Floats | None = None
+    ) -> Floats | None:
+        """Lower and upper limits and p-values of the flat vector or its `contrasts`; NaN where Wald's do."""
         if self.tails is None:
             return None
         directions = self.tails.directions
@@ -124,7 +126,13 @@ class Estimate:
         m = self.objective.n_intercepts
         loadings[:m][np.abs(loadings[:m]) < 1e-7] = 0.0
         estimates = self.objective.join(self.intercepts, self.slopes)
-        return self.tails.profile(loadings, estimates, covariance.diagonal(), level)
+        if contrasts is None:
+            return self.tails.profile(loadings, estimates, covariance.diagonal(), level)
+        moves = contrasts @ loadings
+        moves[np.abs(moves) < 1e-7 * (np.abs(contrasts) @ np.abs(loadings))] = 0.0
+        return self.tails.profile(
+            moves, contrasts @ estimates, np.vecdot(contrasts @ covariance, contrasts), level
+        )
 
     def describe(self) -> Method:
         """How the coefficients were found."""

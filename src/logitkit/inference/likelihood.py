@@ -34,8 +34,10 @@ def stored_profile(training: Training, covariance: Floats) -> Floats | None:
     return training.profile if training.method.covariance == "model" else None
 
 
-def profile_table(training: Training, level: float, tests: bool = True) -> Floats:
-    """Rows of lower limits, upper limits and p-values, for the raw flat vector."""
+def profile_table(
+    training: Training, level: float, tests: bool = False, contrasts: Floats | None = None
+) -> Floats:
+    """Rows of lower and upper limits and, with `tests`, p-values: of the flat vector or its `contrasts`."""
     if training.method.covariance != "model":
         raise DataError(
             "Profile intervals take the likelihood at face value, which sandwich errors (for sampling "
@@ -43,23 +45,24 @@ def profile_table(training: Training, level: float, tests: bool = True) -> Float
         )
     if "profile" in training.family.unsupported:
         raise DataError(f"There are no profile intervals here: {training.family.unsupported['profile']}.")
+    if contrasts is not None:
+        return _profile(training.unedited(), level, contrasts)[: 3 if tests else 2]
     known = _PROFILES.setdefault(
         training, {} if training.profile is None else {STORED_LEVEL: training.profile}
     )
     if level not in known:
         known[level] = _profile(training.unedited(), level)
-    return known[level]
+    return known[level][: 3 if tests else 2]
 
 
-def _profile(training: Training, level: float) -> Floats:
-    to_raw = training.raw_map()
+def _profile(training: Training, level: float, contrasts: Floats | None = None) -> Floats:
+    to_raw = training.raw_map() if contrasts is None else contrasts @ training.raw_map()
     if training.estimator == "firth":
         return firth_profile(_firth(training), training.solution.theta, to_raw, level)
     covariance = inverse_information(training.solution, training.held)
-    raw = training.raw_covariance(covariance)
-    table = training.separated_limits(raw, level)
-    table = np.full((3, len(raw)), np.nan) if table is None else table
-    if (rest := np.isnan(table[2]) & (raw.diagonal() > 0)).any():
+    table = training.separated_limits(training.raw_covariance(covariance), level, contrasts)
+    table = np.full((3, len(to_raw)), np.nan) if table is None else table
+    if (rest := np.isnan(table[2]) & (np.vecdot(to_raw @ covariance, to_raw) > 0)).any():
         table[:, rest] = profile(
             _surface(training.objective), training.score_point, covariance, to_raw[rest], level, True
         )

@@ -32,7 +32,7 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True):
 
     estimator: Literal["likelihood", "firth", "penalized"] = "likelihood"
     solver: str = "newton"
-    covariance: Literal["model", "hc0", "hc1", "hc3", "cluster"] = "model"
+    covariance: Literal["model", "hc0", "hc1", "hc3", "cluster", "cr3", "survey"] = "model"
     penalty: float = 0.0
     l1_ratio: float = 0.0
     standardize: bool = False
@@ -99,8 +99,7 @@ class Predictor:
     @property
     def reference_levels(self) -> dict[str, str]:
         """For each variable that has one, the level that the others are compared with."""
-        factors = (factor for term in self.encoding.terms for factor in term.factors)
-        compared = (f.variable for f in factors if isinstance(f, Levels) and not f.full)
+        compared = (f.label for f in self.encoding.factors if isinstance(f, Levels) and not f.full)
         return {name: self.encoding.categorical(name).level_names[0] for name in dict.fromkeys(compared)}
 
     def sample_of(self, log_loss: float) -> Sample:

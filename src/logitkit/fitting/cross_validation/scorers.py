@@ -38,6 +38,13 @@ def held_out_score(scorer: Any, family: Family, test: Source, stage: Stage) -> f
         ]
 
     X, y, weights = map(np.concatenate, zip(*test.reduce(predictions, list.__iadd__), strict=True))
+    # A metric infers the classes from y, so one that these rows lack gets a row of no weight.
+    if len(absent := np.setdiff1d(np.arange(family.n_classes), y)):
+        X, y, weights = (
+            np.r_[X, X[[0] * len(absent)]],
+            np.r_[y, absent],
+            np.r_[weights, np.zeros(len(absent))],
+        )
     weighting = {"sample_weight": weights} if np.ptp(weights) else {}
     return float(scorer(_Predicted(family.n_classes), X, y.astype(int), **weighting))
 

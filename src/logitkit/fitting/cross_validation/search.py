@@ -13,7 +13,7 @@ from logitkit.engine.threads import parallel_map
 from logitkit.findings import Finding
 from logitkit.fitting.class_weights import with_class_factors
 from logitkit.fitting.cross_validation.curve import LOG_LOSS, Curve, with_log_loss
-from logitkit.fitting.cross_validation.folds import Fold, require_classes, rows_to_split
+from logitkit.fitting.cross_validation.folds import Fold, rows_to_split
 from logitkit.fitting.path import Stage, follow
 from logitkit.fitting.problem import Problem
 from logitkit.progress import advance
@@ -55,7 +55,6 @@ def cross_validate(problem: Problem) -> tuple[Problem, Trials]:
     rows = rows_to_split(problem.observed, n_classes)
     split = replace(problem, observed=rows, strength=0.0)
     folds = search.split(rows)
-    require_classes(folds, split.objective.class_weights, problem.classes)
     if search.weighted:
         folds = [fold._replace(test=with_class_factors(fold.test, problem.class_factors)) for fold in folds]  # type: ignore[arg-type]
 
