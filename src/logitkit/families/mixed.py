@@ -33,7 +33,6 @@ NOT_STREAMED = (
 )
 _NO_LIKELIHOOD = "random effects are integrated out of a true likelihood, and"
 _MODELLED = "the random effects already allow for the groups, and sandwich errors are not computed for them"
-_INDEPENDENT = "it takes the rows to be independent, and those of one group are not"
 
 
 @dataclass
@@ -63,13 +62,7 @@ class Mixed(Family):
         "nonparallel": "random effects need proportional odds",
         "cluster": _MODELLED,
         "covariance": _MODELLED,
-    }
-    unanswered: ClassVar[Mapping[str, str]] = {
-        "validate()": f"{_INDEPENDENT}. Evaluate the model on groups that it was not fitted to",
-        "influence()": f"{_INDEPENDENT}. Look at group_effects() for unusual groups",
-        "goodness_of_fit()": f"{_INDEPENDENT}. Look at the calibration of evaluate()",
-        "proportional_odds_test()": f"{_INDEPENDENT}. Compare binary fits at each threshold",
-        "interval='profile'": "its likelihood is not profiled. The Wald limits allow for the variances",
+        "profile": "with random effects the limits are Wald's, which allow for the estimated variances",
     }
 
     def finish(self, solution: Solution) -> Solution:

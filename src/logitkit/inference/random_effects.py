@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import log, pi
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from scipy.special import chdtrc, chdtri, ndtri
 
 from logitkit.data.messages import count
 from logitkit.engine.arrays import Floats
-from logitkit.engine.sources import MemorySource, Source
+from logitkit.engine.sources import Block, MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.families.mixed import Integrated, Mixed
 from logitkit.findings import Finding
@@ -62,7 +63,13 @@ def with_random_fields(training: Training, fields: dict[str, Any]) -> dict[str, 
             "leave some error in the likelihood. Read the variance as huge, and the estimates as rough."
         )
         findings.append(Finding("quadrature", [terms[0].group], message))
-    return fields | {"random_effects": random, "statistics": statistics, "findings": findings}
+    found = {"random_effects": random, "statistics": statistics, "findings": findings}
+    return fields | found | {"known_losses": [*fitted_rows(training).sum(partial(_log_loss, training))]}
+
+
+def _log_loss(training: Training, block: Block) -> tuple[float]:
+    scores, loss = block.scores(training.slopes), training.family.loss
+    return (float(loss.evaluate(scores, training.intercepts, block.target, block.weights).value),)
 
 
 def boundary_p(statistic: float, df: int) -> float:
