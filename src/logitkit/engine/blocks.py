@@ -33,6 +33,7 @@ class Block(NamedTuple):
     cluster: Array | None = None
     copies: Array | None = None
     stratum: Array | None = None
+    group: Array | None = None  # codes of rows that a loss sees together; such a block is never cut
 
     @property
     def n_rows(self) -> int:

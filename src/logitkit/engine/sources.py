@@ -122,7 +122,7 @@ class MemorySource(Source):
         min_rows: int = 1,
         n_scores: int = 1,
     ) -> Result:
-        if len(spans := self.layout.row_spans(min_rows, n_scores)) == 1:
+        if self.block.group is not None or len(spans := self.layout.row_spans(min_rows, n_scores)) == 1:
             return function(self.block)
         with threads_for(self.layout):
             return fold(lambda span: function(self.block.rows(span)), spans, combine)

@@ -1,6 +1,7 @@
 """What the engine asks of a loss. A loss sees scores, never X."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 from logitkit.engine.arrays import Array, Floats, row_sums
 
@@ -29,6 +30,10 @@ class Point(ABC):
     def coupling(self) -> Array:
         """(K, n) array `u`: the second derivative by two different scores is `-u[k] * u[l]`."""
         raise NotImplementedError("one score has nothing to be coupled with")
+
+    def between(self) -> Iterable[tuple[int, int, Array]] | None:
+        """Without `coupling`: the (k, l, w) whose second derivative by two scores is `-w`, for w >= 0."""
+        return None
 
     def intercept_residuals(self) -> Array:
         """(m, n): the derivative by each intercept."""
