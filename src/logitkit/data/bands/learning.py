@@ -19,7 +19,8 @@ from logitkit.data.encoding.variables import Categorical
 from logitkit.engine.arrays import Floats
 
 _CELLS, _MOST_CELLS = 40, 200  # more cells find sharper edges, and fit more noise
-_DIGIT_COST = 0.5  # the log-likelihood that an edge must gain for each digit that it needs
+_TAIL_SLACK = 0.05  # how much wider than the least share an outer band may be, for the sake of a round edge
+_DIGIT_COST = 0.05  # the log-likelihood that an edge must gain for each digit that it needs
 
 
 class _Totals(NamedTuple):
@@ -107,9 +108,15 @@ def _candidates(x: Expression, rule: Rule, codes: list[float], date: bool) -> Le
     for code in codes[1:]:
         ordinary = call("ifelse", call("==", x, code), np.nan, ordinary)
     n_cells = min(max(_CELLS, ceil(2 / rule.min_share)), _MOST_CELLS)
-    values = (yield from quantile_sides(ordinary, (np.arange(n_cells) + 0.5) / n_cells))[0]
-    values, repeats = np.unique(values[np.isfinite(values)], return_counts=True)
-    if len(common := values[repeats > 1]):  # a value such as 0 may need a band to itself
+    even = (np.arange(n_cells) + 0.5) / n_cells
+    # Risk gathers in the tails, so the outer bands must be able to be hardly wider than the least share.
+    counts = (yield Pass(partial(_by_interval, x, np.empty(0), codes), _Totals.__add__)).counts
+    least = min(rule.min_share * counts.sum() / counts[0], 0.5) if counts[0] else 0.5
+    tails = least * np.array([1.0, 1.0 + _TAIL_SLACK])
+    values = (yield from quantile_sides(ordinary, np.concatenate([even, tails, 1 - tails])))[0]
+    known, repeats = np.unique(values[:n_cells], return_counts=True)
+    common, values = known[(repeats > 1) & np.isfinite(known)], np.unique(values[np.isfinite(values)])
+    if len(common):  # a value such as 0 may need a band to itself
         neighbours = yield Pass(partial(_neighbours, ordinary, common), np.fmin)
         neighbours[0] *= -1
         values = np.union1d(values, neighbours[np.isfinite(neighbours)])

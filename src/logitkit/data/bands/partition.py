@@ -10,8 +10,8 @@ from logitkit.data.bands.bands import Rule
 from logitkit.engine.arrays import Floats
 
 # In units of log-likelihood. Chosen by held-out AUC on the credit data of benchmarks/scorecard.py.
-_CUT_COST = 0.5
-_TURN_COST = 3.0
+_CUT_COST = 0.05
+_TURN_COST = 6.0
 
 
 def partition(counts: Floats, events: Floats, least: float, rule: Rule, extra_costs: Floats) -> list[int]:
