@@ -11,7 +11,6 @@ import pytest
 
 from logitkit.data.learning.plan import make_plan, merge_profiles, profile_columns
 from logitkit.data.learning.request import Request
-from logitkit.data.learning.summary import weighted_quantiles
 from logitkit.data.learning.target import class_codes
 from logitkit.data.options import ColumnOptions
 from logitkit.data.prepare import prepare, prepare_batches, prepare_predictors
@@ -288,14 +287,7 @@ def test_batches_give_what_the_whole_table_gives(seed):
         pickle.loads(pickle.dumps(compact(request, part, profile_columns(request, part), ())[0]))
         for part in parts
     ]
-
-    def quantiles(read, wanted):
-        rows = list(map(read, parts))
-        weights = np.concatenate([each.weights for each in rows])
-        columns = {name: np.concatenate([each.table[name] for each in rows]) for name in wanted}
-        return {name: weighted_quantiles(columns[name], weights, wanted[name]) for name in wanted}
-
-    batched = prepare_batches(plan, lambda f, combine: reduce(combine, map(f, parts)), quantiles, False)
+    batched = prepare_batches(plan, lambda f, combine: reduce(combine, map(f, parts)), False)
     whole = prepare("y ~ . + spline(x):g", table, options)
     assert (batched.classes, batched.findings) == (whole.classes, whole.findings)
     np.testing.assert_allclose(batched.encoding.means, whole.encoding.means)
@@ -311,7 +303,7 @@ def test_batches_that_repeat_each_other_or_declare_other_levels_change_nothing()
     parts = list(map(read_table, frames))
     request = Request.of("y", parts[0], ColumnOptions())
     plan = make_plan(request, reduce(merge_profiles, map(partial(profile_columns, request), parts)))
-    result = prepare_batches(plan, lambda f, combine: reduce(combine, map(f, parts)), pytest.fail, False)
+    result = prepare_batches(plan, lambda f, combine: reduce(combine, map(f, parts)), False)
     assert result.encoding.names == ["day", "g[m]", "g[z]"]
 
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitkit.data.encoding.encoder import Gaps
-from logitkit.data.learning.plan import Plan, Reading
+from logitkit.data.learning.plan import Plan, UsedRows, subset_rows
 from logitkit.data.learning.target import class_codes
 from logitkit.data.messages import count
 from logitkit.data.options import ColumnOptions
 from logitkit.data.table import Table
+from logitkit.data.table.notation import PLAIN
+from logitkit.data.table.sparse import OUTCOME, SparseTable
 from logitkit.engine.sources import Block
 from logitkit.errors import DataError
 from logitkit.model.predictor import Predictor
@@ -34,45 +36,74 @@ class LeftOut:
         return ((start if n_rows else "") + self.gaps.message()).strip()
 
 
-def outcome_block(predictor: Predictor, table: Table) -> tuple[Block, LeftOut]:
-    """Weights and trials count as in training if the rows have those columns; else a row is one case."""
-    roles = {
-        role: name
-        for role in ("weights", "sampling_weights", "trials")
-        if (name := _column(table, getattr(predictor.roles, role)))
-    }
-    target = table.find(predictor.roles.target, any_case=True)
-    readings: dict[str, Reading] = dict.fromkeys(
-        [*roles.values(), *[target] * ("trials" in roles)], "numbers"
-    )
-    options = ColumnOptions(**roles)  # type: ignore[arg-type]
-    rows = Plan(target=target, products=[], options=options, readings=readings, findings=[]).rows(table)
-    table = table if rows.kept is None else table.take(rows.kept)
-    trials = rows.table.numbers(roles["trials"]) if "trials" in roles else None
-    if predictor.roles.trials and trials is None and (table.numbers(target) > 1).any():
-        table.find(predictor.roles.trials)  # raises: counts of successes mean nothing without their trials
-    outcomes = (
-        class_codes(table, target, predictor.classes)
-        if trials is None
-        else rows.table.numbers(target) / trials
-    )
+def weighted_rows(predictor: Predictor, table: Table) -> tuple[Table, np.ndarray | None]:
+    """The rows that have weight, and that weight. Without the columns of training, a row is one case."""
+    table, rows = _counted(predictor, table, None)
+    return table, rows.weights
 
-    known, weights = outcomes >= 0, rows.weights
-    if not known.all():
-        table, outcomes, weights = (
-            table.take(known),
-            outcomes[known],
-            None if weights is None else weights[known],
-        )
+
+def labelled_rows(predictor: Predictor, table: Table) -> tuple[Table, np.ndarray, np.ndarray | None]:
+    """`weighted_rows` that also have an outcome, with their class codes or their shares of successes."""
+    return _labelled(predictor, table)[:3]
+
+
+def outcome_block(predictor: Predictor, table: Table) -> tuple[Block, LeftOut]:
+    table, outcomes, weights, n_without_outcome = _labelled(predictor, table)
     encoded = predictor.encoding.encode(table)
     block = Block(encoded.design, outcomes, weights, encoded.offset)
     if encoded.faults:
         block = block.rows(np.flatnonzero(~encoded.unscored))
-    return block, LeftOut(rows.n_dropped + len(known) - len(table), encoded.gaps())
+    return block, LeftOut(n_without_outcome, encoded.gaps())
+
+
+def _labelled(predictor: Predictor, table: Table) -> tuple[Table, np.ndarray, np.ndarray | None, int]:
+    roles, table = predictor.roles, predictor.encoding.with_outcomes(table)
+    target = table.find(OUTCOME if isinstance(table, SparseTable) and OUTCOME in table else roles.target)
+    notation = getattr(roles, "notations", {}).get(roles.target, PLAIN)
+    table, rows = _counted(predictor, table, target)
+    if rows.shares is not None:
+        return table, rows.shares, rows.weights, rows.n_dropped
+    if roles.trials and not np.isin(np.nan_to_num(table.new_numbers(target, notation)), (0, 1)).all():
+        table.find(roles.trials)  # raises: counts and shares mean nothing without their trials
+    codes = class_codes(table, target, predictor.classes, notation)
+    if (known := codes >= 0).all():
+        return table, codes, rows.weights, rows.n_dropped
+    weights = None if rows.weights is None else rows.weights[known]
+    return table.take(known), codes[known], weights, rows.n_dropped + int((~known).sum())
+
+
+def _counted(predictor: Predictor, table: Table, target: str | None) -> tuple[Table, UsedRows]:
+    """Read and check the weights and trials, and with trials the target, as training did."""
+    roles = predictor.roles
+    if subset := _column(table, getattr(roles, "subset", None)):
+        table = table.take(subset_rows(table, subset))
+    found = {
+        role: name
+        for role in ("weights", "sampling_weights", "trials")
+        if (name := _column(table, getattr(roles, role)))
+    }
+    trained = {name: getattr(roles, role) for role, name in found.items()}
+    if target is not None and "trials" in found:
+        trained[target] = roles.target
+    numbers = {
+        name: table.new_numbers(name, getattr(roles, "notations", {}).get(trained[name], PLAIN))
+        for name in trained
+    }
+    options = ColumnOptions(**found)  # type: ignore[arg-type]
+    plan = Plan(
+        target,
+        [],
+        options,
+        dict.fromkeys(numbers, "numbers"),
+        [],
+        proportion=getattr(roles, "proportion", False),
+    )
+    rows = plan.rows(Table(numbers, table.origin))
+    return (table if rows.kept is None else table.take(rows.kept)), rows
 
 
 def _column(table: Table, name: str | None) -> str | None:
     try:
-        return name and table.find(name, any_case=True)
+        return name and table.find(name)
     except DataError:
         return None

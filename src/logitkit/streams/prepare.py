@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.learning.plan import Profiles, make_plan, merge_profiles, profile_columns
+from logitkit.data.learning.plan import Profiles, make_plan, merge_profiles, profile_columns, with_target
 from logitkit.data.learning.request import Request
 from logitkit.data.messages import listing, quoted
 from logitkit.data.options import ColumnOptions, ReadOptions
@@ -17,7 +17,6 @@ from logitkit.engine.sources import Source
 from logitkit.errors import DataError
 from logitkit.streams.batches import Batches
 from logitkit.streams.compact import Guesses, compact, misread
-from logitkit.streams.quantiles import quantiles
 from logitkit.streams.reading import store
 from logitkit.streams.source import BatchSource
 
@@ -69,7 +68,7 @@ def prepare_stream(
         pairs, _ = store(data, reading, partial(digest, late), _Seen.merged)
 
     tables = pairs.map(itemgetter(0))
-    prepared = prepare_batches(plan, tables.reduce, partial(quantiles, tables), penalized)
+    prepared = prepare_batches(plan, tables.reduce, penalized)
     blocks = tables.stored(prepared.to_block)
     source = BatchSource(blocks, prepared.n_rows, len(prepared.classes), with_moments=penalized)
     return Stream(prepared, source, tables, None if keep is None else pairs.map(itemgetter(1)))
@@ -87,7 +86,11 @@ def _digest(
     request = Request.of(formula, table, options)
     training, held_out = table, None
     if keep is not None:
-        kept = keep(str(request.target), table, number) if len(table) else np.empty(0, bool)
+        kept = (
+            keep(str(request.target), with_target(request, table), number)
+            if len(table)
+            else np.empty(0, bool)
+        )
         training, held_out = table.take(kept), table.take(~kept)
     profiles = profile_columns(request, training)
     stored, guesses = compact(request, training, profiles, as_text)

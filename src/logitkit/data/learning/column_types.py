@@ -50,16 +50,16 @@ def column_type(profile: Profile) -> ColumnType:
     form, slips = _winning_form(profile)
     match form:
         case "numbers":
-            return ColumnType("numbers", Notation(profile.votes.decimal(likely)), slips)
+            return ColumnType("numbers", profile.votes.notation(likely), slips)
         case "truth":
             return ColumnType("truth")
         case "dates":
             return ColumnType("dates", Notation(day_first=date_order(profile.words)), slips)
         case (str(prefix), str(suffix)):
-            votes = Votes.of(map(Notation(None, prefix, suffix).digits, profile.words))
+            votes = Votes.of(map(Notation(prefix=prefix, suffix=suffix).digits, profile.words))
             if prefix and votes.doubtful == {","} and not profile.dialect.decimal:
                 likely = frozenset(".")  # money has no three decimals, so $7,700 is thousands
-            return ColumnType("numbers", Notation(votes.decimal(likely), prefix, suffix), slips)
+            return ColumnType("numbers", votes.notation(likely, prefix, suffix), slips)
     return ColumnType("text", text_notation(profile))
 
 
@@ -110,8 +110,8 @@ def _winning_form(profile: Profile) -> tuple[Form | None, bool]:
         return None, False
     best = max(typed, key=cells.__getitem__)
     if len(cells) == 1:
-        if best == "dates":  # any other cell will not read as one
-            return best, False
+        if best in ("numbers", "dates"):  # any other cell will not read as a date
+            return best, best == "numbers"
         rest = islice(profile.words, _SAMPLE, None)
         return best, any(_form(word, many=True) != best for word in rest)
     most, n_others = cells[best] > sum(cells.values()) / 2, len(cells) - 1
@@ -128,6 +128,8 @@ def _form(word: str, many: bool) -> Form:
     """Each word is a form of its own. Only among `many` values are letters joined to a number its unit."""
     if word.lower() in TRUTH:
         return "truth"
+    if any(to_number(word, mark) is not None for mark in ".,"):  # but not with the column's decimal mark
+        return "numbers"
     if to_days(word, True) is not None or to_days(word, False) is not None:
         return "dates"
     quantity = split_unit(word)

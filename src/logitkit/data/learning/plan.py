@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from logitkit.data.encoding.encoder import missing_numbers
-from logitkit.data.encoding.factors import Factor, Levels, Linear
+from logitkit.data.encoding.scope import with_outcomes
 from logitkit.data.encoding.variables import Categorical, Numeric
 from logitkit.data.learning.column_types import ColumnType, column_type, profile_of, text_notation
 from logitkit.data.learning.left_out import ID_NAME, leave_out
@@ -19,10 +19,11 @@ from logitkit.data.learning.request import Columns, Request
 from logitkit.data.messages import option
 from logitkit.data.options import ColumnOptions
 from logitkit.data.table import Dialect, Table
-from logitkit.data.table.cells import QUOTED_NA, is_marker, number_label
+from logitkit.data.table.cells import ANSWERS, QUOTED_NA, is_marker, number_label, to_number
 from logitkit.data.table.columns import Labels, to_labels
 from logitkit.data.table.intervals import find_bands
 from logitkit.data.table.notation import PLAIN, Notation
+from logitkit.data.table.parsing import parse_levels
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 
@@ -33,7 +34,9 @@ _WEIGHTS = ("weights", "sampling_weights", "trials")
 
 
 def profile_columns(request: Request, table: Table) -> Profiles:
-    counted = None if request.target is None else _filled_rows(table, request.target)
+    counted = _filled_rows(table, request.target) if request.target in request.source_columns else None
+    if request.options.subset is not None:
+        counted = subset_rows(table, request.options.subset) & (True if counted is None else counted)
     weights = request.options.weights or request.options.trials
 
     def profile(name: str) -> Profile:
@@ -42,8 +45,14 @@ def profile_columns(request: Request, table: Table) -> Profiles:
             result.measure(table, name)
         return result
 
-    names = list(dict.fromkeys([*request.variables, *request.labelled, *request.amounts]))
+    names = request.source_columns
     return dict(zip(names, table.each(profile, names), strict=True))
+
+
+def with_target(request: Request, table: Table) -> Table:
+    """A table with the target that the formula computes, as these rows alone suggest, for splitting them."""
+    types = {name: column_type(profile_of(table, name, None)) for name in request.outcome_sources}
+    return with_outcomes(table, request.specials.outcomes, {name: t.notation for name, t in types.items()})
 
 
 def merge_profiles(one: Profiles, other: Profiles) -> Profiles:
@@ -71,11 +80,23 @@ def make_plan(request: Request, profiles: Profiles) -> Plan:
             readings[name] = reading = _reading(request, name, types[name])
             notations[name] = text_notation(profile) if reading == "text" else types[name].notation
             findings += _notation_findings(name, profile, notations[name])
-    products = [p for p in request.products if not left_out or all(f.variable not in left_out for f in p)]
-    typed = {tuple(dict.fromkeys(_typed(f, readings[f.variable]) for f in p)): None for p in products}
-    slips = frozenset(name for name in readings if types[name].slips)
+    for name in request.specials.outcomes:
+        readings[name] = "number labels" if options.trials is None else "numbers"
+    products = [
+        p for p in request.products if not left_out or all(left_out.isdisjoint(f.variables) for f in p)
+    ]
+    slips = frozenset(name for name in notations if types[name].slips)
     return Plan(
-        request.target, list(typed), options, readings, findings, notations, dialect, slips, proportion
+        request.target,
+        products,
+        options,
+        readings,
+        findings,
+        notations,
+        dialect,
+        slips,
+        proportion,
+        specials=request.specials,
     )
 
 
@@ -89,9 +110,6 @@ class UsedRows:
     n_dropped: int
     missing: Counter[str]  # dropped rows by column
     shares: np.ndarray | None = None  # of each row's trials that are successes
-
-
-Rows = UsedRows
 
 
 @dataclass(frozen=True)
@@ -118,7 +136,7 @@ class Plan(Columns):
             name,
             _as_numbers(levels),
             frequencies,
-            imputed=self.options.missing == "impute",
+            imputed=name in self.may_be_missing,
             notation=notation,
             label=self._label(name),
             banded=bool(find_bands(levels)),
@@ -140,8 +158,18 @@ class Plan(Columns):
 
     def rows(self, table: Table) -> UsedRows:
         """Read a batch, and drop its incomplete rows and those of no weight."""
+        if (subset := self.options.subset) is None:
+            return self._complete_rows(table)
+        inside = subset_rows(table, subset)  # the others are not counted as dropped, whatever they lack
+        rows = self._complete_rows(table.with_columns({subset: inside}).take(inside))
+        if rows.kept is not None:
+            inside[inside] = rows.kept
+        return replace(rows, kept=None if inside.all() else inside)
+
+    def _complete_rows(self, table: Table) -> UsedRows:
+        table = with_outcomes(table, self.specials.outcomes, self.notations)
         names = list(self.readings)
-        columns = dict(zip(names, table.each(partial(self._read, table), names), strict=True))
+        columns = dict(zip(names, table.each(partial(self.read, table), names), strict=True))
         gaps = self._gaps(table, columns)
         weights = self._weights(table, columns)
         kept = ~np.logical_or.reduce(list(gaps.values())) if gaps else None
@@ -158,7 +186,8 @@ class Plan(Columns):
             shares = shares if self.proportion else shares / used.numbers(self.options.trials)
         return UsedRows(used, kept, weights, n_dropped, missing, shares)
 
-    def _read(self, table: Table, name: str) -> Any:
+    def read(self, table: Table, name: str) -> Any:
+        """One column of a batch, as numbers or as `Labels`."""
         reading, notation = self.readings[name], self._notation(name)
         levels_allowed = name != self.target and name not in self.amounts
         if name in self.slips and reading in ("numbers", "number labels"):
@@ -180,8 +209,7 @@ class Plan(Columns):
         for name, column in columns.items():
             if isinstance(column, Labels) and column.codes.min(initial=0) < 0:
                 gaps[name] = column.codes < 0
-        if self.options.missing == "impute":
-            return {name: gaps[name] for name in (*self.labelled, *self.amounts) if name in gaps}
+        gaps = {name: mask for name, mask in gaps.items() if name not in self.may_be_missing}
         if gaps and self.options.missing == "error":
             name = next(iter(gaps))
             raise DataError(
@@ -215,6 +243,19 @@ class Plan(Columns):
         return weights
 
 
+def subset_rows(table: Table, name: str) -> np.ndarray:
+    """A mask of the rows that a column marks with true, yes or 1. A missing value is outside."""
+    labels = to_labels(table.unlabelled(name))
+    parsed = parse_levels(labels, lambda cell: ANSWERS.get(cell.lower(), to_number(cell)))
+    wrong = np.flatnonzero(~np.isin(np.nan_to_num(parsed.values), (0, 1)))
+    if (row := wrong[0] if len(wrong) else parsed.first_unread) is not None:
+        raise DataError(
+            f"{table.cell(name, int(row))}, but a subset is marked by true or 1, and the rest by false or 0. "
+            "Make such a column."
+        )
+    return parsed.values == 1
+
+
 def _filled_rows(table: Table, name: str) -> np.ndarray | None:
     """A mask of the rows that have a value in a column, unless all do."""
     if isinstance(column := table[name], np.ndarray):
@@ -234,7 +275,10 @@ def _weight_roles(
     proportion = False
     if target is not None and trials is not None:
         as_classes = options.kind not in ("auto", "binary") or options.order or target in options.categorical
-        proportion = profiles[target].fractions and not profiles[target].beyond_one and not as_classes
+        if target in profiles:
+            proportion = profiles[target].fractions and not profiles[target].beyond_one and not as_classes
+        else:  # computed, as in I(k / n)
+            proportion = getattr(request.specials.outcomes[target], "function", "") == "/" and not as_classes
     if proportion:
         message = (
             f"The target {target!r} is a proportion, so it counts as successes out of {trials!r} trials."
@@ -314,13 +358,3 @@ def _as_numbers(levels: list[Any]) -> list[Any]:
             return levels
         numbers.append(number)
     return numbers if len(set(numbers)) == len(numbers) else levels
-
-
-def _typed(factor: Factor, reading: Reading) -> Factor:
-    if reading in ("numbers", "dates") or isinstance(factor, Levels):
-        return factor
-    if type(factor) is Linear:
-        return Levels(factor.variable)
-    raise DataError(
-        f"{factor.label} needs numbers, but column {factor.variable!r} holds levels. Use it as is."
-    )

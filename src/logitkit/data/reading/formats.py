@@ -63,7 +63,7 @@ def explained(file: File, options: ReadOptions) -> Iterator[None]:
         yield
     except (DataError, MemoryError):
         raise
-    except (ValueError, pa.ArrowException, OSError, EOFError, lzma.LZMAError) as error:
+    except (ValueError, TypeError, pa.ArrowException, OSError, EOFError, lzma.LZMAError) as error:
         if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
             raise DataError(
                 f"{file.name} is not {options.encoding or 'UTF-8'} text. Name its encoding, such as "

@@ -162,15 +162,16 @@ def _pandas_columns(frame: Any) -> list[Column]:
 
 
 def _from_pandas(series: Any) -> Column:
-    values = series.values  # a zoned time comes as UTC
+    if type(series.dtype).__name__ in ("SparseDtype", "PeriodDtype", "IntervalDtype"):
+        return to_column(series.to_numpy())
+    is_zoned = getattr(series.dtype, "tz", None) is not None
+    values = (series.dt.tz_convert(None) if is_zoned else series).values  # in UTC
     if values.dtype == object and len(values) > 1000:
         with suppress(TypeError):
             codes, distinct = sys.modules["pandas"].factorize(values)
             return from_distinct(codes, distinct)
     if isinstance(values, np.ndarray) or _is_pandas(values, "Categorical"):
         return to_column(values)
-    if series.dtype.name.startswith(("Sparse", "period", "interval")):
-        return to_column(np.asarray(values))
     import pyarrow as pa
 
     array = pa.array(values)

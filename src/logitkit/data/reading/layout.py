@@ -67,6 +67,8 @@ def find_layout(head: str, has_header: Header = "auto") -> Layout | None:
     def body_from(start: int) -> Lines:
         return [row for row in rows[start:] if any(row)]
 
+    if separator == SPACES:  # the words of a comment may be as many as the columns
+        rows = [[] if row and row[0] == "#" else row for row in rows]
     position = _header_position(rows, width)
     if separator in ("\t", SPACES) and _has_row_names(rows, width, head):
         position, rows[0] = 0, ["", *rows[0]]
@@ -116,7 +118,7 @@ def _shape(rows: Lines) -> tuple[int, int]:
 
 def _spaced_width(spaced: Lines, rival: Lines, head: str) -> int:
     """The number of fields, if spaces split all rows alike into more numbers than the rival does. Else 0."""
-    spaced = [row for row in spaced if row and not row[0].startswith("#")]
+    spaced = [row for row in spaced if row and row[0] != "#"]
     width = len(spaced[-1]) if spaced else 0
     if width < 2 or any(cell != cell.strip(_SEPARATORS) for cell in spaced[-1]):  # they only pad the rival
         return 0
@@ -132,8 +134,9 @@ def _spaced_width(spaced: Lines, rival: Lines, head: str) -> int:
         return sum(_is_value(clean(cell)) for row in rows[-3:] for cell in row[:_SAMPLE])
 
     rival = [row for row in rival if "".join(row).strip()] or [[]]
-    only_words = width > 2 and not start and len(rival[-1]) == 1
-    return width if only_words or n_numbers(spaced) > n_numbers(rival) else 0
+    # Where the rival splits no rows, or the first line otherwise than the last, equally many will do.
+    unrivalled = width > 2 and not start and (len(rival[-1]) == 1 or len(rival[0]) != len(rival[-1]))
+    return width if unrivalled or n_numbers(spaced) > n_numbers(rival) else 0
 
 
 def _has_row_names(rows: Lines, width: int, head: str) -> bool:
@@ -163,10 +166,10 @@ def _is_row(top: list[str], body: Lines) -> bool:
             n_alike += 1
         elif len(set(filled)) <= len(filled) / 2:  # where values repeat, this one should have
             n_unlike += 1
-    # Names may be numbers, but then they run in order: pandas' 0, 1, 2, or years, or wavelengths.
+    # Names may be numbers, but then they rise: pandas' 0, 1, 2, or years, or wavelengths.
     steps = {b - a for a, b in pairwise(numbers)}
-    in_order = bool(steps) and (min(steps) > 0 or max(steps) < 0) and not n_alike
-    if in_order and (numbers == [0, 1] or (len(numbers) > 2 and (len(steps) == 1 or n_unlike))):
+    rising = bool(steps) and min(steps) > 0 and not n_alike
+    if rising and (numbers == [0, 1] or (len(numbers) > 2 and (len(steps) == 1 or n_unlike))):
         return False
     return len(numbers) + n_alike > n_unlike
 

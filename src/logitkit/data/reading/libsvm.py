@@ -29,4 +29,4 @@ def read_libsvm(files: list[File], options: ReadOptions) -> SparseTable:
     matrix = sparse.vstack(matrices, format="csr") if len(files) > 1 else matrices[0]
     starts = accumulate(map(len, labels), initial=0)
     origin = Origin(range(matrix.shape[0]), list(zip(starts, (file.name for file in files), strict=False)))
-    return SparseTable.of(matrix, {"label": np.concatenate(labels)}, origin)
+    return SparseTable.of(matrix, np.concatenate(labels), origin, open_ended=True)

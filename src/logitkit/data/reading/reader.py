@@ -24,7 +24,7 @@ import numpy as np
 from logitkit.data.messages import listing, quoted
 from logitkit.data.options import ReadOptions
 from logitkit.data.reading.arrow import arrow_columns
-from logitkit.data.reading.frames import assemble, from_memory, without_markers
+from logitkit.data.reading.frames import assemble, from_memory, to_column, without_markers
 from logitkit.data.table import Dialect, Origin, Table
 from logitkit.data.table.columns import Decimals, Text, to_arrow, to_strings
 from logitkit.data.table.sparse import SparseTable
@@ -46,6 +46,8 @@ def read_table(data: Any, options: ReadOptions = _DEFAULTS) -> Table:
     if not is_files(data):
         if options.sheet is not None or options.encoding is not None or options.header != "auto":
             raise DataError("sheet, encoding and header are for files, not data in memory. Leave them out.")
+        if isinstance(data, tuple) and len(data) == 2 and hasattr(data[0], "tocsr"):
+            return SparseTable.of(data[0], to_column(data[1]))
         return SparseTable.of(data) if hasattr(data, "tocsr") else from_memory(data, options)
     paths = find_paths(data)
     as_is = not options.na and options.decimal != "," and options.sheet is None and options.encoding is None
@@ -82,13 +84,13 @@ def find_paths(data: Any) -> list[Path]:
         return []
     name = os.path.expanduser(data)
     matches = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
-    if paths := [Path(match) for match in matches if not os.path.isdir(match)]:
-        # Spark and Dask leave _SUCCESS and _metadata among the parts.
-        return [path for path in paths if path.suffix or not path.name.startswith("_")] or paths
-    if paths := [path for folder in matches for path in _parts_in(Path(folder))]:
+    paths = [Path(match) for match in matches if not os.path.isdir(match)]
+    if matches != [name]:  # Spark and Dask leave _SUCCESS and _metadata among the parts
+        paths = [path for path in paths if path.suffix or not path.name.startswith("_")]
+    if paths := paths or [path for folder in matches for path in _parts_in(Path(folder))]:
         return paths
     if matches:
-        raise DataError(f"{name} is a folder without data files. Name a file, or a folder that holds some.")
+        raise DataError(f"{name} holds no data files. Name a file, or a folder that has some.")
     neighbours = glob.glob(os.path.join(glob.escape(os.path.dirname(name)), "*"))
     raise DataError(
         f"There is no file {quoted(name, 200)}.{suggestion(name, neighbours) or ' Check the path.'}"

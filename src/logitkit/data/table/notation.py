@@ -11,12 +11,14 @@ from logitkit.data.table.cells import split_unit, to_days, to_number
 Mark = Literal[".", ","]
 
 OTHER_MARK: dict[str, Mark] = {".": ",", ",": "."}
+_INNER_MARKS = frozenset(".,' ’")
 
 
 class Notation(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """What is None was never shown by the training rows, and so is left to the cells of new ones."""
 
     decimal: Mark | None = None  # the other mark sets off thousands
+    grouped: bool = False  # and was seen, or a space or an apostrophe in its place
     prefix: str = ""  # the unit, such as "$"
     suffix: str = ""  # or "%", or "months"
     day_first: bool | None = None  # of a date such as 02/03/2024
@@ -53,22 +55,29 @@ class Votes(NamedTuple):
 
     certain: Counter[str]  # by mark, the cells that read with no other, as 1.5 and 1.234,5 do
     doubtful: frozenset[str]  # the marks in cells that read both ways, as 1.234 does
+    seen: frozenset[str] = frozenset()  # the marks, spaces and apostrophes within any number
 
     @classmethod
     def of(cls, cells: Iterable[str]) -> "Votes":
         certain: Counter[str] = Counter()
-        doubtful = set()
+        doubtful, seen = set(), set()
         for cell in cells:
-            if "." in cell or "," in cell:
+            if inner := _INNER_MARKS.intersection(cell):
                 marks = [mark for mark in ".," if to_number(cell, mark) is not None]
-                if len(marks) == 2:
-                    doubtful.add("." if "." in cell else ",")
-                else:
+                if marks:
+                    seen |= inner
+                if len(marks) == 1:
                     certain.update(marks)
-        return cls(certain, frozenset(doubtful))
+                elif marks:
+                    doubtful |= inner & {".", ","}
+        return cls(certain, frozenset(doubtful), frozenset(seen))
 
     def merged(self, other: "Votes") -> "Votes":
-        return Votes(self.certain + other.certain, self.doubtful | other.doubtful)
+        return Votes(self.certain + other.certain, self.doubtful | other.doubtful, self.seen | other.seen)
+
+    def notation(self, likely: frozenset[str], prefix: str = "", suffix: str = "") -> Notation:
+        decimal = self.decimal(likely)
+        return Notation(decimal, bool(self.seen - {decimal}), prefix, suffix)
 
     def decimal(self, likely: frozenset[str]) -> Mark | None:
         """The mark of most certain cells, else the one `likely` mark, else a point if it has no rival."""

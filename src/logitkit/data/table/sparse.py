@@ -12,16 +12,20 @@ import numpy as np
 
 from logitkit.data.table.columns import Column, RowIndex
 from logitkit.data.table.table import Dialect, Origin, Table
+from logitkit.engine.designs import Design, Sparse
+from logitkit.errors import DataError
 
+OUTCOME = "label"  # the column of the outcomes that come with the rows
 _NAME = re.compile(r"x(0|[1-9]\d{0,17})")
 
 
 @dataclass(eq=False)
 class SparseColumns(Mapping[str, Column]):
-    """Lists the columns that have entries. Any other is there too, and all zero. Each is made on request."""
+    """Lists the columns that have entries. The others are there too, all zero. Each is made on request."""
 
     matrix: Any  # CSR
     dense: Mapping[str, Column]  # the others, such as the target
+    open_ended: bool  # a file does not say how wide it is, so it has every column
 
     @cached_property
     def filled(self) -> np.ndarray:
@@ -35,7 +39,8 @@ class SparseColumns(Mapping[str, Column]):
         return sum(1 for _ in self)
 
     def __contains__(self, name: object) -> bool:
-        return name in self.dense or bool(_NAME.fullmatch(str(name)))
+        match = _NAME.fullmatch(str(name))
+        return name in self.dense or bool(match and (self.open_ended or int(match[1]) < self.matrix.shape[1]))
 
     def __getitem__(self, name: str) -> Column:
         if name in self.dense or name not in self:
@@ -58,25 +63,43 @@ class SparseTable(Table):
 
     @classmethod
     def of(
-        cls, matrix: Any, dense: Mapping[str, Column] | None = None, origin: Origin | None = None
+        cls,
+        matrix: Any,
+        outcomes: Column | None = None,
+        origin: Origin | None = None,
+        open_ended: bool = False,
     ) -> SparseTable:
-        columns = SparseColumns(matrix.tocsr(), dense or {})
+        if matrix.ndim != 2 or (outcomes is not None and len(outcomes) != matrix.shape[0]):
+            raise DataError("Give a sparse matrix with a row for each sample, and an outcome for each row.")
+        columns = SparseColumns(matrix.tocsr(), {} if outcomes is None else {OUTCOME: outcomes}, open_ended)
         return cls(columns, origin or Origin(range(matrix.shape[0])), Dialect(typed=True))
 
-    def matrix(self, names: Sequence[str]) -> Any:
-        """These columns as a CSR matrix, or None unless all are sparse and finite."""
-        if (
-            not names
-            or not self.columns.dense.keys().isdisjoint(names)
-            or not all(map(_NAME.fullmatch, names))
-        ):
+    def design(self, wanted: Sequence[str] | int) -> Design | None:
+        """These columns, or the first so many, if all are sparse."""
+        columns = self.columns
+        if isinstance(wanted, int):
+            if wanted != columns.matrix.shape[1] and not columns.open_ended:
+                raise DataError(
+                    f"The matrix has {columns.matrix.shape[1]:,} columns, and the model {wanted:,}."
+                )
+            matrix = columns.matrix
+            if wanted != matrix.shape[1]:
+                (matrix := matrix.copy()).resize(len(self), wanted)
+        elif wanted and all(name in columns and name not in columns.dense for name in wanted):
+            matrix = columns.select(np.array([int(name[1:]) for name in wanted]))
+        else:
             return None
-        matrix = self.columns.select(np.array([int(name[1:]) for name in names]))
-        return matrix if np.isfinite(matrix.data).all() else None
+        if not (finite := np.isfinite(matrix.data)).all():
+            row = self.origin.describe(int(matrix.indptr.searchsorted(finite.argmin(), "right")) - 1)
+            raise DataError(
+                f"Sparse rows cannot have missing or infinite values, and {row} does. Fill it in."
+            )
+        return Sparse(matrix)
 
     def take(self, rows: RowIndex) -> SparseTable:
         dense = {name: column[rows] for name, column in self.columns.dense.items()}
-        return self.of(self.columns.matrix[rows], dense, self.origin[rows])
+        columns = replace(self.columns, matrix=self.columns.matrix[rows], dense=dense)
+        return replace(self, columns=columns, origin=self.origin[rows])
 
     def with_columns(self, columns: Mapping[str, Column]) -> SparseTable:
-        return replace(self, columns=SparseColumns(self.columns.matrix, {**self.columns.dense, **columns}))
+        return replace(self, columns=replace(self.columns, dense={**self.columns.dense, **columns}))

@@ -133,7 +133,7 @@ class Table:
     def each(self, read: Callable[[str], Result], names: Sequence[str]) -> list[Result]:
         """Read several columns, in threads if there is enough text to gain from them."""
         if len(self) >= _ROWS_WORTH_THREADS and any(
-            isinstance(self[name], Text) for name in self.columns.keys() & names
+            isinstance(self.columns.get(name), Text) for name in names
         ):
             return parallel_map(read, names)
         return [read(name) for name in names]
@@ -160,7 +160,7 @@ class Table:
             trial = self.parsed(name, structs.replace(notation, decimal="," if likely == {","} else "."))
             mark = trial.votes.decimal(likely)
             return trial if mark is None else self.parsed(name, structs.replace(notation, decimal=mark))
-        key = name, Notation(notation.decimal, notation.prefix, notation.suffix)
+        key = name, Notation(notation.decimal, prefix=notation.prefix, suffix=notation.suffix)
         if key not in self._parsed:
             self._parsed[key] = parse_numbers(self[name], notation, in_bulk=len(likely) < 2)
         return self._parsed[key]
