@@ -13,9 +13,9 @@ from sklearn.metrics import accuracy_score
 from logitkit.engine.arrays import Array, Floats, namespace, to_device, to_host
 from logitkit.engine.devices import is_device_array, working_on
 from logitkit.errors import DataError
+from logitkit.estimators.dataset import Dataset
 from logitkit.estimators.features import Features, require_aligned
 from logitkit.estimators.parameters import ConvergenceWarning
-from logitkit.estimators.rows import Rows
 from logitkit.estimators.scoring import accuracy_on_device, apply
 from logitkit.families import Family, OneVsRest, family_of
 from logitkit.findings import REMARKS, FindingWarning, warn
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class LinearClassifier(ClassifierMixin, BaseEstimator):
-    """A subclass's `fit` reads its rows with `read_rows`, and hands their problem to `_estimate`.
+    """A subclass's `fit` reads its rows with `read_dataset`, and hands their problem to `_estimate`.
 
     Predictions come from `coef_` and `intercept_` as they stand, so that these may be edited or set by hand.
     """
@@ -71,7 +71,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows whose class is predicted rightly."""
         if is_dask(X):
-            from logitkit.estimators.lazy_rows import score_lazily
+            from logitkit.estimators.lazy import score_lazily
 
             return score_lazily(self, X, y, sample_weight)
         require_aligned(X=X, y=y, sample_weight=sample_weight)
@@ -118,7 +118,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         classes = np.asarray(self.classes_)
         return classes if self._ranks is None else classes[self._ranks.argsort()]
 
-    def _estimate(self, rows: Rows, problem: Problem) -> Estimate:
+    def _estimate(self, rows: Dataset, problem: Problem) -> Estimate:
         """Fit, set the fitted attributes, and warn of what was found. `_kind` must be set already."""
         result = estimate(problem)
         features, loss = rows.features, problem.family.loss
@@ -156,7 +156,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _apply(self, X: Any, method: str) -> Array:
         intercepts, slopes = self._coefficients()
         if type(X) is not np.ndarray and is_dask(X):
-            from logitkit.estimators.lazy_rows import apply_lazily
+            from logitkit.estimators.lazy import apply_lazily
 
             return apply_lazily(self, method, X)
         loss, owner = self._family(len(self.classes_)).loss, type(self).__name__

@@ -13,10 +13,10 @@ from logitkit.engine.arrays import Indices
 from logitkit.engine.sources import Block, MemorySource
 from logitkit.errors import DataError
 from logitkit.estimators.base import LinearClassifier
+from logitkit.estimators.dataset import Dataset
 from logitkit.estimators.features import is_frame
 from logitkit.estimators.parameters import EXACT_SOLVERS, penalty_of, stop_of
-from logitkit.estimators.path import check_numbers, read_path_rows
-from logitkit.estimators.rows import Rows
+from logitkit.estimators.path import check_numbers, read_for_path
 from logitkit.fitting.cross_validation import LOG_LOSS, Search
 from logitkit.fitting.cross_validation.folds import Fold, too_rare
 from logitkit.fitting.cross_validation.scorers import named_scorer
@@ -84,7 +84,7 @@ class LogisticRegressionCV(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the penalty and fit the model. Rows with the same value in `groups` share a fold."""
         self._check_parameters()
-        stop, rows = stop_of(self.tol, self.max_iter), read_path_rows(X, y, sample_weight)
+        stop, rows = stop_of(self.tol, self.max_iter), read_for_path(X, y, sample_weight)
         search = self._search(rows, X, groups)
         family, intercept = self._family(len(rows.classes)), bool(self.fit_intercept)
         result = self._estimate(
@@ -134,7 +134,7 @@ class LogisticRegressionCV(LinearClassifier):
             ratios = check_numbers("l1_ratios", self.l1_ratios, lambda ratio: penalty_of("auto", 1.0, ratio))
         self.l1_ratios_ = np.array([*dict.fromkeys(penalty_of(self.penalty, 1.0, r)[1] for r in ratios)])
 
-    def _search(self, rows: Rows, X: Any, groups: Any) -> Search:
+    def _search(self, rows: Dataset, X: Any, groups: Any) -> Search:
         sampled = not isinstance(rows.source, MemorySource)
         if sampled and groups is not None:
             raise DataError("groups cannot follow the sample of a Dask collection. Compute X first.")
@@ -174,7 +174,7 @@ class LogisticRegressionCV(LinearClassifier):
         except (ValueError, IndexError) as error:
             raise DataError(f"cv cannot split these rows: {error}") from None
 
-    def _held_out_scorer(self, scorer: Any, rows: Rows, X: Any, fold: Fold) -> Callable[[Stage], float]:
+    def _held_out_scorer(self, scorer: Any, rows: Dataset, X: Any, fold: Fold) -> Callable[[Stage], float]:
         """A scorer may read X, so it gets the held-out rows themselves; of a sample, their design."""
         fitted, test = LinearClassifier(), fold.test_rows
         assert test is not None

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from logitkit.estimators.rows import Rows
-from logitkit.estimators.solving import FixedPenaltyClassifier
+from logitkit.estimators.dataset import Dataset
+from logitkit.estimators.fixed_penalty import FixedPenaltyClassifier
 from logitkit.fitting.options import check_choice
 
 
@@ -70,7 +70,7 @@ class LogisticRegression(FixedPenaltyClassifier):
         self.warm_start, self.verbose = warm_start, verbose
         self.dual, self.intercept_scaling, self.n_jobs = dual, intercept_scaling, n_jobs
 
-    def _arranged(self, rows: Rows) -> Rows:
+    def _arranged(self, rows: Dataset) -> Dataset:
         scheme = check_choice("multi_class", self.multi_class, ("auto", "multinomial", "ovr"))
         self._kind = "ovr" if scheme == "ovr" else "multinomial"
         return rows

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from logitkit.engine.arrays import Array
-from logitkit.estimators.rows import Rows
-from logitkit.estimators.solving import FixedPenaltyClassifier
+from logitkit.estimators.dataset import Dataset
+from logitkit.estimators.fixed_penalty import FixedPenaltyClassifier
 from logitkit.estimators.targets import positions
 from logitkit.findings import warn
 
@@ -64,7 +64,7 @@ class OrdinalRegression(FixedPenaltyClassifier):
     def order_(self) -> np.ndarray:
         return self._coded_classes()
 
-    def _arranged(self, rows: Rows) -> Rows:
+    def _arranged(self, rows: Dataset) -> Dataset:
         return low_to_high(rows, self.order)
 
     def __sklearn_tags__(self) -> Any:
@@ -73,7 +73,7 @@ class OrdinalRegression(FixedPenaltyClassifier):
         return tags
 
 
-def low_to_high(rows: Rows, order: Sequence[Any] | None) -> Rows:
+def low_to_high(rows: Dataset, order: Sequence[Any] | None) -> Dataset:
     """The rows with their classes in the given order, or else in the one that y declares."""
     order = rows.order if order is None else order
     if order is not None:

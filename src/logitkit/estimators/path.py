@@ -11,9 +11,9 @@ import numpy as np
 from logitkit.engine.arrays import Floats
 from logitkit.engine.solvers.result import Stop
 from logitkit.errors import DataError
+from logitkit.estimators.dataset import Dataset, read_dataset
 from logitkit.estimators.ordinal import low_to_high
 from logitkit.estimators.parameters import ConvergenceWarning
-from logitkit.estimators.rows import Rows, read_rows
 from logitkit.families import Family, family_of
 from logitkit.findings import warn
 from logitkit.fitting.options import check_choice, check_count, check_number
@@ -58,7 +58,7 @@ def regularization_path(
     """
     check_choice("standardize", standardize, (True, False))
     l1_ratio = check_number("l1_ratio", l1_ratio, 0, 1, closed=True)
-    rows, family = _with_family(read_path_rows(X, y, sample_weight), kind, order)
+    rows, family = _with_family(read_for_path(X, y, sample_weight), kind, order)
     encoding, objective = rows.features.encoding, rows.problem(family).objective
     shrinkage = Shrinkage(l1_ratio, standardize if encoding is None else has_units(encoding) & standardize)
     if penalties is None or isinstance(penalties, Integral):
@@ -82,7 +82,7 @@ def regularization_path(
     return Path(strengths, coef, intercept, rows.classes, names)
 
 
-def _with_family(rows: Rows, kind: str, order: Sequence[Any] | None) -> tuple[Rows, Family]:
+def _with_family(rows: Dataset, kind: str, order: Sequence[Any] | None) -> tuple[Dataset, Family]:
     check_choice("kind", kind, ("auto", "binary", "multinomial", "ovr", "ordinal"))
     n_classes = len(rows.classes)
     if kind == "binary" and n_classes > 2:
@@ -96,8 +96,8 @@ def _with_family(rows: Rows, kind: str, order: Sequence[Any] | None) -> tuple[Ro
     return rows, family_of(kind, n_classes, reference=False)
 
 
-def read_path_rows(X: Any, y: Any, sample_weight: Any) -> Rows:
-    rows = read_rows(X, y, sample_weight, penalized=True)
+def read_for_path(X: Any, y: Any, sample_weight: Any) -> Dataset:
+    rows = read_dataset(X, y, sample_weight, penalized=True)
     if rows.on_device:
         raise DataError("Paths cannot be fitted on X's own device. Move X with .cpu().numpy() or .get().")
     rows.require_two_classes()

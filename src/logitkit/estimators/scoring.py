@@ -7,7 +7,7 @@ from logitkit.engine.arrays import Array, Floats, Indices, as_float64, namespace
 from logitkit.engine.devices import working_on
 from logitkit.engine.losses import Loss
 from logitkit.errors import DataError
-from logitkit.estimators.rows import moved_to
+from logitkit.estimators.dataset import moved_to
 from logitkit.estimators.targets import read_target, read_weights
 from logitkit.model.prediction import score
 

@@ -13,13 +13,13 @@ from logitkit.errors import DataError, suggestion
 from logitkit.fitting.options import check_number
 
 
-class Target(NamedTuple):
+class CodedTarget(NamedTuple):
     classes: np.ndarray  # sorted, as scikit-learn's metrics assume
     codes: Array  # each row's position in `classes`
     order: list[Any] | None = None  # an ordered categorical's levels, low to high
 
 
-def read_target(y: Any) -> Target:
+def read_target(y: Any) -> CodedTarget:
     if y is None:
         raise DataError("fit requires y to be passed, but the target y is None. Pass each row's class.")
     if type(y) is not np.ndarray or y.ndim != 1:
@@ -51,26 +51,26 @@ def _flat(y: Any) -> np.ndarray:
     return y if y.ndim == 1 else column_or_1d(y, warn=True)
 
 
-def _from_array(y: np.ndarray) -> Target:
+def _from_array(y: np.ndarray) -> CodedTarget:
     """Guess the classes from a few rows and confirm them, which is many times quicker than sorting."""
     classes = _checked(np.unique(y[:: len(y) // 2048 + 1]))
     if len(classes) == 2:
         events = y == classes[1]
         if np.count_nonzero(events) + np.count_nonzero(y == classes[0]) == len(y):
-            return Target(classes, events.view(np.int8))
+            return CodedTarget(classes, events.view(np.int8))
     if y.dtype.kind in "iuf" and float(classes[-1]) - float(classes[0]) == len(classes) - 1:  # such as 1 to 5
         with np.errstate(invalid="ignore"):
             whole = y.astype(np.intp, copy=False)
         if y.min() == classes[0] and y.max() == classes[-1] and (y.dtype.kind != "f" or (whole == y).all()):
-            return Target(classes, whole - int(classes[0]) if classes[0] else whole)
+            return CodedTarget(classes, whole - int(classes[0]) if classes[0] else whole)
     codes = classes.searchsorted(y)
     if len(missed := y[classes.take(codes, mode="clip") != y]):
         classes = _checked(np.union1d(classes, missed))
         codes = classes.searchsorted(y)
-    return Target(classes, codes)
+    return CodedTarget(classes, codes)
 
 
-def _from_labels(y: Any) -> Target:
+def _from_labels(y: Any) -> CodedTarget:
     import pandas as pd
 
     if not isinstance(y, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
@@ -86,10 +86,10 @@ def _from_labels(y: Any) -> Target:
     names = np.array(values, dtype=object if values and isinstance(values[0], str) else None)
     classes, positions = np.unique(names, return_inverse=True)
     order = y.dtype.categories.tolist() if getattr(y.dtype, "ordered", False) else None
-    return Target(_checked(classes), positions.take(codes), order)
+    return CodedTarget(_checked(classes), positions.take(codes), order)
 
 
-def _from_device(y: Array) -> Target:
+def _from_device(y: Array) -> CodedTarget:
     """Only the classes come to the host."""
     xp = namespace(y)
     if y.ndim != 1:
@@ -97,9 +97,9 @@ def _from_device(y: Array) -> Target:
             f"y should be a 1d array, got an array of shape {tuple(y.shape)} instead. Flatten it."
         )
     if y.dtype == xp.bool:
-        return Target(np.array([False, True]), xp.astype(y, xp.int64))
+        return CodedTarget(np.array([False, True]), xp.astype(y, xp.int64))
     classes = xp.sort(xp.unique_values(y))
-    return Target(_checked(to_host(classes)), xp.searchsorted(classes, y))
+    return CodedTarget(_checked(to_host(classes)), xp.searchsorted(classes, y))
 
 
 def _checked(classes: np.ndarray) -> np.ndarray:

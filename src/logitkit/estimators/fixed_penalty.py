@@ -11,6 +11,7 @@ from logitkit.engine.solvers.gradient import Descent
 from logitkit.engine.solvers.result import Stop
 from logitkit.errors import DataError
 from logitkit.estimators.base import LinearClassifier
+from logitkit.estimators.dataset import Dataset, read_dataset, require_weight
 from logitkit.estimators.parameters import (
     EXACT_SOLVERS,
     GRADIENT_SOLVERS,
@@ -18,7 +19,6 @@ from logitkit.estimators.parameters import (
     penalty_of,
     stop_of,
 )
-from logitkit.estimators.rows import Rows, read_rows, require_weight
 from logitkit.estimators.targets import read_target
 from logitkit.fitting.options import check_choice
 from logitkit.fitting.path import Shrinkage
@@ -56,7 +56,7 @@ class FixedPenaltyClassifier(LinearClassifier):
             if value is not None and not by_gradient:
                 raise DataError(f"{name} has no effect without solver='gd' or 'sgd'. Add that, or drop it.")
         with working_on(X):
-            rows = self._arranged(read_rows(X, y, sample_weight, strength > 0))
+            rows = self._arranged(read_dataset(X, y, sample_weight, strength > 0))
             rows.require_two_classes(self.class_weight)
             if self._family(len(rows.classes)).ordered:  # nothing would keep such a class's thresholds apart
                 rows = rows.without_weightless_classes(self.class_weight)
@@ -116,7 +116,7 @@ class FixedPenaltyClassifier(LinearClassifier):
             raise AttributeError("history_ is recorded only by solver='gd' or 'sgd', and by partial_fit.")
         return self._descent.history
 
-    def _arranged(self, rows: Rows) -> Rows:
+    def _arranged(self, rows: Dataset) -> Dataset:
         """Set `_kind`, and give the rows with their classes in the order of its loss."""
         raise NotImplementedError
 
@@ -131,22 +131,22 @@ class FixedPenaltyClassifier(LinearClassifier):
             )
         return strength, ratio
 
-    def _next_rows(self, X: Any, y: Any, classes: Any, sample_weight: Any, penalized: bool) -> Rows:
+    def _next_rows(self, X: Any, y: Any, classes: Any, sample_weight: Any, penalized: bool) -> Dataset:
         """Rows for `partial_fit`, coded like all the others of their stream."""
         every = None if classes is None else read_target(classes)
         if self._features is not None:
             if every and not np.array_equal(every.classes, self.classes_):
                 raise DataError(f"classes differs from the earlier {self.classes_.tolist()}. Leave it out.")
-            rows = read_rows(X, y, sample_weight, penalized, self._features)
+            rows = read_dataset(X, y, sample_weight, penalized, self._features)
             return rows.recoded(self._coded_classes(), "the first call's classes")
-        rows = read_rows(X, y, sample_weight, penalized)
+        rows = read_dataset(X, y, sample_weight, penalized)
         if every:
             rows = rows.recoded(every.classes, "classes")
         if len(rows.classes) < 2:
             raise DataError("The first rows have only one class. Name all the classes with classes=[...].")
         return self._arranged(rows)
 
-    def _start(self, rows: Rows) -> tuple[Floats, Floats] | None:
+    def _start(self, rows: Dataset) -> tuple[Floats, Floats] | None:
         """The present intercepts and slopes, if there are any and they suit these rows."""
         if not hasattr(self, "coef_"):
             return None
@@ -155,7 +155,7 @@ class FixedPenaltyClassifier(LinearClassifier):
             return None
         return loss.intercept_sign * intercepts, slopes
 
-    def _problem(self, rows: Rows, l1_ratio: float, warm: bool, **settings: Any) -> Problem:
+    def _problem(self, rows: Dataset, l1_ratio: float, warm: bool, **settings: Any) -> Problem:
         """All but the penalty's strength, which depends on the rows' weight."""
         return rows.problem(
             self._family(len(rows.classes)),

@@ -22,7 +22,7 @@ from logitkit.streams import is_dask
 _TALL = 2**17
 
 
-class Rows(NamedTuple):
+class Dataset(NamedTuple):
     source: Source
     features: Features
     classes: np.ndarray  # in the order of the source's class codes
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
     def on_device(self) -> bool:
         return not self.source.layout.on_host
 
-    def recoded(self, classes: np.ndarray, name: str) -> "Rows":
+    def recoded(self, classes: np.ndarray, name: str) -> "Dataset":
         """The same rows with codes that refer to other `classes`, which the user knows as `name`."""
         if np.array_equal(classes, self.classes):
             return self._replace(classes=classes)
@@ -71,7 +71,7 @@ class Rows(NamedTuple):
         )
         return present & (factors > 0) if isinstance(factors, np.ndarray) else present
 
-    def without_weightless_classes(self, class_weight: Any = None) -> "Rows":
+    def without_weightless_classes(self, class_weight: Any = None) -> "Dataset":
         if (present := self._present(class_weight)).all():
             return self
         codes = np.maximum(present.cumsum() - 1, 0)  # a row of no weight may have any code
@@ -85,7 +85,9 @@ class Rows(NamedTuple):
         if X is None:
             return None
         return (
-            read_rows(X, y, None, False, self.features).recoded(self.classes, "the training classes").source
+            read_dataset(X, y, None, False, self.features)
+            .recoded(self.classes, "the training classes")
+            .source
         )
 
     def means(self) -> Floats:
@@ -97,21 +99,23 @@ class Rows(NamedTuple):
         return totals[0] / weight
 
 
-def read_rows(X: Any, y: Any, sample_weight: Any, penalized: bool, like: Features | None = None) -> Rows:
+def read_dataset(
+    X: Any, y: Any, sample_weight: Any, penalized: bool, like: Features | None = None
+) -> Dataset:
     """Read training rows, whose columns are learnt unless they are to be `like` earlier ones."""
     name = None if hasattr(y, "chunks") else getattr(y, "name", None)  # a Dask array's name is a hash
     target = name if name and isinstance(name, str) else "y"
     if is_dask(X):
-        from logitkit.estimators.lazy_rows import read_lazily
+        from logitkit.estimators.lazy import read_lazily
 
-        return Rows(*read_lazily(X, y, sample_weight, penalized, like), target)
+        return Dataset(*read_lazily(X, y, sample_weight, penalized, like), target)
     require_aligned(X=X, y=y, sample_weight=sample_weight)
     features, design = (like, like.design(X)) if like else learn_features(X, penalized)
     classes, codes, order = read_target(y)
     if codes.shape[0] != (n_rows := design.shape[0]):
         raise DataError(f"X has {n_rows} rows but y has {codes.shape[0]}. Give each row of X one class.")
     weights = None if sample_weight is None else moved_to(X, read_weights(sample_weight, n_rows))
-    return Rows(MemorySource(Block(design, moved_to(X, codes), weights)), features, classes, order, target)
+    return Dataset(MemorySource(Block(design, moved_to(X, codes), weights)), features, classes, order, target)
 
 
 def moved_to(X: Any, values: Array) -> Array:

@@ -15,41 +15,40 @@ from logitkit.engine.designs import Dense
 from logitkit.engine.sources import Block, Source, add
 from logitkit.errors import DataError
 from logitkit.estimators.features import Features, frame_names, is_frame, require_aligned
-from logitkit.estimators.targets import Target, read_target, read_weights
+from logitkit.estimators.targets import CodedTarget, read_target, read_weights
 from logitkit.streams.batches import Batches
 from logitkit.streams.cluster import store_pieces
 from logitkit.streams.lazy import aligned_pieces, map_rows
-from logitkit.streams.quantiles import quantiles
 from logitkit.streams.source import BatchSource
 
 
 class _Part(NamedTuple):
     X: Any
-    target: Target | None  # None in an empty partition
+    target: CodedTarget | None  # None in an empty partition
     weights: np.ndarray | None
 
 
-class _Totals(NamedTuple):
+class _Classes(NamedTuple):
     n_rows: int = 0
     classes: np.ndarray | None = None
     order: Any = None
 
-    def merged(self, other: "_Totals") -> "_Totals":
+    def merged(self, other: "_Classes") -> "_Classes":
         if self.classes is None or other.classes is None:
             return other if self.classes is None else self
         classes = read_target(np.concatenate([self.classes, other.classes])).classes
-        return _Totals(self.n_rows + other.n_rows, classes, self.order or other.order)
+        return _Classes(self.n_rows + other.n_rows, classes, self.order or other.order)
 
 
 def read_lazily(
     X: Any, y: Any, sample_weight: Any, penalized: bool, features: Features | None = None
 ) -> tuple[Source, Features, np.ndarray, Any]:
-    """The fields of `Rows`. The columns are learnt unless `features` gives them."""
+    """The fields of `Dataset`. The columns are learnt unless `features` gives them."""
     if y is None:
         read_target(y)
     _require_matrix(X)
     parts, totals = store_pieces(
-        aligned_pieces(X, y=y, sample_weight=sample_weight), _alone, _digest, _Totals.merged
+        aligned_pieces(X, y=y, sample_weight=sample_weight), _alone, _digest, _Classes.merged
     )
     if totals.classes is None:
         raise DataError("X has no rows. Check how it was read or filtered.")
@@ -91,7 +90,7 @@ def _alone(piece: Any, position: int) -> list[Any]:
     return [piece]
 
 
-def _digest(piece: tuple[Any, Any, Any], number: int) -> tuple[_Part, _Totals]:
+def _digest(piece: tuple[Any, Any, Any], number: int) -> tuple[_Part, _Classes]:
     X, y, weights = piece
     if (n_rows := X.shape[0]) != len(y):
         raise DataError(
@@ -99,18 +98,18 @@ def _digest(piece: tuple[Any, Any, Any], number: int) -> tuple[_Part, _Totals]:
             "or pass arrays of known lengths, as to_dask_array(lengths=True) gives."
         )
     if not n_rows:
-        return _Part(X, None, None), _Totals()
+        return _Part(X, None, None), _Classes()
     require_aligned(X=X, y=y, sample_weight=weights)
     target = read_target(y)
     part = _Part(X, target, None if weights is None else read_weights(weights, n_rows))
-    return part, _Totals(n_rows, target.classes, target.order)
+    return part, _Classes(n_rows, target.classes, target.order)
 
 
 def _encoding(X: Any, parts: Batches, penalized: bool) -> Encoding:
     header, tables = read_table(X._meta), parts.map(lambda part: read_table(part.X))
     request = Request.of(None, header, predictor_options(header))
     plan = make_plan(request, tables.reduce(partial(profile_columns, request), merge_profiles))
-    return prepare_batches(plan, tables.reduce, partial(quantiles, tables), penalized).encoding
+    return prepare_batches(plan, tables.reduce, penalized).encoding
 
 
 def _block(features: Features, classes: np.ndarray, part: _Part) -> Block:
