@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from logitkit import __version__
-from logitkit.data.encoding import Encoding
+from logitkit.data.encoding import Encoding, MatrixEncoding
 from logitkit.data.encoding.variables import Categorical
 from logitkit.data.limits import MAX_CLASSES
 from logitkit.errors import DataError
@@ -48,6 +48,15 @@ class _SparseArray(Struct, forbid_unknown_fields=True):
     values: list[float]
 
 
+class _Matrix(Struct, forbid_unknown_fields=True):
+    """All that a `MatrixEncoding` holds."""
+
+    matrix_means: np.ndarray
+
+    def __post_init__(self) -> None:
+        _require(self.matrix_means.ndim == 1, "a matrix needs a mean for each column")
+
+
 def save(predictor: Predictor, path: PathLike) -> None:
     """Write the file atomically. Every number comes back exactly."""
     values = {field.name: getattr(predictor, field.name) for field in fields(Predictor)}
@@ -57,6 +66,8 @@ def save(predictor: Predictor, path: PathLike) -> None:
         values.update(covariance=None, why_no_covariance=why_not)
     elif covariance is not None:
         values["covariance"] = [_listed(row[: i + 1]) for i, row in enumerate(covariance)]
+    if isinstance(predictor.encoding, MatrixEncoding):
+        values["encoding"] = _Matrix(np.asarray(predictor.encoding.means))
 
     body = msgspec.json.decode(msgspec.json.encode(values, enc_hook=_to_json))  # as a reader will see it
     header = (FORMAT, VERSION, f"logitkit {__version__}", _checksum(body))
@@ -175,12 +186,16 @@ def _fields(document: dict[str, Any], version: int) -> dict[str, Any]:
 def _typed(body: dict[str, Any]) -> dict[str, Any]:
     types = get_type_hints(Predictor, localns={"Encoding": Encoding})
     types |= {"covariance": list[np.ndarray] | None, "statistics": dict[str, Statistic]}
+    if isinstance(body.get("encoding"), dict) and "matrix_means" in body["encoding"]:
+        types["encoding"] = _Matrix
     required = [field.name for field in fields(Predictor) if field.default is field.default_factory]
     declared = [
         (field.name, types[field.name]) for field in fields(Predictor) if field.name in (*body, *required)
     ]
     schema = msgspec.defstruct("Model", declared, forbid_unknown_fields=True)
     values = msgspec.structs.asdict(msgspec.convert(body, schema, dec_hook=_from_json))
+    if isinstance(values["encoding"], _Matrix):
+        values["encoding"] = MatrixEncoding.of(values["encoding"].matrix_means)
     if (triangle := values.get("covariance")) is not None:
         _require(all(row.shape == (i,) for i, row in enumerate(triangle, 1)), "its covariance is no triangle")
         covariance = values["covariance"] = np.empty((len(triangle),) * 2)
@@ -196,7 +211,7 @@ def _require(condition: Any, fault: str) -> None:
 
 def _check(model: Predictor) -> None:
     """What the types cannot say."""
-    n_classes, encoding, binary = len(model.classes), model.encoding, model.kind == "binary"
+    n_classes, encoding, binary = len(model.classes), model.encoding, model.family.has_event
     _require(
         2 <= len(set(model.classes)) == n_classes <= (2 if binary else MAX_CLASSES), "its classes are wrong"
     )
@@ -212,10 +227,10 @@ def _check(model: Predictor) -> None:
         np.isfinite(model.intercepts).all() and np.isfinite(model.slopes).all(), "it lacks a coefficient"
     )
     _require(
-        model.kind != "ordinal" or (model.intercepts[:-1] <= model.intercepts[1:]).all(),
+        not model.family.ordered or (model.intercepts[:-1] <= model.intercepts[1:]).all(),
         "its thresholds are out of order",
     )
-    for variable in encoding.variables:
+    for variable in [] if isinstance(encoding, MatrixEncoding) else encoding.variables:
         if isinstance(variable, Categorical):
             shares = variable.frequencies
             _require(

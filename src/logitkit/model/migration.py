@@ -63,4 +63,16 @@ def checksum_of_format_1(document: dict[str, Any]) -> str:
 
 def from_format_1(document: dict[str, Any]) -> dict[str, Any]:
     """The same model in today's format. What format 1 did not store takes its default."""
-    return document | {"encoding": msgspec.to_builtins(msgspec.convert(document, _Covered).encoding)}
+    encoding = msgspec.to_builtins(msgspec.convert(document, _Covered).encoding)
+    for term in encoding["terms"]:
+        term["factors"] = [_as_expression(factor) for factor in term["factors"]]
+    return document | {"encoding": encoding}
+
+
+def _as_expression(factor: dict[str, Any]) -> dict[str, Any]:
+    """Logarithms, roots and powers were kinds of factor, and are now functions in an expression."""
+    if factor["type"] not in ("log", "sqrt", "power"):
+        return factor
+    function, more = ("**", [factor.get("exponent")]) if factor["type"] == "power" else (factor["type"], [])
+    call = {"type": "call", "function": function, "arguments": [factor["variable"], *more]}
+    return {"type": "transform", "variable": call}
