@@ -23,13 +23,13 @@ def model_sections(
     model: Model, level: float = 0.95, interval: str | None = None, per: Mapping[str, float] | None = None
 ) -> list[Section]:
     """The model, its coefficients with their odds ratios, and its fit."""
-    sections = [
-        Section(formatting.heading(model), _description(model)),
-        _coefficients(model, tables.odds_ratios(model, per, level, interval, model.training), level),
-    ]
+    sections = [Section(formatting.heading(model), _description(model))]
+    sections += _estimates(model, tables.odds_ratios(model, per, level, interval, model.training), level)
     if model.family.ordered:
         thresholds = tables.thresholds(model, level, interval, model.training)
         sections.append(limits_section("Thresholds", _without(thresholds, "z", "p"), level))
+    if getattr(model, "random_effects", None) is not None:
+        sections.append(_variances(model, level))
     if lines := _fit_statistics(model.statistics):
         sections.append(Section("", lines))
     return sections
@@ -50,7 +50,9 @@ def limits_section(title: str, table: tables.Result, level: float) -> Section:
 
 
 def _without(table: tables.Result, *names: str) -> tables.Result:
-    return tables.Result({name: values for name, values in table.items() if name not in names}, table.note)
+    return tables.Result(
+        {name: values for name, values in table.items() if name not in names}, _method_note(table)
+    )
 
 
 def _description(model: Predictor) -> list[str]:
@@ -72,13 +74,17 @@ def _description(model: Predictor) -> list[str]:
         "dropped": statistics.get("n_dropped"),
         "observations": roles.weights and statistics.get("n_observations"),
         "events": statistics.get("n_events"),
+        "sets": statistics.get("n_sets"),
         "clusters": statistics.get("n_clusters"),
+        "strata": statistics.get("n_strata"),
     }
     variables = model.encoding.variables
     lines = {
         "Rows": ", ".join(f"{figure(n, 1)} {what}" for what, n in counts.items() if n),
         "Design": "; ".join(formatting.design(model)),
-        "Reference levels": listing([f"{name} = {level}" for name, level in model.reference_levels.items()]),
+        "Reference levels": listing(
+            [f"{name} = {level}" for name, level in formatting.references(model).items()]
+        ),
         "Units": listing([f"{v.name} in {unit}" for v in variables if (unit := formatting.unit_of(v))]),
         "Method": _method(model),
     }
@@ -98,14 +104,46 @@ def _method(model: Predictor) -> str:
     return f"{name}; {outcome} after {figure(steps)} iterations of {method.solver}"
 
 
-def _coefficients(model: Predictor, odds: tables.Result, level: float) -> Section:
-    table = tables.coefficients(model)
-    columns = _without(table, "lower", "upper") | {"p": odds["p"], "odds ratio": odds["estimate"]}
-    columns |= {"lower": odds["lower"], "upper": odds["upper"]}
-    shown = (table["estimate"] != 0) | (model.method.estimator != "penalized")
-    zeros = f"{np.count_nonzero(~shown):,} at zero not shown" if not shown.all() else ""
-    visible = tables.Result({name: values[shown] for name, values in columns.items()}, odds.note, zeros)
-    return limits_section("Coefficients and odds ratios", visible, level)
+def _estimates(model: Predictor, ratios: tables.Result, level: float) -> list[Section]:
+    """One table where each odds ratio is a coefficient's, else one of each. A lasso's zeros are left out."""
+    table, note = tables.coefficients(model), _method_note(ratios)
+    named = {"term": np.array(formatting.ratio_names(ratios), object)}
+    figures = {
+        "p": ratios["p"],
+        "odds ratio": ratios["estimate"],
+        "lower": ratios["lower"],
+        "upper": ratios["upper"],
+    }
+
+    def section(title: str, columns: Mapping[str, np.ndarray], is_zero: np.ndarray, note: str) -> Section:
+        shown = ~is_zero | (model.method.estimator != "penalized")
+        zeros = f"{np.count_nonzero(~shown):,} at zero not shown" if not shown.all() else ""
+        return limits_section(
+            title, tables.Result({n: v[shown] for n, v in columns.items()}, note, zeros), level
+        )
+
+    coefficients, is_zero = _without(table, "lower", "upper"), table["estimate"] == 0
+    if np.array_equal(table["term"], ratios["term"]):
+        return [section("Coefficients and odds ratios", coefficients | named | figures, is_zero, note)]
+    classes = {"class": ratios["class"]} if "class" in ratios else {}
+    figures["p"] = figures.pop("p")
+    return [
+        section("Coefficients", coefficients, is_zero, _method_note(table)),
+        section("Odds ratios", classes | named | figures, ratios["estimate"] == 1, note),
+    ]
+
+
+def _method_note(table: tables.Result) -> str:
+    """The note without its outcome, which the summary's first lines name."""
+    return getattr(table, "method", table.note)
+
+
+def _variances(model: Predictor, level: float) -> Section:
+    from logitkit.inference.random_effects import variances
+
+    table = variances(model, level)
+    shown = {name: values for name, values in table.items() if not name.endswith(("_lower", "_upper"))}
+    return limits_section("Random effects", tables.Result(shown), level)
 
 
 def _fit_statistics(statistics: Mapping[str, Any]) -> list[str]:
@@ -120,6 +158,8 @@ def _fit_statistics(statistics: Mapping[str, Any]) -> list[str]:
         line(3, r2_mcfadden="Pseudo R2: McFadden", r2_nagelkerke="Nagelkerke"),
     ]
     if isinstance(p := statistics.get("model_p"), float):
-        test = f"{line(2, model_statistic='chi2')} on {statistics.get('model_df')} df, p {p_value(p)}"
+        df, denominator = statistics.get("model_df"), statistics.get("model_df_denominator")
+        name, degrees = ("F", f"{df} and {denominator:,.10g}") if denominator else ("chi2", df)
+        test = f"{line(2, model_statistic=name)} on {degrees} df, p {p_value(p)}"
         lines.append(f"Against the null model ({statistics.get('model_test')}): {test}")
-    return [text for text in lines if text]
+    return [text for text in [*lines, formatting.random_test(statistics)] if text]

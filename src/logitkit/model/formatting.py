@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.data.encoding.expressions import text
-from logitkit.data.encoding.factors import Banded, Woe
+from logitkit.data.encoding.factors import Banded, Levels, Woe
 from logitkit.data.encoding.variables import Numeric, Variable
 from logitkit.data.messages import listing
 
@@ -96,7 +96,9 @@ def odds_of(model: Predictor) -> str:
 
 
 def model_name(model: Predictor) -> str:
-    return f"{model.family.title} logistic regression"
+    title = model.family.title
+    name = title if getattr(model, "random_effects", None) is None else f"Multilevel {title.lower()}"
+    return f"{name} logistic regression"
 
 
 def heading(model: Predictor) -> str:
@@ -115,12 +117,18 @@ def estimator_name(method: Method) -> str:
 def design(model: Predictor) -> list[str]:
     """The columns that were not predictors, each with its role."""
     roles, class_weights = model.roles, model.method.class_weights
+    random = getattr(model, "random_effects", None)
     columns = {
         "frequency weights": roles.weights,
         "sampling weights": roles.sampling_weights,
         "class weights": class_weights and listing([f"{weight:.4g}" for weight in class_weights]),
         "offset": None if model.encoding.offset is None else text(model.encoding.offset),
         "clusters": roles.cluster,
+        "strata": getattr(roles, "strata", None),
+        "subpopulation": getattr(roles, "subset", None),
+        "matched sets": getattr(roles, "matched", None),
+        "random effects": random
+        and f"{' + '.join(each.term.label for each in random.terms)} by {random.method}",
     }
     return [f"{role} {name}" for role, name in columns.items() if name]
 
@@ -135,15 +143,38 @@ def banded_name(factor: Banded) -> str:
 
 
 def caveats(model: Predictor) -> list[str]:
-    """What must be said wherever the model's intervals and p-values are shown."""
+    """What must be said wherever the model's odds ratios are shown."""
+    sentences = []
     learnt = any(isinstance(factor, Woe) or factor.rule.edges is None for factor in model.encoding.banded)
     if learnt and model.covariance is not None:
-        return [
-            "The errors do not allow for the learning of the bands from the same rows, so they are too small."
-        ]
-    return []
+        sentences.append("The errors do not allow for the learning of the bands from the same rows.")
+    if getattr(model, "random_effects", None) is not None:
+        sentences.append("Odds ratios compare rows within a group.")
+    return sentences
 
 
-def ratio_names(table: Mapping[str, np.ndarray]) -> list[str]:
+def references(model: Predictor) -> dict[str, str]:
+    """For each factor of levels, the one that its odds ratios are against."""
+    labels = (factor.label for factor in model.encoding.factors if isinstance(factor, Levels))
+    return {label: model.encoding.categorical(label).level_names[0] for label in labels}
+
+
+def ratio_names(ratios: Mapping[str, np.ndarray]) -> list[str]:
     """Each odds ratio's term, with what it compares and where it holds if the term does not say."""
-    return list(table["term"])
+    blank = [""] * len(ratios["term"])
+    names = []
+    for term, contrast, at in zip(
+        ratios["term"], ratios.get("contrast", blank), ratios.get("at", blank), strict=True
+    ):
+        is_plain = contrast in ("", "1 vs 0") or (" vs " in contrast and term.endswith("]"))
+        names.append((term if is_plain else f"{term}, {contrast}") + (f" at {at}" if at else ""))
+    return names
+
+
+def random_test(statistics: Mapping[str, Any]) -> str:
+    """The likelihood-ratio test of the random effects, if there are any."""
+    if "random_p" not in statistics:
+        return ""
+    bound = "at most " if statistics["random_df"] > 1 and statistics["random_p"] >= 0.0001 else ""
+    test = f"chi2 {statistics['random_statistic']:,.2f} on {statistics['random_df']} df"
+    return f"Against no random effects (likelihood ratio): {test}, p {bound}{p_value(statistics['random_p'])}"

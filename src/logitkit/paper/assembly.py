@@ -84,7 +84,9 @@ def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str
             words |= {place: text for place, text in alone.words.items() if place not in words}
             methods["Crude" + suffix] = _method(sample.first, alone)
         for name, model in sample.models.items():
-            filled += _ratio_columns(name, ratios[name], choices, _facts(model, len(models) > 1))
+            filled += _ratio_columns(
+                name, ratios[name], choices, _facts(model, len(models) > 1, choices.level)
+            )
             methods[name] = _method(model, ratios[name])
 
     outcomes = " and for ".join(dict.fromkeys(sample.outcome for sample in samples))
@@ -99,7 +101,7 @@ def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str
     ]
     facts = dict.fromkeys(key for each in filled for key in each.cells if isinstance(key, str))
     rows += [Row("", fact, "", [each.cells.get(fact, Cell()) for each in filled]) for fact in facts]
-    note = " ".join(_sentences(samples, methods, crude, [row.variable for row in rows]))
+    note = " ".join(_sentences(samples, methods, crude, [row.variable for row in rows if row.outcome]))
     title = f"Odds ratios for {outcomes}" if title is None else str(title)
     return Grid(printable(title), [each.column for each in filled], rows, printable(note))
 
@@ -217,9 +219,18 @@ def _number(value: float, decimals: int) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.{decimals}f}" if value >= 0.05 else f"{value:#.2g}"
 
 
-def _facts(model: Model, compared: bool) -> dict[str, str]:
+def _facts(model: Model, compared: bool, level: float) -> dict[str, str]:
     """The lines under the ratios."""
     statistics, facts = model.statistics, {}
+    if getattr(model, "random_effects", None) is not None:
+        for row in model.variances(level).to_dict("records"):
+            group, term = (
+                printable(row["group"]),
+                "intercepts" if row["term"] == "Intercept" else f"{printable(row['term'])} slopes",
+            )
+            facts[f"Groups of {group}"] = f"{row['n_groups']:,}"
+            facts[f"SD of {term} by {group}"] = "{sd:.2f} ({lower:.2f}–{upper:.2f})".format_map(row)
+        facts["ICC"] = f"{statistics['icc']:.2f}"
     if compared:
         for key, name in {"n_observations": "Observations", "n_events": "Events", "aic": "AIC"}.items():
             if statistics.get(key) is not None:
@@ -249,11 +260,14 @@ def _sentences(
                 parts.append(count(np.round(sample.counts.total[1]), "event"))
         elif (n_rows := model.statistics.get("n_rows")) is not None:
             parts.append(count(n_rows, "row"))
+        sizes = {"n_sets": "matched sets", "n_clusters": "clusters", "n_strata": "strata"}
+        parts += [
+            f"{model.statistics[key]:,} {name}" for key, name in sizes.items() if model.statistics.get(key)
+        ]
         if n_dropped := model.statistics.get("n_dropped"):
             parts.append(f"{count(n_dropped, 'row')} with missing values left out")
         owner = f"{', '.join(sample.models)}: odds of" if samples[1:] else "Odds of"
-        sizes = f" ({'; '.join(parts)})" if parts else ""
-        yield f"{owner} {formatting.odds_of(model)}{sizes}."
+        yield f"{owner} {formatting.odds_of(model)}" + (f" ({'; '.join(parts)})." if parts else ".")
     for method in dict.fromkeys(methods.values()):
         owners = [name for name, own in methods.items() if own == method]
         yield f"{method}." if len(owners) == len(methods) else f"{', '.join(owners)}: {method}."

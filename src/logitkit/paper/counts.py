@@ -50,7 +50,7 @@ def _count(prepared: Prepared, levels: Mapping[str, list[str]], table: Table) ->
         prepared.encoding.encode(table),
         len(prepared.classes),
     )
-    weights = (block.row_weights() > 0).astype(np.float64)
+    weights = (block.row_weights() > 0).astype(np.float64)  # rows outside a subpopulation have none
     for factor in (block.copies, block.trials):
         weights = weights if factor is None else weights * factor
 

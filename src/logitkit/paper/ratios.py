@@ -81,7 +81,7 @@ def ratios_of(model: Model, choices: Choices) -> Ratios:
         {k: v for k, v in choices.per.items() if k in own}, choices.level, choices.interval
     )
     columns, words = dict(zip(encoding.names, encoding.columns, strict=True)), Words(encoding, choices.labels)
-    ratios = Ratios({}, {}, {}, frame.attrs.get("note", ""))
+    ratios = Ratios({}, {}, {}, frame.attrs.get("method", frame.attrs.get("note", "")))
     for row in frame.to_dict("records"):
         term, column, contrast = row["term"], columns.get(row["term"]), row.get("contrast", "")
         if term == "Intercept" and column is None:

@@ -3,6 +3,7 @@
 from logitkit.plot.banded import bands
 from logitkit.plot.effects import effect
 from logitkit.plot.forest import odds_ratios
+from logitkit.plot.groups import group_effects
 from logitkit.plot.performance import calibration, confusion, lift, net_benefit, precision_recall, roc
 from logitkit.plot.scales import nomogram
 from logitkit.plot.space import decision_regions, moving_boundary, surface
@@ -15,6 +16,7 @@ __all__ = [
     "cross_validation",
     "decision_regions",
     "effect",
+    "group_effects",
     "lift",
     "loss_curve",
     "moving_boundary",

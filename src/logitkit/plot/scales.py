@@ -98,7 +98,14 @@ def nomogram(model: Any, data: Any = None, *, ax: Axes | None = None) -> Axes:
     ax.set(xlim=(-5, 104), ylim=(len(scales) - 0.4, -0.7), xticks=[])
     style.name_ticks(ax.yaxis, [scale.name for scale in scales], 36)
     ax.vlines(range(0, 101, 10), 0, n_inputs - 0.5, style.GRID, linewidth=0.8, zorder=0)
-    style.finish(ax, "Nomogram", "", "", grid="", about=formatting.outcome(model))
+    style.finish(
+        ax,
+        "Nomogram, for an average group" if getattr(model, "random_effects", None) else "Nomogram",
+        "",
+        "",
+        grid="",
+        about=formatting.outcome(model),
+    )
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     return ax

@@ -43,6 +43,7 @@ def draw(model: Predictor, evaluation: Evaluation | None, level: float) -> dict[
     """The pictures of each section. They look the same whatever the user's own Matplotlib style."""
     sections = {
         "effects": islice(_effects(model, level), _MAX_EFFECTS),
+        "groups": islice(_groups(model, level), _MAX_EFFECTS),
         "performance": _performance(evaluation) if evaluation else [],
         "training": _training(model),
     }
@@ -64,6 +65,14 @@ def _effects(model: Predictor, level: float) -> Iterator[Drawing]:
     for name in prominent_variables(model):
         if name not in banded and (has_rows or isinstance(model.encoding.variable[name], Categorical)):
             yield partial(plot.effect, model, name, level=level), ""
+
+
+def _groups(model: Predictor, level: float) -> Iterator[Drawing]:
+    """Groups may be people, and the report names none."""
+    random = getattr(model, "random_effects", None)
+    for each in random.terms if random else ():
+        for name in each.names if each.rank else ():
+            yield partial(plot.group_effects, model, each.group, name, level=level, names=False), ""
 
 
 def _performance(evaluation: Evaluation) -> Iterator[Drawing]:

@@ -8,8 +8,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from logitkit.data.messages import listing
+from logitkit.inference import random_effects
 from logitkit.inference import tables as estimates
-from logitkit.model.formatting import caveats, class_outcome, figure, p_value, ratio, ratio_names
+from logitkit.model.formatting import (
+    caveats,
+    class_outcome,
+    figure,
+    p_value,
+    random_test,
+    ratio,
+    ratio_names,
+    references,
+)
 from logitkit.plot import style, terms
 from logitkit.plot.forest import on_log_axis
 
@@ -30,6 +40,7 @@ _METRICS = {
 }  # fmt: skip
 _STATISTICS = {
     "n_rows": "Rows used", "n_dropped": "Rows dropped", "n_clusters": "Clusters", "n_params": "Parameters",
+    "n_sets": "Matched sets", "n_strata": "Strata", "df_design": "Design degrees of freedom",
     "loglik": "Log-likelihood", "loglik_null": "Null log-likelihood", "deviance": "Deviance", "aic": "AIC",
     "bic": "BIC", "r2_mcfadden": "McFadden's R²", "r2_nagelkerke": "Nagelkerke's R²",
 }  # fmt: skip
@@ -63,14 +74,14 @@ def odds_ratios(model: Predictor, ratios: estimates.Result, level: float) -> Tab
         numbers[f"{100 * level:g}% interval"] = [f"{ratio(low)} – {ratio(high)}" for low, high in limits]
         numbers["p"] = list(map(p_value, shown["p"]))
 
-    notes = [f"Note: {ratios.note}."] if ratios.note else []
+    notes = [f"Note: {method}."] if (method := getattr(ratios, "method", ratios.note)) else []
     notes += caveats(model)
     n_zeros = np.count_nonzero(ratios["estimate"] == 1)
     if len(rows) < n_terms:
         zeros = f", of which {n_zeros:,} have no effect" if n_zeros else ""
         notes.append(f"These are the {len(rows)} strongest of {n_terms:,} terms{zeros}.")
-    if references := [f"{name}[{level}]" for name, level in model.reference_levels.items()]:
-        notes.append(f"Levels are compared with {listing([style.short(name, 60) for name in references])}.")
+    if levels := [f"{name}[{level}]" for name, level in references(model).items()]:
+        notes.append(f"Levels are compared with {listing([style.short(name, 60) for name in levels])}.")
     places = _forest(*on_log_axis(np.array([shown[name] for name in ("estimate", "lower", "upper")])))
     return Table("Term", ratio_names(shown), numbers, notes, places, groups)
 
@@ -85,6 +96,21 @@ def _forest(logs: np.ndarray, low: float, high: float) -> Forest:
         if 3 < at < 97 and all(abs(at - taken) > 15 for taken in ticks.values()):
             ticks.setdefault(f"{value:.9g}", at)
     return Forest(ticks, place(logs.T))
+
+
+def variances(model: Predictor, level: float) -> Table:
+    table = random_effects.variances(model, level)
+    limits = zip(table["lower"].tolist(), table["upper"].tolist(), strict=True)
+    numbers = {
+        "Groups": list(map(figure, table["n_groups"].tolist())),
+        "SD": [figure(sd, 3) for sd in table["sd"].tolist()],
+        f"{100 * level:g}% interval": [f"{figure(low, 3)} – {figure(high, 3)}" for low, high in limits],
+    }
+    for name, heading in {"correlation": "Correlation with the first", "icc": "ICC"}.items():
+        if name in table:
+            numbers[heading] = [figure(value, 3) for value in table[name].tolist()]
+    names = [f"{term} by {group}" for group, term in zip(table["group"], table["term"], strict=True)]
+    return Table("Random effect", names, numbers, [f"{random_test(model.statistics)}."])
 
 
 def classes(evaluation: Evaluation) -> Table:

@@ -7,7 +7,7 @@ from math import isfinite, nan
 from typing import TYPE_CHECKING, Any
 
 from logitkit.data.messages import count
-from logitkit.model.formatting import odds_of
+from logitkit.model.formatting import design, odds_of
 from logitkit.plot.style import short
 from logitkit.plot.terms import prominent_variables
 
@@ -45,6 +45,9 @@ def modelled(model: Predictor) -> list[str]:
         weighted = f", weighted by “{short(weights, 80)}”" if weights else ""
         events = f", with {count(n_events, 'event')}" if isinstance(n_events, int) else ""
         sentences.append(f"It was fitted to {count(n_rows, 'row')}{weighted}{events}.")
+    weights_apart = [each for each in design(model) if "weights" not in each]
+    if weights_apart:
+        sentences.append(f"It allows for {short('; '.join(weights_apart), 240)}.")
     if method.estimator == "firth":
         sentences.append("Firth's correction keeps its estimates finite.")
     elif method.penalty:
