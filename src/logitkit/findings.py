@@ -11,6 +11,7 @@ _OURS = str(Path(__file__).parent), contextlib.__file__  # which wraps the funct
 
 # The findings that change neither the model nor its rows, and so are no warnings.
 REMARKS = {
+    "few_groups",
     "few_events",
     "imputed_errors",
     "lone_unit",

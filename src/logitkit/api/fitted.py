@@ -52,8 +52,9 @@ class Fit(Model):
 
     def _in_sample(self) -> Evaluation:
         from logitkit.evaluation.scoring import evaluate_model
+        from logitkit.inference.random_effects import fitted_rows
 
-        return evaluate_model(self, self.training.unedited().observed, "in-sample")
+        return evaluate_model(self, fitted_rows(self.training.unedited()), "in-sample")
 
 
 @watched()
@@ -96,6 +97,7 @@ def fit(
     learning_rate: float | None = None,
     batch_size: int | None = None,
     max_iter: int | None = None,
+    quadrature: int | None = None,
     memory_limit: int | str | None = None,
     seed: int = 0,
     **misspelt: Never,
@@ -136,6 +138,7 @@ def fit(
         sheet, encoding, decimal: of files. header: whether their first line names the columns.
         na: more markers of a missing value, which the model keeps.
         solver: "auto" (the default), or "gd" or "sgd" with learning_rate, batch_size and max_iter.
+        quadrature: points for one random intercept; by default as many as are needed. 1 is Laplace.
         memory_limit: bytes, or such as "2GB", above which files are streamed.
         seed: for the test split, folds, "sgd" and the bootstrap; 0 by default.
     """
@@ -157,10 +160,11 @@ def fit(
 
 
 def _from_training(training: Training) -> Fit:
+    from logitkit.inference.random_effects import with_random_fields
     from logitkit.inference.statistics import infer
 
     prepared, options, family = training.prepared, training.options, training.family
-    inferred, own = infer(training), family.model_fields(training.solution)
+    inferred, own = with_random_fields(training, infer(training)), family.model_fields(training.solution)
     inferred["statistics"] |= own.pop("statistics", {})
     result = Fit(
         kind=family.kind,
@@ -191,9 +195,9 @@ def _from_training(training: Training) -> Fit:
         result.statistics["n_events"] = round(events) if abs(events - round(events)) < 1e-6 else events
 
     # The fit's own loss is that of its predictions, unless classes were weighted or the estimate was derived.
-    plain = options.class_weight is None and (training.minimum or training.solution) is training.solution
-    loss = -training.solution.loglik if plain else result._in_sample().tally.log_loss
-    result.known_losses.append(loss)
+    if not result.known_losses:
+        plain = options.class_weight is None and (training.minimum or training.solution) is training.solution
+        result.known_losses.append(-training.solution.loglik if plain else result._in_sample().tally.log_loss)
     if training.held_out is not None:
-        result.known_losses.append(loss + result.evaluate().tally.log_loss)
+        result.known_losses.append(result.known_losses[0] + result.evaluate().tally.log_loss)
     return result

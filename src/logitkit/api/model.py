@@ -12,6 +12,7 @@ import numpy as np
 
 from logitkit.api.deployment import Deployment
 from logitkit.api.frames import to_frame
+from logitkit.api.random_effects import Multilevel
 from logitkit.data.encoding.encoder import Encoded, unchecked_design
 from logitkit.data.options import ReadOptions
 from logitkit.data.reading import find_paths, read_table
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from logitkit.model.layout import Section
 
 
-class Model(Deployment):
+class Model(Multilevel, Deployment):
     """A fitted logistic regression: it predicts, explains and exports itself, and holds no training rows.
 
     `data` is a frame, a mapping of columns, a list of records or the path of files, with the columns of
@@ -245,14 +246,15 @@ class Model(Deployment):
         """Probabilities by row, or class codes."""
         table, by_row = read_table(data, options), row_classes if decided else row_probabilities
         # Plain numbers need no separate look for gaps, unless BLAS may skip a column whose slope is 0.
-        if (design := unchecked_design(self.encoding, table)) is not None and self.slopes.any(axis=0).all():
+        design = None if self.random_effects else unchecked_design(self.encoding, table)
+        if design is not None and self.slopes.any(axis=0).all():
             with suppress(FloatingPointError):
                 return by_row(self, design, finite=True)
         encoded = self._encode(table, options)
         return by_row(self, encoded.design, encoded.offset)
 
     def _encode(self, data: Any, options: ReadOptions) -> Encoded:
-        encoded = self.encoding.encode(read_table(data, options))
+        encoded = self.encode(read_table(data, options))
         if message := encoded.gaps().message():
             warn(message)
         return encoded

@@ -14,6 +14,7 @@ from logitkit.data.reading import find_paths, is_files, read_table
 from logitkit.engine.sources import MemorySource, Source
 from logitkit.errors import DataError, suggestion
 from logitkit.families import Family, family_of
+from logitkit.families.mixed import with_random_effects
 from logitkit.fitting.estimate import estimate
 from logitkit.fitting.options import ROLES, Options, refuse_unsupported
 from logitkit.fitting.problem import Epochs, Problem
@@ -62,6 +63,11 @@ def _train(formula: str, data: Any, given: Options, streamed: bool) -> Training:
     try:
         result = estimate(_problem(prepared, source, options))
     except Separated as separated:
+        if prepared.random:
+            raise DataError(
+                f"{separated.separation.message} With random effects no penalty can stand in. Leave out the "
+                "column or merge the level, or give its levels a random term, as in (1 | column)."
+            ) from None
         # A ridge has no reference levels, so its rows are prepared afresh.
         separation, obstacle = separated.separation, separated.obstacle
         try:
@@ -142,7 +148,8 @@ def _relearnt(prepared: Prepared, options: Options, factors: np.ndarray) -> Prob
 
 
 def _family(prepared: Prepared, options: Options) -> Family:
-    return family_of(prepared.kind, len(prepared.classes), reference=not options.penalty)
+    family = family_of(prepared.kind, len(prepared.classes), reference=not options.penalty)
+    return with_random_effects(family, prepared, options.quadrature)
 
 
 def _search(family: Family, classes: Sequence[Any], options: Options) -> Any:

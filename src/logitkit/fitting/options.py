@@ -30,6 +30,7 @@ class Options(ReadOptions, ColumnOptions):
     learning_rate: float | None = None
     batch_size: int | None = None
     max_iter: int | None = None
+    quadrature: int | None = None
     seed: int = 0
     test_size: float | None = None
     threshold: float | None = None
@@ -54,6 +55,7 @@ _ELSEWHERE = {
     "family": "kind",
     "freq_weights": "weights",
     "groups": "cluster",
+    "nAGQ": "quadrature",
     "random_state": "seed",
     "sample_weight": "weights",
 }
@@ -162,7 +164,7 @@ def _checked(name: str, value: Any) -> Any:
                 isinstance(value, Mapping),
                 f"a mapping of columns to {'+ or -' if name == 'signs' else 'levels'}",
             )
-        case "folds" | "batch_size" | "max_iter" | "seed":
+        case "folds" | "batch_size" | "max_iter" | "quadrature" | "seed":
             return check_count(name, value, {"folds": 2, "seed": 0}.get(name, 1))
         case "penalty" if isinstance(value, str):
             return require(value == "cv", "a strength or 'cv' (l1_ratio chooses between lasso and ridge)")

@@ -15,9 +15,12 @@ from logitkit.data.table.notation import Notation
 from logitkit.engine.losses import Loss
 from logitkit.families import Family, family_of
 from logitkit.findings import Finding
+from logitkit.model.random_effects import RandomEffects
 
 if TYPE_CHECKING:
     from logitkit.data.encoding import Encoding
+    from logitkit.data.encoding.encoder import Encoded
+    from logitkit.data.table import Table
     from logitkit.engine.blocks import Block
 
 Kind = str  # a key of `FAMILIES`
@@ -74,6 +77,7 @@ class Predictor:
     covariance: np.ndarray | None = None  # over the flat vector
     why_no_covariance: str = ""  # a sentence for whoever asks for a standard error
     profile: np.ndarray | None = None  # (3, flat): 95% profile limits and p-values, where they replace Wald's
+    random_effects: RandomEffects | None = None
     threshold: float | None = None  # binary: predict the event above this probability; None means 0.5
     method: Method = field(default_factory=Method)
     roles: Roles = field(default_factory=Roles)
@@ -91,6 +95,11 @@ class Predictor:
     def loss(self) -> Loss:
         """The link and the likelihood."""
         return self.family.loss
+
+    def encode(self, table: Table) -> Encoded:
+        """Rows to score. The effects of their groups, if the model has any, are in the offset."""
+        encoded = self.encoding.encode(table)
+        return encoded if self.random_effects is None else self.random_effects.added_to(encoded, table)
 
     def probabilities(self, block: Block) -> np.ndarray:
         """(n_classes, n), for encoded rows."""
