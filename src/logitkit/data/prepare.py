@@ -27,12 +27,14 @@ from logitkit.data.learning.formula import (
 from logitkit.data.learning.levels import OddLevel
 from logitkit.data.learning.plan import Plan, UsedRows, make_plan, profile_columns
 from logitkit.data.learning.request import Request
+from logitkit.data.learning.sparse import prepare_sparse
 from logitkit.data.learning.summary import Summary
 from logitkit.data.learning.target import Kind, settle_classes
 from logitkit.data.messages import count, listing, option
 from logitkit.data.options import ColumnOptions
 from logitkit.data.table import Table
 from logitkit.data.table.cells import Label
+from logitkit.data.table.sparse import SparseTable
 from logitkit.engine.designs import Design
 from logitkit.engine.sources import Block
 from logitkit.errors import DataError
@@ -103,6 +105,10 @@ def prepare(
     formula: str, table: Table, options: ColumnOptions = _DEFAULTS, penalized: bool = False
 ) -> Prepared:
     """Prepare rows in memory. `formula` may be just the target. A penalty gives every level a column."""
+    if isinstance(table, SparseTable) and (
+        sparse := prepare_sparse(formula, table, options, partial(prepare, penalized=penalized))
+    ):
+        return sparse
     plan, rows = _plan_and_rows(formula, table, options)
     prepared = _learn(plan, partial(_scan_one, rows), penalized)
     dates = {  # an encoding expects them as dates again, not as days

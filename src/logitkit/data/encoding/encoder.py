@@ -14,11 +14,13 @@ from logitkit.data.encoding.builder import DesignBuilder
 from logitkit.data.encoding.builder import Values as Values
 from logitkit.data.encoding.encoding import Encoding
 from logitkit.data.encoding.expressions import sources, text
-from logitkit.data.encoding.factors import Banded, Cases, Factor, Linear
+from logitkit.data.encoding.factors import Banded, Cases, Factor, Linear, Term
+from logitkit.data.encoding.matrix import MatrixEncoding
 from logitkit.data.encoding.variables import MISSING, UNSEEN, Numeric
 from logitkit.data.messages import count, listing, quoted
 from logitkit.data.table import Table
 from logitkit.data.table.cells import tidy
+from logitkit.data.table.sparse import SparseTable
 from logitkit.engine.designs import Design, stack
 from logitkit.engine.threads import fold
 
@@ -102,6 +104,9 @@ class Encoded:
 
 
 def encode(encoding: Encoding, table: Table) -> Encoded:
+    if (sparse := _sparse_design(encoding, table)) is not None:
+        codes = DesignBuilder(encoding, table.columns, len(table)).codes
+        return Encoded(sparse, None, table.columns, {}, {}, codes)
     values = _read(encoding, table)
     builder = DesignBuilder(encoding, values, len(table))
     design, offset = builder.design(), encoding.offset_at(values)
@@ -144,9 +149,21 @@ def encode(encoding: Encoding, table: Table) -> Encoded:
 
 def unchecked_design(encoding: Encoding, table: Table) -> Design | None:
     """The design, if it is numeric columns as they are: a missing or infinite value then shows in a score."""
+    if (sparse := _sparse_design(encoding, table)) is not None:
+        return sparse
     if encoding.offset is not None or any([*map(type, term.factors)] != [Linear] for term in encoding.terms):
         return None
     return encoding.design(_read(encoding, table), len(table))
+
+
+def _sparse_design(encoding: Encoding, table: Table) -> Design | None:
+    """Sparse rows stay sparse, if the terms are their columns as they are."""
+    if not isinstance(table, SparseTable) or encoding.offset is not None:
+        return None
+    if isinstance(encoding, MatrixEncoding):
+        return table.design(encoding.n_columns)
+    names = list(encoding.variable)
+    return table.design(names) if encoding.terms == [Term((Linear(name),)) for name in names] else None
 
 
 def _read(encoding: Encoding, table: Table) -> Values:

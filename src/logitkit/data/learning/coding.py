@@ -141,7 +141,7 @@ def _coded(products: list[Product], intercept: bool, penalized: bool, unpenalize
 
     Under a penalty no level is special. Otherwise R's rule holds: the reference is left out if the rest of
     the term is the intercept or lies within an earlier term, which then spans that level's column. Without an
-    intercept, the first factor that would leave out its reference keeps it.
+    intercept, the first main effect keeps its reference.
     """
     earlier: defaultdict[Factor, list[Product]] = defaultdict(list)
 
@@ -151,7 +151,7 @@ def _coded(products: list[Product], intercept: bool, penalized: bool, unpenalize
             return factor
         rest = [other for other in product if other != factor]
         spanned = not rest or any(all(other in term for other in rest) for term in earlier[rest[0]])
-        if spanned and not intercept:
+        if not rest and not intercept:
             spanned, intercept = False, True
         free = all(other.label in unpenalized or unpenalized.issuperset(other.variables) for other in product)
         return replace(factor, full=not spanned or (penalized and not free))
