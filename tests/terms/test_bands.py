@@ -13,7 +13,7 @@ from logitkit.data.bands.edges import roundest
 from logitkit.data.prepare import prepare
 from logitkit.data.reading import read_table
 
-pytestmark = pytest.mark.filterwarnings("ignore::logitkit.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::logitkit.findings.FindingWarning")
 
 
 @pytest.fixture(scope="module")

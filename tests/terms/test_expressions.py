@@ -2,6 +2,7 @@
 
 import random
 import sqlite3
+import warnings
 from contextlib import closing
 
 import duckdb
@@ -15,7 +16,7 @@ from support import STUDIES, assert_agrees_with_r, study
 
 import logitkit as lk
 
-pytestmark = pytest.mark.filterwarnings("ignore::logitkit.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::logitkit.findings.FindingWarning")
 
 # The sorted coefficients of R 4.2's glm on `births`.
 FROM_R = {
@@ -54,7 +55,7 @@ FROM_R = {
 EVERYTHING = [
     *FROM_R,
     "low ~ rcs(log(lwt), 4) + spline(age, knots=[17, 23, 32]):smoke + I(lwt / age^2) + sqrt(ftv + 1)",
-    "low ~ factor(pmin(ftv, 2)) + factor(ftv > 0):age + I(age^-0.5) + log2(lwt) + center(age):race",
+    "low ~ factor(pmin(ftv, 2)) + factor(ftv > 0):age + I(age^-0.5) + log2(lwt) + center(lwt):race",
     "low ~ bins(lwt, monotonic=True) + woe(age) + woe(race) + bins(ftv, special=[0]) + woe(lwt / age):smoke",
 ]
 
@@ -124,8 +125,7 @@ def test_terms_carry_through_files_rows_sql_and_onnx(formula, births, tmp_path):
     np.testing.assert_allclose(model.predict_proba(new)[:, 1], expected)  # a subset teaches it nothing
     new.loc[0, "age"], new.loc[1, "lwt"], new.loc[2, "age"], new.loc[3, "race"] = 0, -5, None, "new"
     new.loc[4, "ftv"], new.loc[5, "race"], new.loc[6, "lwt"] = 0.5, None, None
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(Warning)
+    with warnings.catch_warnings(action="ignore"):
         expected = model.predict_proba(new)[:, 1]
         by_row = [list(model.predict_row(row).values())[1] for row in new.to_dict("records")]
     np.testing.assert_allclose(by_row, expected)

@@ -14,6 +14,7 @@ import numpy as np
 
 from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.encoder import column_sums
+from logitkit.data.encoding.expressions import sources
 from logitkit.data.encoding.random import RandomTerm
 from logitkit.data.learning.coding import categorical, main_effect_means
 from logitkit.data.learning.formula import (
@@ -32,6 +33,7 @@ from logitkit.data.learning.summary import Summary
 from logitkit.data.learning.target import Kind, settle_classes
 from logitkit.data.messages import count, listing, option
 from logitkit.data.options import ColumnOptions
+from logitkit.data.survey import Survey
 from logitkit.data.table import Table
 from logitkit.data.table.cells import Label
 from logitkit.data.table.sparse import SparseTable
@@ -56,6 +58,7 @@ class Prepared:
     n_dropped: int  # for missing values; rows of zero weight are left out without being counted
     clusters: dict[Any, int]  # their codes
     terms: LearntTerms
+    survey: Survey | None = None
     random: list[RandomTerm] = field(default_factory=list)
     block: Block | None = None
     table: Table | None = None  # the rows of `block`
@@ -88,16 +91,30 @@ class Prepared:
         encoding.means.extend((column_sums(block.design, weights) / weights.sum()).tolist())
         return replace(self, encoding=encoding, block=block)
 
+    def _with_survey(self, scan: Scan) -> Prepared:
+        """A design counts the rows that the fit drops too, so `scan` visits the tables as they came."""
+        survey = Survey.of(self.plan, scan)
+        return self if survey is None else replace(self, survey=survey, clusters=survey.units)
+
     def _block(self, rows: UsedRows) -> Block:
         options, table = self.plan.options, rows.table
         trials, copies = amount(table, options.trials), amount(table, options.weights)
-        cluster = None
-        if options.cluster is not None:
+        cluster = stratum = None
+        if self.survey is not None:
+            cluster, stratum = self.survey.codes(table)
+        elif options.cluster is not None:
             labels = table.labels(options.cluster)
             cluster = labels.lookup((self.clusters.get(level, -1) for level in labels.levels), -1, np.intp)
         design, offset = training_design(self.encoding, rows), training_offset(self.encoding, rows)
         return Block(
-            design, outcomes(self.plan, self.classes, rows), rows.weights, offset, trials, cluster, copies
+            design,
+            outcomes(self.plan, self.classes, rows),
+            rows.weights,
+            offset,
+            trials,
+            cluster,
+            copies,
+            stratum=stratum,
         )
 
 
@@ -110,7 +127,7 @@ def prepare(
     ):
         return sparse
     plan, rows = _plan_and_rows(formula, table, options)
-    prepared = _learn(plan, partial(_scan_one, rows), penalized)
+    prepared = _learn(plan, partial(_scan_one, rows), penalized)._with_survey(partial(_scan_one, table))
     dates = {  # an encoding expects them as dates again, not as days
         name: (rows.table.numbers(name) * 86_400e6).round().astype("datetime64[us]")
         for name, reading in plan.readings.items()
@@ -144,26 +161,28 @@ def prepare_batches(plan: Plan, scan: Scan, *penalized: Any) -> Prepared:
 
     A plan without a target gets no classes.
     """
-    return _learn(
-        plan, lambda function, combine: scan(partial(_on_rows, plan, function), combine), penalized[-1]
-    )
+
+    def scan_rows(function: Callable[[UsedRows], Any], combine: Callable[[Any, Any], Any]) -> Any:
+        return scan(partial(_on_rows, plan, function), combine)
+
+    return _learn(plan, scan_rows, penalized[-1])._with_survey(scan)
 
 
 def _plan_and_rows(formula: str | None, table: Table, options: ColumnOptions) -> tuple[Plan, UsedRows]:
     request = Request.of(formula, table, options)
     if not len(table):
         raise DataError("The data has no rows. Check how it was read or filtered.")
-    plan = replace(make_plan(request, profile_columns(request, table)), specials=request.specials)
+    plan = make_plan(request, profile_columns(request, table))
     return plan, plan.rows(table)
 
 
-def _scan_one(rows: UsedRows, function: Callable[[UsedRows], Any], combine: Any) -> Any:
-    return function(rows)
+def _scan_one(batch: Any, function: Callable[[Any], Any], combine: Any) -> Any:
+    return function(batch)
 
 
 def _learn(plan: Plan, scan: Scan, penalized: bool) -> Prepared:
     summary = scan(partial(Summary.of, plan), partial(Summary.merged, plan=plan))
-    findings = [*plan.findings, *_dropped_rows(summary, plan.options)]
+    findings = [*plan.findings, *_dropped_rows(summary, plan)]
     try:
         kind, classes = ("binary", []) if plan.target is None else settle_classes(plan, summary, findings)
         terms = LearntTerms.of(plan, summary, classes, scan, penalized, findings)
@@ -201,19 +220,23 @@ def _learn(plan: Plan, scan: Scan, penalized: bool) -> Prepared:
     )
 
 
-def _dropped_rows(summary: Summary, options: ColumnOptions) -> list[Finding]:
+def _dropped_rows(summary: Summary, plan: Plan) -> list[Finding]:
     if not summary.n_dropped:
-        if not summary.n_rows and options.subset is not None:
-            raise DataError(f"No row has {options.subset!r} true or 1. Check that column.")
+        if not summary.n_rows and plan.options.subset is not None:
+            raise DataError(f"No row has {plan.options.subset!r} true or 1. Check that column.")
         if not summary.n_rows:
             raise DataError("All weights or trials are zero, so no row counts. Give some a positive weight.")
         return []
-    columns = listing([f"{name} ({n_rows:,})" for name, n_rows in summary.missing.most_common()])
+    missing = summary.missing.copy()
+    for name, outcome in plan.specials.outcomes.items():  # its gaps are no news if a column explains them
+        if any(missing[source] >= missing[name] for source in sources(outcome)):
+            del missing[name]
+    columns = listing([f"{name} ({n_rows:,})" for name, n_rows in missing.most_common()])
     total = count(summary.n_dropped + summary.n_rows, "row")
     message = f"Dropped {summary.n_dropped:,} of {total} for missing values in {columns}."
     if not summary.n_rows:
         raise DataError(f"{message} Leave out the emptiest columns, or pass {option('missing', 'impute')}.")
-    return [Finding("rows_dropped", list(summary.missing), message)]
+    return [Finding("rows_dropped", list(missing), message)]
 
 
 def _on_rows(plan: Plan, function: Callable[[UsedRows], Any], table: Table) -> Any:

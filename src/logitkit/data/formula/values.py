@@ -24,6 +24,7 @@ _SYNONYMS = {
 }
 _WORDS = {"TRUE": True, "True": True, "T": True, "FALSE": False, "False": False, "F": False}
 _CODINGS = ("factor", "C", "relevel")
+_OTHER_CONTRASTS = "Sum Helmert Poly Diff contr.sum contr.helmert contr.poly"
 # Functions of other packages, with what does their job here.
 _INSTEAD = {
     "ns bs cr s te pspline lspline": "For a smooth curve, write spline(x) or spline(x, knots=[...]).",
@@ -38,9 +39,7 @@ _INSTEAD = {
     "ln": "Write log(x).",
     "is.na isnan isna": "Pass missing='impute' (--missing impute), which adds a flag for missing values.",
     "ordered": "Write factor(x). For an ordered target, pass kind='ordinal' (--kind ordinal).",
-    "Sum Helmert Poly Diff contr.sum contr.helmert contr.poly": (
-        'Levels are compared with a reference, which C(x, Treatment("b")) chooses.'
-    ),
+    _OTHER_CONTRASTS: ('Levels are compared with a reference, which C(x, Treatment("b")) chooses.'),
     "Surv": "Logistic regression has no survival times: the target is a class.",
     "offset": "An offset is a term of its own, added with +.",
     "cbind": "cbind(events, others) goes before the ~.",
@@ -174,7 +173,9 @@ class ValueReader:
                 if option.kind == "keyword" and option.value not in ("ref", "reference", "base", "contrast"):
                     self._refuse(option, "but only the reference can be chosen", 'Write ref="b".')
                 option = option.operands[0]
-            if option.value != "Treatment":
+            if option.kind == "name" and option.value in _OTHER_CONTRASTS.split():
+                self._unknown(option._replace(kind="call"))
+            if function_of(option._replace(kind="call")) != "Treatment" or option.kind == "text":
                 if isinstance(reference := self.constant(option), tuple):
                     self._refuse(option, "but the reference is one level", 'Write ref="b".')
                 cases = replace(cases, reference=reference)

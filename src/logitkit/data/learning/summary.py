@@ -104,20 +104,3 @@ def _level_weights(labels: Labels, weights: np.ndarray | None) -> dict[Any, floa
         missing = labels.codes < 0
         totals[None] = (missing.sum() if weights is None else weights[missing].sum()).item()
     return totals
-
-
-def weighted_quantiles(values: np.ndarray, weights: np.ndarray | None, shares: Any) -> list[float]:
-    """Quantiles of the known values, as if a weight of k were k rows.
-
-    Each is the least value with that share of the weight at or below it or, where the share is met exactly,
-    the midpoint to the next value (type 2 of Hyndman and Fan).
-    """
-    known = ~np.isnan(values)
-    if weights is None:
-        ordered = np.sort(values[known])
-        below = np.arange(1.0, len(ordered) + 1)
-    else:
-        order = np.argsort(values[known])
-        ordered, below = values[known][order], weights[known][order].cumsum()
-    sides = np.searchsorted(below, np.outer([1 - 1e-12, 1 + 1e-12], shares) * below[-1])
-    return ordered.take(sides, mode="clip").mean(axis=0, dtype=np.float64).tolist()
