@@ -127,7 +127,7 @@ def test_terms_carry_through_files_rows_sql_and_onnx(formula, births, tmp_path):
     new.loc[4, "ftv"], new.loc[5, "race"], new.loc[6, "lwt"] = 0.5, None, None
     with warnings.catch_warnings(action="ignore"):
         expected = model.predict_proba(new)[:, 1]
-        by_row = [list(model.predict_row(row).values())[1] for row in new.to_dict("records")]
+        by_row = [list(model.predict_one(row).values())[1] for row in new.to_dict("records")]
     np.testing.assert_allclose(by_row, expected)
 
     with closing(sqlite3.connect(":memory:")) as sqlite, closing(duckdb.connect()) as duck:
