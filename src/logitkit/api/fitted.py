@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Never
 
 from logitkit.api.model import Model
+from logitkit.engine.blocks import Block
 from logitkit.errors import ConvergenceWarning, DataError
 from logitkit.findings import REMARKS, warn
 from logitkit.fitting.options import ROLES, checked_options
@@ -54,7 +55,11 @@ class Fit(Model):
         from logitkit.evaluation.scoring import evaluate_model
         from logitkit.inference.random_effects import fitted_rows
 
-        return evaluate_model(self, fitted_rows(self.training.unedited()), "in-sample")
+        training = self.training.unedited()
+        rows = training.family.fitted_rows(
+            fitted_rows(training), training.solution, self.intercepts, self.slopes
+        )
+        return evaluate_model(self, rows, "in-sample")
 
 
 @watched()
@@ -75,6 +80,10 @@ def fit(
     trials: str | None = None,
     offset: str | None = None,
     cluster: str | None = None,
+    matched: str | None = None,
+    strata: str | None = None,
+    subset: str | None = None,
+    nonparallel: Sequence[str] = (),
     covariance: Literal["model", "hc0", "hc1", "hc3"] = "model",
     penalty: float | Literal["cv"] | None = None,
     l1_ratio: float = 0.0,
@@ -122,6 +131,11 @@ def fit(
         class_weight: "balanced" or `{class: weight}`, with sandwich errors.
         trials: the target counts successes out of these. offset: added to the log odds.
         cluster: rows that belong together. covariance: "model" (the default), "hc0", "hc1" or "hc3".
+
+    Grouped data; random effects such as (1 | g) go in the formula
+        matched: the sets of a conditional logit.
+        strata: a survey's strata, in which `cluster` names the units. subset: fit the rows where this is
+        true. nonparallel: the terms of an ordinal model that get a slope for each threshold.
 
     Penalties
         penalty: lambda in `mean loss + lambda * (l1_ratio * L1 + (1 - l1_ratio) / 2 * L2**2)`, or "cv".
@@ -194,10 +208,25 @@ def _from_training(training: Training) -> Fit:
         events = float(training.objective.class_weights[1])
         result.statistics["n_events"] = round(events) if abs(events - round(events)) < 1e-6 else events
 
-    # The fit's own loss is that of its predictions, unless classes were weighted or the estimate was derived.
     if not result.known_losses:
-        plain = options.class_weight is None and (training.minimum or training.solution) is training.solution
-        result.known_losses.append(-training.solution.loglik if plain else result._in_sample().tally.log_loss)
+        result.known_losses.append(_log_loss(result))
     if training.held_out is not None:
         result.known_losses.append(result.known_losses[0] + result.evaluate().tally.log_loss)
     return result
+
+
+def _log_loss(fit: Fit) -> float:
+    """Of the training rows' predictions. It is the fit's own loss, if that is a plain sum over those rows."""
+    training, solution = fit.training, fit.training.solution
+    if (
+        fit.method.class_weights is None
+        and solution is (training.minimum or solution)
+        and solution.objective.by_rows
+    ):
+        return -solution.loglik
+
+    def total(block: Block) -> tuple[float]:
+        return (loss.evaluate(block.scores(slopes), intercepts, block.target, block.weights).value,)
+
+    loss, intercepts, slopes = fit.loss, fit.intercepts, fit.slopes
+    return training.family.fitted_rows(training.observed, solution, intercepts, slopes).sum(total)[0]

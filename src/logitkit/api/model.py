@@ -46,7 +46,7 @@ class Model(Multilevel, Deployment):
     def predict_proba(self, data: Any, **reading: Any) -> np.ndarray:
         """A row for each row of `data`, a column for each of `classes`. NaN where a value is missing."""
         options = reading_options(reading, self.na)
-        if is_dask(data):
+        if self._in_parts(data):
             from logitkit.streams.lazy import map_rows
 
             return map_rows(data, partial(self.predict_proba, **reading), len(self.classes), np.float64)
@@ -56,7 +56,7 @@ class Model(Multilevel, Deployment):
         """Each row's likeliest class, or the event above a stored `threshold`. NaN for a missing value."""
         numeric = not any(isinstance(label, str | bool) for label in self.classes)
         labels = np.array([*self.classes, np.nan], np.float64 if numeric else object)
-        if is_dask(data):
+        if self._in_parts(data):
             from logitkit.streams.lazy import map_rows
 
             return map_rows(data, partial(self.predict, **reading), None, labels.dtype)
@@ -90,6 +90,10 @@ class Model(Multilevel, Deployment):
 
     def predict_one(self, row: Mapping[str, Any]) -> dict[Label, float]:
         """`{class: probability}` for one record, by the rules of `predict_proba` and in microseconds."""
+        if not self.family.by_rows:
+            raise DataError(
+                "A row's chance depends on the rest of its matched set. Give whole sets to predict_proba."
+            )
         if (quick := self._row_scorer(row)) is not None:
             return quick
         if not hasattr(row, "keys"):
@@ -119,7 +123,7 @@ class Model(Multilevel, Deployment):
         if data is None:
             self._rows("evaluate() without data")
         options = reading_options(reading, self.na)
-        if not is_large(data, memory_limit):
+        if not (self._in_parts(data) or (self.family.by_rows and is_large(data, memory_limit))):
             return self._evaluate(read_table(data, options))
         from logitkit.streams.reading import Unstored
 
@@ -242,12 +246,17 @@ class Model(Multilevel, Deployment):
 
         return row_scorer(self)
 
+    def _in_parts(self, data: Any) -> bool:
+        if is_dask(data) and not self.family.by_rows:
+            raise DataError("A matched set may span partitions. Give the Dask frame's compute().")
+        return is_dask(data)
+
     def _predict(self, data: Any, options: ReadOptions, decided: bool) -> np.ndarray:
         """Probabilities by row, or class codes."""
         table, by_row = read_table(data, options), row_classes if decided else row_probabilities
         # Plain numbers need no separate look for gaps, unless BLAS may skip a column whose slope is 0.
-        design = None if self.random_effects else unchecked_design(self.encoding, table)
-        if design is not None and self.slopes.any(axis=0).all():
+        design = None if self.random_effects or self.roles.matched else unchecked_design(self.encoding, table)
+        if design is not None and self.slopes.any(axis=0).all() and not self.method.nonparallel:
             with suppress(FloatingPointError):
                 return by_row(self, design, finite=True)
         encoded = self._encode(table, options)

@@ -149,6 +149,16 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add("--cluster", metavar="COLUMN", help="rows that belong together: robust errors, folds and test split")
     add("--covariance", choices=["model", "hc0", "hc1", "hc3"], help="standard errors (default: model)")
 
+    add = command.add_argument_group(
+        "grouped data; random effects such as (1 | g) go in the formula"
+    ).add_argument
+    add("--matched", metavar="COLUMN", help="the sets of a conditional logit")
+    add("--strata", metavar="COLUMN", help="a survey's strata; --cluster names the units within them")
+    add("--subset", metavar="COLUMN", help="fit the rows where it is true or 1; errors keep the whole design")
+    add(
+        "--nonparallel", **_names("TERM"), help="an ordinal model's terms that get a slope for each threshold"
+    )
+
     add = command.add_argument_group("penalties").add_argument
     add(
         "--penalty",
@@ -273,8 +283,16 @@ def _add_export(command: argparse.ArgumentParser) -> None:
     add("--table", help="the table to select from (default: data)")
     add("--dialect", help="postgres (default), duckdb, sqlite, bigquery, snowflake or spark")
     add("--keep", **_names(), help="columns to select beside the predictions")
+    add("--reasons", type=int, metavar="N", help="add the N variables that raised each row's risk most")
     add = command.add_argument_group("scorecard").add_argument
-    add("--points", type=float, help="the score at the given odds (default: 600)")
+    add("--round", action="store_true", help="whole points: those that --points adds up")
+    add(
+        "--points",
+        type=float,
+        nargs="?",
+        const=True,
+        help="the score at the given odds (default: the model's, 600); with sql, add each row's whole points",
+    )
     add("--odds", type=float, help="against the event, at that score (default: 50)")
     add("--pdo", type=float, help="points that double the odds (default: 20)")
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from logitkit.engine.arrays import Floats
+from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.losses import Loss
 from logitkit.engine.objective import Objective
 from logitkit.engine.penalty import Penalty
@@ -17,6 +17,8 @@ from logitkit.engine.solvers.result import Solution
 from logitkit.engine.sources import Source
 
 if TYPE_CHECKING:
+    from logitkit.data.encoding.encoder import Encoded
+    from logitkit.data.table import Table
     from logitkit.engine.blocks import Block
 
 # A row of this class gains from a direction that raises these signed intercepts plus these signed scores.
@@ -32,6 +34,7 @@ class Family(ABC):
 
     n_classes: int
     reference: bool = True
+    nonparallel: tuple[bool, ...] = ()  # for each column, if any have a slope for each threshold
 
     kind: ClassVar[str]  # as `fit.kind` and the model file spell it
     title: ClassVar[str]  # as in "Binary logistic regression"
@@ -39,6 +42,8 @@ class Family(ABC):
     has_event: ClassVar[bool] = False  # there are two classes, and the second is the event
     ordered: ClassVar[bool] = False  # the classes run from low to high, parted by thresholds
     by_class: ClassVar[bool] = False  # each row of slopes belongs to a class
+    by_rows: ClassVar[bool] = True  # a row's outcome depends on that row alone
+    constant: ClassVar[str] = "the value is the same in every row"  # of a column that can teach nothing
     # For an option of `lk.fit` that cannot be combined with this family, the reason.
     unsupported: ClassVar[Mapping[str, str]] = {}
 
@@ -66,6 +71,22 @@ class Family(ABC):
     ) -> Objective:
         """What is minimised on these rows."""
         return Objective(source, self.loss, penalty, intercept, center)
+
+    def with_columns(self, kept: Indices) -> Family:
+        """The family of the model that has only these columns."""
+        return self
+
+    def free(self, objective: Objective) -> Floats | None:
+        """Where entries of `theta` are tied, the matrix that makes it from the free parameters."""
+        return None
+
+    def completed(self, encoded: Encoded, table: Table, model: Any, outcomes: Any, weights: Any) -> Encoded:
+        """New rows, ready for the link: with whatever else bears on them in their offset, or NaN there."""
+        return encoded
+
+    def fitted_rows(self, rows: Source, solution: Solution, intercepts: Floats, slopes: Floats) -> Source:
+        """The training rows, made ready in the same way."""
+        return rows
 
     def informative(self, source: Source) -> Source:
         """The rows with only that part of each column from which the likelihood can learn."""

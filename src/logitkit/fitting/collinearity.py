@@ -126,8 +126,20 @@ def dependent_columns(problem: Problem) -> Dependence:
     basis = Basis(close, recipes[kept[close] + 1][:, kept + 1], center[kept]) if len(close) else None
     shares = np.abs(recipes[1:, 1:]) * spread[1:]
     constant = redundant[1:] & (shares.diagonal() <= 2 * rounding[1:])
-    findings = _findings(problem.encoding, shares, constant, redundant[1:] & ~constant, kept[close])
+    findings = _findings(problem, shares, constant, redundant[1:] & ~constant, kept[close])
     return Dependence(np.flatnonzero(redundant[1:]), basis, findings)
+
+
+def constant_columns(problem: Problem) -> Indices:
+    """Those of which nothing is left in the rows that the family learns from."""
+    rows = problem.family.informative(problem.source)
+    return np.flatnonzero(rows.sum(lambda block: (block.design.squares(_counted(block)[None])[0],))[0] == 0)
+
+
+def left_out(problem: Problem, code: str, columns: Indices, why: str) -> Finding:
+    encoding = problem.encoding
+    message = f"Left out {listing([encoding.names[j] for j in columns])}: {why}."
+    return Finding(code, variables_of(encoding, encoding.term_of[columns]), message)
 
 
 def bordered_gram(design: Design, weights: Floats) -> Floats:
@@ -213,9 +225,10 @@ def _on_earlier(gram: Floats, clear: Indices, suspects: Indices) -> Floats:
 
 
 def _findings(
-    encoding: Encoding, shares: Floats, constant: np.ndarray, collinear: np.ndarray, close: Indices
+    problem: Problem, shares: Floats, constant: np.ndarray, collinear: np.ndarray, close: Indices
 ) -> list[Finding]:
     """Row j of `shares` is the part that each column has in column j."""
+    encoding = problem.encoding
 
     def names(columns: Iterable[int]) -> str:
         return listing([encoding.names[j] for j in columns])
@@ -227,22 +240,18 @@ def _findings(
         ]
         return "; ".join(told) + ("; and so on" if len(columns) > _MOST_EXPLAINED else "")
 
-    def finding(code: str, columns: Indices, message: str) -> list[Finding]:
-        return (
-            [Finding(code, variables_of(encoding, encoding.term_of[columns]), message)]
-            if len(columns)
-            else []
-        )
-
-    flat, tied = np.flatnonzero(constant), np.flatnonzero(collinear)
-    return [
-        *finding("constant", flat, f"Left out {names(flat)}: the value is the same in every row."),
-        *finding("collinear", tied, f"Left out {names(tied)}: {relations(tied, 'a linear function')}."),
-        *finding(
-            "nearly_collinear",
-            close,
+    findings = (
+        [left_out(problem, "constant", np.flatnonzero(constant), problem.family.constant)]
+        if constant.any()
+        else []
+    )
+    if len(tied := np.flatnonzero(collinear)):
+        findings.append(left_out(problem, "collinear", tied, relations(tied, "a linear function")))
+    if len(close):
+        message = (
             f"{relations(close, 'very nearly a linear function')}. The fit uses the small difference, so "
-            "these slopes are large and mean something only together. "
-            "Centre or subtract the columns to read them.",
-        ),
-    ]
+            "these "
+            "slopes are large and mean something only together. Centre or subtract the columns to read them."
+        )
+        findings.append(Finding("nearly_collinear", variables_of(encoding, encoding.term_of[close]), message))
+    return findings

@@ -8,6 +8,7 @@ from logitkit.data.messages import count
 from logitkit.engine.costs import Costs
 from logitkit.engine.solvers.result import Status
 from logitkit.findings import Finding
+from logitkit.fitting.collinearity import constant_columns, left_out
 from logitkit.fitting.likelihood import maximize_likelihood
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.result import Estimate
@@ -50,6 +51,12 @@ def _penalized(problem: Problem) -> Estimate:
     dropped, trials, solution = np.empty(0, np.intp), None, None
     if not np.all(problem.shrinkage.penalized):
         problem, dropped, findings = _with_sound_free_columns(problem)
+    if not problem.family.by_rows and len(flat := constant_columns(problem)):
+        findings.append(left_out(problem, "constant", flat, problem.family.constant))
+        dropped = np.union1d(
+            dropped, np.delete(np.arange(problem.source.n_columns + len(dropped)), dropped)[flat]
+        )
+        problem = problem.without(flat)
     if problem.search is not None:
         from logitkit.fitting.cross_validation import cross_validate
 

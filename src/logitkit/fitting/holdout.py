@@ -11,12 +11,13 @@ from logitkit.fitting.options import Options
 def training_rows(options: Options, target: str, table: Table, batch: int | None = None) -> np.ndarray:
     """A mask of the rows to fit on, in a whole table or in one numbered batch of a stream.
 
-    Each class gives up the same share of its rows. Clusters stay whole instead, or the test would leak.
+    Each class gives up the same share of its rows. Clusters and sets stay whole instead, or the test would
+    leak.
     """
     share = options.test_size
     assert share is not None
-    if options.cluster is not None:
-        clusters = table.labels(table.find(options.cluster))
+    if (name := options.cluster or options.matched) is not None:
+        clusters = table.labels(table.find(name))
         draws = np.array([_draw(options.seed, level) for level in clusters.levels])
         if batch is None:  # with every cluster in sight, their share can be exact
             draws = (draws.argsort().argsort() + 0.5) / len(draws)

@@ -107,7 +107,7 @@ def _maximum(problem: Problem, solution: Solution | None, exact: bool) -> Estima
         return found(solution=problem.family.finish(solution or limit_of(problem, known)))
     obstacle = _obstacle_to_firth(problem, separation)
     small = problem.observations.sum() <= _SMALL_SAMPLE and problem.objective.size <= _SMALL_MODEL
-    if not separation.complete and (obstacle or not (small or problem.firth)):
+    if problem.family.by_rows and not separation.complete and (obstacle or not (small or problem.firth)):
         if solution is None or solution.hessian is None:
             solution = limit_of(problem, known)
         assert solution is not None
@@ -154,7 +154,7 @@ def _within_signs(problem: Problem) -> tuple[Solution, np.ndarray, Separation | 
 
 def _obstacle_to_firth(problem: Problem, separation: Separation) -> str:
     if "firth" in problem.family.unsupported:
-        return f"a model of this kind ({problem.family.title.lower()})"
+        return f"{problem.family.title.lower()} models"
     if problem.shrinkage.signs is not None:
         return "a model with signs"
     # There are three points a coefficient, and each costs a Hessian, its inverse and a link function.

@@ -18,6 +18,7 @@ class Options(ReadOptions, ColumnOptions):
     memory_limit: int | str | None = None
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
     covariance: Literal["model", "hc0", "hc1", "hc3"] = "model"
+    nonparallel: Sequence[str] = ()
     firth: bool | Literal["auto"] = "auto"
     penalty: float | Literal["cv"] = 0.0
     l1_ratio: float = 0.0
@@ -55,6 +56,7 @@ _ELSEWHERE = {
     "family": "kind",
     "freq_weights": "weights",
     "groups": "cluster",
+    "nominal": "nonparallel",
     "nAGQ": "quadrature",
     "random_state": "seed",
     "sample_weight": "weights",
@@ -65,6 +67,8 @@ def checked_options(given: Mapping[str, Any]) -> Options:
     """Refuse an option that is unknown, malformed or would have no effect. None asks for the default."""
     _refuse_unknown(given, _FIELDS)
     values = {name: _checked(name, value) for name, value in given.items() if value is not None}
+    if "strata" in values and "weights" in values and "sampling_weights" not in values:
+        values["sampling_weights"] = values.pop("weights")  # a survey's weights never count rows
     options = Options(**values)
     _check_together(options, values)
     chosen_threshold(options.threshold, options.costs)
@@ -156,7 +160,7 @@ def _checked(name: str, value: Any) -> Any:
             return require(
                 isinstance(value, str) or (name in ("event", "sheet") and not _is_several(value)), "a name"
             )
-        case "features" | "order" | "categorical" | "unpenalized" | "na":
+        case "features" | "order" | "categorical" | "unpenalized" | "nonparallel" | "na":
             require(name != "order" or not isinstance(value, Set), "a list from low to high")
             return list(value) if _is_several(value) else [value]
         case "reference" | "signs":
@@ -223,6 +227,13 @@ def _check_together(options: Options, given: Mapping[str, Any]) -> None:
             "clusters have their own sandwich",
         ),
         (gradient and asked("covariance"), "solver", "covariance", "such a fit has no standard errors"),
+        (options.strata and asked("covariance"), "covariance", "strata", "a survey has its own sandwich"),
+        (
+            options.strata and options.test_size,
+            "test_size",
+            "strata",
+            "a survey's errors need its whole design",
+        ),
         (gradient and options.firth is True, "solver", "firth", "Firth's fit needs the default solver"),
         (gradient and options.penalty == "cv", "solver", "penalty='cv'", "folds use the default solver"),
     ):

@@ -120,6 +120,7 @@ class Problem:
         return replace(
             self,
             observed=self.observed.transformed(partial(_columns, kept), len(kept)),
+            family=self.family.with_columns(kept),
             terms=lambda: self.encoding.without(dropped),
             shrinkage=replace(self.shrinkage, **masks),
             start=self.start and (self.start[0], self.start[1][:, kept]),

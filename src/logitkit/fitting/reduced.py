@@ -24,7 +24,7 @@ def free_without(objective: Objective, columns: Indices) -> np.ndarray:
 def start_without(family: Family, solution: Solution, columns: Indices) -> Floats | None:
     """A start for `problem.without`: the `theta` of the other columns that comes nearest the same scores."""
     objective, hessian = solution.objective, solution.hessian
-    if hessian is None or not solution.converged:
+    if hessian is None or not solution.converged or family.nonparallel:
         return None
     free = free_without(objective, columns)
     theta = solve_semidefinite(hessian[np.ix_(free, free)], hessian[free] @ solution.theta)

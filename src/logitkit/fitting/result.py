@@ -106,6 +106,13 @@ class Estimate:
         matrix = self.raw_map()
         return matrix @ covariance @ matrix.T
 
+    @cached_property
+    def free(self) -> Floats | None:
+        """Where entries of `theta` are tied or held at zero, the matrix that makes it from the free ones."""
+        return (
+            self.family.free(self.objective) if self.held is None else np.eye(len(self.held))[:, ~self.held]
+        )
+
     @property
     def score_point(self) -> Floats:
         """The `theta` at which a sandwich takes the rows' gradients.
@@ -146,4 +153,5 @@ class Estimate:
             cross_validated=self.trials is not None,
             class_weights=None if factors is None else tuple(factors.tolist()),
             intercept=problem.intercept,
+            nonparallel=problem.family.nonparallel,
         )

@@ -21,11 +21,11 @@ def shrinkage_of(encoding: Encoding, options: Options) -> Shrinkage:
         return Shrinkage(options.l1_ratio)
     penalized, signs = np.ones(encoding.n_columns, bool), np.zeros(encoding.n_columns, int)
     for name in options.unpenalized:
-        penalized[_columns(encoding, name, "unpenalized")] = False
+        penalized[named_columns(encoding, name, "unpenalized")] = False
     for name, sign in (options.signs or {}).items():
         if not isinstance(sign, str) or sign not in _SIGNS:
             raise DataError(f"The sign of {quoted(name)} must be '+' or '-', not {sign!r}.")
-        for column in _columns(encoding, name, "signs"):
+        for column in named_columns(encoding, name, "signs"):
             term, picks = encoding.columns[column]
             for factor in term.factors:
                 if isinstance(factor, Linear) and factor.nonlinear:
@@ -47,7 +47,7 @@ def _is_missing(factor: Factor, pick: int) -> bool:
     return isinstance(factor, Missing)
 
 
-def _columns(encoding: Encoding, name: Any, option: str) -> Indices:
+def named_columns(encoding: Encoding, name: Any, option: str) -> Indices:
     """The design columns of a variable's own terms, of one term, or the one column that has this name."""
     own = [term.variables == [name] or term.label == name for term in encoding.terms]
     if any(own):

@@ -18,6 +18,7 @@ from logitkit.errors import DataError
 from logitkit.fitting.estimate import estimate
 from logitkit.fitting.result import Estimate
 from logitkit.fitting.separation import Separated
+from logitkit.model.covariance import FEW_CLUSTERS
 from logitkit.streams.batches import Batches
 
 if TYPE_CHECKING:
@@ -55,8 +56,14 @@ class Training(Estimate):
         options, method = self.options, self.describe()
         if self.estimator == "penalized":
             return structs.replace(method, standardize=options.standardize)
-        robust = "hc0" if options.reweighted and options.covariance == "model" else options.covariance
-        return structs.replace(method, covariance="cluster" if options.cluster else robust)
+        covariance: Any = (
+            "hc0" if options.reweighted and options.covariance == "model" else options.covariance
+        )
+        if options.strata:
+            covariance = "survey"
+        elif options.cluster:
+            covariance = "cr3" if len(self.prepared.clusters) < FEW_CLUSTERS else "cluster"
+        return structs.replace(method, covariance=covariance)
 
     @property
     def cross_validation(self) -> Curve | None:

@@ -15,7 +15,10 @@ from logitkit.data.table.notation import Notation
 from logitkit.engine.losses import Loss
 from logitkit.families import Family, family_of
 from logitkit.findings import Finding
+from logitkit.model.covariance import DegreesOfFreedom
 from logitkit.model.random_effects import RandomEffects
+from logitkit.model.scorecard import Baseline, ScoreScale
+from logitkit.model.typical import TypicalValues
 
 if TYPE_CHECKING:
     from logitkit.data.encoding import Encoding
@@ -23,7 +26,6 @@ if TYPE_CHECKING:
     from logitkit.data.table import Table
     from logitkit.engine.blocks import Block
 
-Kind = str  # a key of `FAMILIES`
 Label = bool | int | float | str
 Statistic = bool | int | float | str | None
 # What is known of evaluated rows. "given rows" claims nothing: they may or may not overlap the training rows.
@@ -42,6 +44,9 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True):
     cross_validated: bool = False
     class_weights: tuple[float, ...] | None = None
     intercept: bool = True  # without one, `intercepts` are zeros and the covariance covers the slopes alone
+    nonparallel: tuple[
+        bool, ...
+    ] = ()  # partial proportional odds: which columns have a slope for each threshold
 
 
 class Roles(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -69,7 +74,7 @@ class Predictor:
     the intercepts, then the slopes class by class.
     """
 
-    kind: Kind
+    kind: str  # a key of `FAMILIES`
     classes: list[Label]
     encoding: Encoding
     intercepts: np.ndarray  # (m,); an ordinal model's thresholds
@@ -77,6 +82,10 @@ class Predictor:
     covariance: np.ndarray | None = None  # over the flat vector
     why_no_covariance: str = ""  # a sentence for whoever asks for a standard error
     profile: np.ndarray | None = None  # (3, flat): 95% profile limits and p-values, where they replace Wald's
+    degrees: DegreesOfFreedom = field(default_factory=DegreesOfFreedom)  # of the covariance
+    typical: TypicalValues = field(default_factory=TypicalValues)  # what contrasts compare by default
+    score_scale: ScoreScale = field(default_factory=ScoreScale)  # of a scorecard's points
+    baseline: Baseline | None = None  # how the training rows were spread, for `stability`
     random_effects: RandomEffects | None = None
     threshold: float | None = None  # binary: predict the event above this probability; None means 0.5
     method: Method = field(default_factory=Method)
@@ -89,17 +98,26 @@ class Predictor:
     @cached_property
     def family(self) -> Family:
         """The kind of model: its link, and what its parameters mean."""
-        return family_of(self.kind, len(self.classes), reference=len(self.slopes) < len(self.classes))
+        return family_of(
+            self.kind, len(self.classes), len(self.slopes) < len(self.classes), self.method.nonparallel
+        )
 
     @property
     def loss(self) -> Loss:
         """The link and the likelihood."""
         return self.family.loss
 
-    def encode(self, table: Table) -> Encoded:
-        """Rows to score. The effects of their groups, if the model has any, are in the offset."""
+    def encode(
+        self, table: Table, outcomes: np.ndarray | None = None, weights: np.ndarray | None = None
+    ) -> Encoded:
+        """Rows to score.
+
+        What their groups or matched sets add is in the offset; sets use any known outcomes.
+        """
         encoded = self.encoding.encode(table)
-        return encoded if self.random_effects is None else self.random_effects.added_to(encoded, table)
+        if self.random_effects is not None:
+            encoded = self.random_effects.added_to(encoded, table)
+        return self.family.completed(encoded, table, self, outcomes, weights)
 
     def probabilities(self, block: Block) -> np.ndarray:
         """(n_classes, n), for encoded rows."""
@@ -117,8 +135,3 @@ class Predictor:
             if isclose(log_loss, known, rel_tol=1e-6):  # a column such as a timestamp costs digits
                 return "partly in-sample" if place else "in-sample"
         return "given rows"
-
-
-def loss_of(kind: Kind, n_classes: int, reference: bool) -> Loss:
-    """The loss of a kind of model. With `reference`, a multinomial's first class has no coefficients."""
-    return family_of(kind, n_classes, reference).loss

@@ -9,6 +9,7 @@ import numpy as np
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.losses import Loss
+from logitkit.engine.objective import Objective
 from logitkit.engine.sources import Block, Source
 from logitkit.errors import DataError
 from logitkit.fitting.path import Stage
@@ -50,9 +51,16 @@ class Curve:
 
 
 def with_log_loss(
-    stages: Iterator[Stage], test: Source, loss: Loss, most: int = 100
+    stages: Iterator[Stage], test: Source, objective: Objective, most: int = 100
 ) -> Iterator[tuple[Stage, float]]:
     """Each stage with its weighted log loss on `test`. One pass scores up to `most` stages."""
+    if not objective.by_rows:
+        held_out = objective.variant(test)
+        yield from (
+            (s, held_out.first_order(held_out.from_raw(s.intercepts, s.slopes)).value) for s in stages
+        )
+        return
+    loss = objective.loss
     size = max(min(most, _BATCH_ENTRIES // (loss.n_scores * test.n_columns + 1)), 1)
     while batch := list(islice(stages, size)):
         yield from zip(batch, _log_losses(batch, test, loss), strict=True)

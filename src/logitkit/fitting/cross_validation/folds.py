@@ -33,16 +33,16 @@ def rows_to_split(source: Source, n_classes: int) -> MemorySource:
 
 
 def stratified_folds(block: Block, count: int, seed: int, repeated: bool, n_classes: int) -> list[Fold]:
-    """Each class is spread evenly over the folds, but clusters stay whole.
+    """Each class is spread evenly over the folds, but clusters and matched sets stay whole.
 
     If each row stands for `repeated` ones, those are spread: else a table of counts would lose whole cells.
     """
     random = np.random.default_rng(seed)
     copies = block.weights if block.copies is None else block.copies
-    if block.cluster is not None:
+    if (together := block.group if block.cluster is None else block.cluster) is not None:
         rarest = float(block.class_weights(n_classes).argmin())
         of_rarest = np.maximum(1.0 - np.abs(block.target - rarest), 0.0) * block.row_weights()
-        numbers = _dealt(np.bincount(block.cluster, of_rarest), count, random)[block.cluster]
+        numbers = _dealt(np.bincount(together, of_rarest), count, random)[together]
         shares = (numbers == number for number in range(count))
     elif repeated and copies is not None and not (copies % 1).any() and copies.sum() < _MOST_COPIES:
         shares = (held / np.maximum(copies, 1) for held in _dealt_copies(block.target, copies, count, random))

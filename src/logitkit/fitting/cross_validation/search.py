@@ -118,7 +118,7 @@ def _try_all(problem: Problem, folds: list[Fold], grid: Floats) -> Trials:
         for r, ratio in enumerate(search.l1_ratios):
             unit = replace(own.shrinkage, l1_ratio=ratio).penalty(train.source)
             stages, least = follow(train, unit, strengths[falling], problem.stop), np.inf
-            judged = with_log_loss(stages, fold.test, objective.loss, most=5 if paths is None else 100)
+            judged = with_log_loss(stages, fold.test, own.objective, most=5 if paths is None else 100)
             for place, (stage, log_loss) in zip(falling, judged, strict=True):
                 at, least = (number, r, place), min(least, log_loss)
                 scores[at] = score(stage) if score else -log_loss

@@ -64,7 +64,11 @@ def _separation(problem: Problem, solution: Solution) -> Separation | None:
         return finding
 
     direction, spread = None, objective.source.moments()[1]
-    if programmed := objective.size <= _LARGEST_PROGRAM and objective.source.layout.on_host:
+    if (
+        programmed := objective.size <= _LARGEST_PROGRAM
+        and objective.source.layout.on_host
+        and objective.by_rows
+    ):
         direction = separating_direction(objective, problem.family.margins(), solution.theta, spread)
     if direction is None and exact and (not programmed or looks_singular(solution)):
         direction = _flat_direction(solution)
@@ -81,7 +85,7 @@ def by_combination(problem: Problem, direction: Floats, complete: bool) -> Separ
     sizes = np.abs(problem.objective.split(direction)[1]).max(axis=0) * problem.source.moments()[1]
     columns = np.argsort(-sizes)[: np.count_nonzero(sizes > 1e-6 * sizes.max())]
     names, rows = listing([encoding.names[j] for j in columns]), "every row" if complete else "some rows"
-    cause = f"a combination of {names} predicts {target} perfectly in {rows}"
+    cause = f"{'a combination of ' if len(columns) > 1 else ''}{names} predicts {target} perfectly in {rows}"
     return Separation.of(variables_of(encoding, encoding.term_of[columns]), cause, complete)
 
 
@@ -112,6 +116,8 @@ def _looks_unbounded(solution: Solution) -> bool:
 
 def has_certain_rows(solution: Solution) -> bool:
     """Whether some fitted probability has all but vanished, as it must have under separation."""
+    if not solution.objective.by_rows:
+        return True
     loss, (intercepts, slopes) = solution.objective.loss, solution.objective.split(solution.theta)
 
     def count(block: Block) -> tuple[float]:

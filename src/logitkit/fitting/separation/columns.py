@@ -67,6 +67,8 @@ def class_members(block: Block, n_classes: int) -> np.ndarray:
 def separating_columns(problem: Problem, complete: bool = False) -> Separation | None:
     """The columns and levels that each separate the classes. `complete` is what a fit has shown."""
     source, encoding, target, classes = problem.source, problem.encoding, problem.target, problem.classes
+    if not problem.family.by_rows:  # classes that lie apart in all rows may still overlap within sets
+        return None
     n_classes = len(classes)
     categorical, references = _categorical_terms(encoding, problem.intercept)
     # A reference level has no column, so it gets one here, after the others.

@@ -59,6 +59,8 @@ def flat_directions(limit: Solution, n_observations: float, known: Floats, held:
     information = limit.hessian * n_observations / scale / scale[:, None] + (pins.T @ pins).toarray()
     if held is not None:
         information[held, held] += 1.0
+    if not objective.by_rows:  # tied entries cannot move apart
+        information += np.eye(objective.size) - objective.balanced(np.eye(objective.size))
     tolerance = max(_FLAT, 1e-14 * n_observations)
     factor, order, rank, _ = dpstrf(information, tol=tolerance)
     if information.diagonal().max() <= tolerance:  # LAPACK takes the first pivot unasked
@@ -98,7 +100,7 @@ def finite_estimate(
     along = sparse.csr_array(shifts.directions)
     here = _minimum_along(own, along, limit.theta + shifts.towards_null(objective, limit.theta) @ along)
     move = here.theta - limit.theta
-    if move @ limit.hessian @ move * n_observations > 0.01 * len(directions):
+    if not np.isfinite(here.value) or move @ limit.hessian @ move * n_observations > 0.01 * len(directions):
         return None  # it was no separation, but an outlier that held a column's curvature
 
     # The separated rows inform these directions alone, and so leave all else as it is in the limit.
