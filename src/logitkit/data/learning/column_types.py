@@ -20,7 +20,7 @@ from logitkit.data.learning.profiles import FEW, Profile
 from logitkit.data.table import Table
 from logitkit.data.table.cells import QUOTED_NA, TEXT_MARKERS, TRUTH, split_unit, to_days, to_number
 from logitkit.data.table.columns import Decimals, Text
-from logitkit.data.table.notation import PLAIN, Notation, Votes, date_order
+from logitkit.data.table.notation import NO_VOTES, PLAIN, Notation, Votes, date_order
 from logitkit.data.table.parsing import LEADING_ZERO
 
 Kind = Literal["empty", "numbers", "truth", "dates", "text", "declared"]
@@ -29,6 +29,7 @@ Form = str | tuple[str, str]  # "numbers", "truth", "dates", or what stands befo
 _SAMPLE = 200  # of the different words, whose forms stand for all
 _MANY_ROWS = 20_000  # past which going through every cell in Python would show in a fit's time
 _SUFFIX = re.compile(r"[%‰°]|/?[^\W\d_]")
+_RANGE = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?[-–] ?\d+|\d+ ?\+|\d* ?(or )?(more|less|fewer)", re.IGNORECASE)
 _COUNTRY = re.compile(r"[A-Z]{2}")
 
 
@@ -36,6 +37,9 @@ class ColumnType(NamedTuple):
     kind: Kind
     notation: Notation = PLAIN
     slips: bool = False  # some cells have another form
+
+
+_TYPED_NUMBERS = ColumnType("numbers")
 
 
 def column_type(profile: Profile) -> ColumnType:
@@ -47,6 +51,8 @@ def column_type(profile: Profile) -> ColumnType:
     if profile.leading_zeros or (profile.only_digits and profile.dialect.typed):
         return ColumnType("text", text_notation(profile))
     likely = profile.dialect.likely_marks
+    if not profile.words and profile.votes is NO_VOTES and not likely:
+        return _TYPED_NUMBERS
     form, slips = _winning_form(profile)
     match form:
         case "numbers":
@@ -118,9 +124,10 @@ def _winning_form(profile: Profile) -> tuple[Form | None, bool]:
     if best == "dates":
         return (best if most else None), True
     # Slips come in few forms: "unknown", "12 kg", "<5". Tickets and diagnoses mix numbers with many words.
-    # A few values beside other words are a scale, as "2 years" is beside "10+ years", unless they are plain.
-    measured = n_values[best] > FEW
-    slips = n_others <= FEW and (measured or best == "numbers") if most else n_others <= 3 and measured
+    if n_values[best] > FEW:
+        slips = n_others <= (FEW if most else 3)
+    else:  # a few values may be a scale, as "2 years" is beside "10+ years", and 0, 1 and 2 are beside "3+"
+        slips = best == "numbers" and most and n_others <= FEW and not all(map(_RANGE.fullmatch, sample))
     return (best if slips else None), True
 
 

@@ -80,7 +80,9 @@ def _reason(name: str, profile: Profile, type_: ColumnType, options: ColumnOptio
         reason = _of_text(profile, grouped)
     elif type_.kind == "numbers" and not profile.words:
         reason = _of_numbers(name, profile, grouped)
-    return reason or (None if options.missing == "impute" else _of_gaps(profile, type_, options))
+    if reason or options.missing == "impute" or not profile.gaps:
+        return reason
+    return _of_gaps(profile, type_, options)
 
 
 def _of_numbers(name: str, profile: Profile, grouped: bool) -> Reason | None:

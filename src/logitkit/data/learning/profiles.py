@@ -14,7 +14,7 @@ from logitkit.data.limits import MAX_LEVELS
 from logitkit.data.table import Dialect, Table
 from logitkit.data.table.cells import Label, is_marker
 from logitkit.data.table.columns import Labels, to_labels
-from logitkit.data.table.notation import Votes
+from logitkit.data.table.notation import NO_VOTES, Votes
 
 FEW = 20  # different values: about the most that people use as a scale or a set of codes
 _HEAD = 32  # numbers looked at first; most columns show in them that they are measurements
@@ -30,7 +30,7 @@ class Profile:
 
     n_numbers: int = 0
     values: frozenset[Label] = frozenset()  # some of the different numbers or declared levels
-    votes: Votes = field(default_factory=lambda: Votes.of(()))
+    votes: Votes = NO_VOTES
     serial: tuple[float, float] | None = None  # the least and greatest of whole numbers that never repeat
     leading_zeros: bool = False
     only_digits: bool = True  # no cell has a sign, a fraction, a marker or a word, or is a typed number
@@ -100,6 +100,8 @@ class Profile:
         if self.leading_zeros or self.only_digits:
             cells = zip(labels.levels, labels.counts().tolist(), strict=True)
             self.codes = Counter({cell: n for cell, n in cells if n and cell not in self.words})
+        if self.words.total() + self.n_numbers == len(table):
+            return  # no gaps
         counts = (labels if counted is None else labels[counted]).counts().tolist()
         cells = zip(labels.levels, counts, strict=True)
         self.gaps = Counter(
@@ -109,10 +111,11 @@ class Profile:
 
     def _count_numbers(self, numbers: np.ndarray, counted: np.ndarray | None, every_value: bool) -> None:
         """A wide frame would be slow to go through, so only what a few values leave open is looked up."""
-        head, spread = numbers[:_HEAD].tolist(), numbers[:: len(numbers) // _HEAD | 1].tolist()
-        values = {value for value in head + spread if value == value}
+        head = numbers[:_HEAD].tolist()
+        values, total = set(head), sum(head + numbers[:: len(numbers) // _HEAD | 1].tolist())
         self.n_numbers = len(numbers)
-        if len(values) < 2 or every_value or any(value != value for value in head + spread):
+        if len(values) < 2 or every_value or total != total:
+            values = {value for value in values if value == value}
             missing = numbers != numbers
             self.n_numbers -= int(np.count_nonzero(missing))
             self._count_gaps(missing, counted)
@@ -120,7 +123,7 @@ class Profile:
                 values = {np.fmin.reduce(numbers).item(), np.fmax.reduce(numbers).item()}
             if every_value and 2 <= len(values) <= FEW:
                 values = set(np.unique(numbers[~missing])[: FEW + 1].tolist())
-        self.values = frozenset(islice(values, FEW + 1))
+        self.values = frozenset(values)
         whole = numbers.dtype != bool and all(value % 1 == 0 for value in head)
         if head and whole and len(set(head)) == len(head):
             ordered = np.sort(numbers)
@@ -148,7 +151,7 @@ class Profile:
             n_rows=self.n_rows + other.n_rows,
             gaps=self.gaps + other.gaps,
             n_numbers=self.n_numbers + other.n_numbers,
-            values=frozenset(islice(self.values | other.values, FEW + 1)),
+            values=frozenset(islice(self.values | other.values, _HEAD)),
             votes=self.votes.merged(other.votes),
             serial=(min(spans)[0], max(high for _, high in spans)) if all_serial else None,
             leading_zeros=self.leading_zeros or other.leading_zeros,

@@ -29,7 +29,7 @@ OWN_METADATA = b"logitkit"  # the key under which a reader passes on a file's va
 
 def without_row_numbers(table: Any, named_too: bool = False) -> Any:
     """Without the columns in which pandas stores a nameless index, or any index."""
-    index = _index_names(table.schema) if named_too else ()
+    index = _index_names(table.schema.pandas_metadata or {}) if named_too else ()
     kept = [
         i for i, name in enumerate(table.column_names) if "__index_level_" not in name and name not in index
     ]
@@ -40,25 +40,26 @@ def arrow_columns(table: Any, dialect: Dialect) -> tuple[list[Column], Dialect]:
     """A table's columns, and the dialect with what its metadata adds."""
     metadata = table.schema.metadata or {}
     pandas, own = (json.loads(metadata.get(key, "{}")) for key in (b"pandas", OWN_METADATA))
-    described = {clean(str(each.get("field_name"))): each for each in pandas.get("columns", ())}
+    ordered = {  # for each of pandas' categorical columns
+        clean(str(each["field_name"])): each["metadata"]["ordered"]
+        for each in pandas.get("columns", ())
+        if each["pandas_type"] == "categorical"
+    }
     # Other writers list the levels of a dictionary as they met them, which is nobody's choice.
     in_order = not {b"pandas", b"r", OWN_METADATA}.isdisjoint(metadata)
-    columns = []
-    for field, array in zip(table.schema, table.columns, strict=True):
-        column = _pandas_objects(field, array)
+    columns, value_labels = [], own.get("value_labels", {})
+    for i, (name, array) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        column = _pandas_objects(table.field(i), array) if pandas else None
         column = from_arrow(array, in_order, dialect.delimited) if column is None else column
-        about = described.get(field.name, {})
-        if names := own.get("value_labels", {}).get(field.name):
-            column = _with_value_labels(column, dict(names))
-        elif about.get("pandas_type") == "categorical" and not getattr(column, "declared", False):
+        if name in value_labels:
+            column = _with_value_labels(column, dict(value_labels[name]))
+        elif name in ordered and not getattr(column, "declared", False):
             # Parquet keeps the order of categories only if they are text.
-            labels = replace(to_labels(column), declared=True, ordered=about["metadata"]["ordered"])
+            labels = replace(to_labels(column), declared=True, ordered=ordered[name])
             column = _reordered(labels, sorted(labels.levels))
         columns.append(column)
-    labels = (own or pandas.get("attributes") or {}).get("variable_labels")
-    return columns, replace(
-        dialect, variable_labels=variable_labels(labels), index=_index_names(table.schema)
-    )
+    described = (own or pandas.get("attributes") or {}).get("variable_labels")
+    return columns, replace(dialect, variable_labels=variable_labels(described), index=_index_names(pandas))
 
 
 def variable_labels(given: object) -> dict[str, str]:
@@ -72,6 +73,8 @@ def from_arrow(array: Any, in_order: bool = False, null_is_na: bool = False) -> 
     import pyarrow as pa
 
     kind, types = array.type, pa.types
+    if types.is_float64(kind):
+        return to_numpy(array.chunks, np.float64, np.nan)
     if types.is_string(kind) or types.is_large_string(kind):
         return Text(array, null_is_na)
     if types.is_string_view(kind):
@@ -106,8 +109,8 @@ def from_arrow(array: Any, in_order: bool = False, null_is_na: bool = False) -> 
     return from_objects(array.to_pylist())
 
 
-def _index_names(schema: Any) -> frozenset[str]:
-    stored = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", ())
+def _index_names(pandas: dict[str, Any]) -> frozenset[str]:
+    stored = pandas.get("index_columns", ())
     return frozenset(name for name in stored if isinstance(name, str))  # a range is stored as its ends
 
 

@@ -98,7 +98,9 @@ def _numbered(tables: Iterable[Any]) -> Iterator[Batch]:
 
 
 def _renamed(cells: Any) -> Any:
-    fields = map(pa.Field.with_name, cells.schema, column_names(cells.column_names))
+    if (names := column_names(cells.column_names)) == cells.column_names:
+        return cells
+    fields = map(pa.Field.with_name, cells.schema, names)
     return pa.Table.from_arrays(cells.columns, schema=pa.schema(fields, cells.schema.metadata))
 
 

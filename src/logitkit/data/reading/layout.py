@@ -222,7 +222,7 @@ def _is_measured(cell: str) -> bool:
 
 def _decimal_marks(cells: Iterable[str], separator: str) -> frozenset[str]:
     """The decimal marks that a number such as 1,234 may have in this file, if anything speaks for one."""
-    votes = Votes.of(set(cells))
+    votes = Votes.of(cells)
     if votes.certain:
         return frozenset(votes.certain) if len(votes.certain) == 1 else frozenset()
     # Semicolons are the habit of places where a point separates thousands.

@@ -183,19 +183,22 @@ def _batches(
             batch = _with_partitions(batch, _partitions(Path(file.name)))
             if not len(batch.rows):
                 continue
+            own = batch.cells.column_names
             if not first:
-                first, names = file.name, batch.cells.column_names
-            if odd := set(names) ^ set(batch.cells.column_names):
+                first, names = file.name, own
+            if odd := set(names) ^ set(own):
                 raise DataError(
                     f"{first} and {file.name} differ in the columns {listing(sorted(map(quoted, odd)))}. "
                     "Give every file the same columns."
                 )
-            yield file.name, replace(batch, cells=batch.cells.select(names))
+            yield file.name, batch if own == names else replace(batch, cells=batch.cells.select(names))
     if not first:
         yield file.name, batch
 
 
 def _with_partitions(batch: Batch, partitions: dict[str, str]) -> Batch:
+    if not partitions:
+        return batch
     cells = batch.cells
     added = frozenset(partitions.keys() - cells.column_names)
     for name in filter(added.__contains__, partitions):

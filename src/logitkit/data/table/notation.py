@@ -11,6 +11,7 @@ from logitkit.data.table.cells import split_unit, to_days, to_number
 Mark = Literal[".", ","]
 
 OTHER_MARK: dict[str, Mark] = {".": ",", ",": "."}
+_ONES = str.maketrans("23456789", "11111111")
 _INNER_MARKS = frozenset(".,' ’")
 
 
@@ -61,13 +62,14 @@ class Votes(NamedTuple):
     def of(cls, cells: Iterable[str]) -> "Votes":
         certain: Counter[str] = Counter()
         doubtful, seen = set(), set()
-        for cell in cells:
-            if inner := _INNER_MARKS.intersection(cell):
-                marks = [mark for mark in ".," if to_number(cell, mark) is not None]
+        # Only the shape of a cell matters, and many cells share a few.
+        for shape, n_cells in Counter("\0".join(cells).translate(_ONES).split("\0")).items():
+            if inner := _INNER_MARKS.intersection(shape):
+                marks = [mark for mark in ".," if to_number(shape, mark) is not None]
                 if marks:
                     seen |= inner
                 if len(marks) == 1:
-                    certain.update(marks)
+                    certain[marks[0]] += n_cells
                 elif marks:
                     doubtful |= inner & {".", ","}
         return cls(certain, frozenset(doubtful), frozenset(seen))
@@ -86,6 +88,9 @@ class Votes(NamedTuple):
         if len(likely) == 1:
             return "," if "," in likely else "."
         return "." if self.doubtful == {"."} and not likely else None
+
+
+NO_VOTES = Votes(Counter(), frozenset())
 
 
 def date_order(cells: Iterable[str]) -> bool | None:

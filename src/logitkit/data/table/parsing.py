@@ -13,7 +13,7 @@ import numpy as np
 
 from logitkit.data.table.cells import is_marker, to_number
 from logitkit.data.table.columns import Column, Decimals, Labels, Text, to_labels, to_numpy
-from logitkit.data.table.notation import Notation, Votes, date_order
+from logitkit.data.table.notation import NO_VOTES, Notation, Votes, date_order
 
 LEADING_ZERO = re.compile(r"0\d")
 _PROBE = 40  # cells looked at to choose the faster of two routes to the same answer
@@ -26,7 +26,7 @@ class Parsed:
     values: np.ndarray  # NaN where a cell is missing or unread
     unread: dict[str, int] = field(default_factory=dict)  # cells that are neither, with their counts
     first_unread: int | None = None  # a row
-    votes: Votes = field(default_factory=lambda: Votes.of(()))
+    votes: Votes = NO_VOTES
     leading_zeros: bool = False
 
 
