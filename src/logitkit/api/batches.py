@@ -8,7 +8,7 @@ from typing import Any
 
 from logitkit.data.encoding.encoder import Encoded, Gaps
 from logitkit.data.options import ReadOptions
-from logitkit.data.reading import read_batches
+from logitkit.data.reading import read_batches, read_table
 from logitkit.data.reading.frames import without_markers
 from logitkit.data.table import Table
 from logitkit.data.table.columns import Column, Labels
@@ -31,9 +31,11 @@ def predict_batches(
     """A row out for each row in. One warning at the end covers all batches."""
     gaps = Gaps()
     # The user's markers of missing values apply to a second view, so that kept columns stay as typed.
-    for typed in read_batches(data, replace(options, na=())):
+    as_typed = replace(options, na=())
+    # The rows of a matched set are scored together, and may lie anywhere.
+    for typed in [read_table(data, as_typed)] if model.roles.matched else read_batches(data, as_typed):
         table = without_markers(typed, options.na)
-        encoded = model.encoding.encode(table)
+        encoded = model.encode(table)
         kept = {name: typed[name] for name in map(typed.find, [keep] if isinstance(keep, str) else keep)}
         scored = _scored(model, table, encoded, reasons, interval, points)
         for name in kept.keys() & scored.keys():

@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from logitkit.api.batches import predict_batches
 from logitkit.api.model import load
 from logitkit.cli.shared import check_outputs, source
 from logitkit.data.table.writing import write_tables
-from logitkit.fitting.options import reading_options
 from logitkit.progress import advance
 
 
@@ -23,10 +21,10 @@ def run(
 ) -> None:
     loaded = load(model)
     check_outputs([model, *data], output)
-    options = reading_options(reading, loaded.na)
-    write_tables(
-        _counted(predict_batches(loaded, source(data), options, keep, reasons, interval, points)), output
+    tables = loaded.predict_batches(
+        source(data), keep=keep, reasons=reasons, interval=interval, points=points, **reading
     )
+    write_tables(_counted(tables), output)
 
 
 def _counted(tables: Iterator[Any]) -> Iterator[Any]:

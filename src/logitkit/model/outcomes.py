@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitkit.data.encoding.encoder import Gaps
-from logitkit.data.learning.plan import Plan, UsedRows, subset_rows
+from logitkit.data.learning.plan import Plan, UsedRows
+from logitkit.data.learning.roles import subset_rows
 from logitkit.data.learning.target import class_codes
 from logitkit.data.messages import count
 from logitkit.data.options import ColumnOptions
@@ -49,7 +50,7 @@ def labelled_rows(predictor: Predictor, table: Table) -> tuple[Table, np.ndarray
 
 def outcome_block(predictor: Predictor, table: Table) -> tuple[Block, LeftOut]:
     table, outcomes, weights, n_without_outcome = _labelled(predictor, table)
-    encoded = predictor.encoding.encode(table)
+    encoded = predictor.encode(table)
     block = Block(encoded.design, outcomes, weights, encoded.offset)
     if encoded.faults:
         block = block.rows(np.flatnonzero(~encoded.unscored))
@@ -59,7 +60,7 @@ def outcome_block(predictor: Predictor, table: Table) -> tuple[Block, LeftOut]:
 def _labelled(predictor: Predictor, table: Table) -> tuple[Table, np.ndarray, np.ndarray | None, int]:
     roles, table = predictor.roles, predictor.encoding.with_outcomes(table)
     target = table.find(OUTCOME if isinstance(table, SparseTable) and OUTCOME in table else roles.target)
-    notation = getattr(roles, "notations", {}).get(roles.target, PLAIN)
+    notation = roles.notations.get(roles.target, PLAIN)
     table, rows = _counted(predictor, table, target)
     if rows.shares is not None:
         return table, rows.shares, rows.weights, rows.n_dropped
@@ -75,7 +76,7 @@ def _labelled(predictor: Predictor, table: Table) -> tuple[Table, np.ndarray, np
 def _counted(predictor: Predictor, table: Table, target: str | None) -> tuple[Table, UsedRows]:
     """Read and check the weights and trials, and with trials the target, as training did."""
     roles = predictor.roles
-    if subset := _column(table, getattr(roles, "subset", None)):
+    if subset := _column(table, roles.subset):
         table = table.take(subset_rows(table, subset))
     found = {
         role: name
@@ -85,10 +86,7 @@ def _counted(predictor: Predictor, table: Table, target: str | None) -> tuple[Ta
     trained = {name: getattr(roles, role) for role, name in found.items()}
     if target is not None and "trials" in found:
         trained[target] = roles.target
-    numbers = {
-        name: table.new_numbers(name, getattr(roles, "notations", {}).get(trained[name], PLAIN))
-        for name in trained
-    }
+    numbers = {name: table.new_numbers(name, roles.notations.get(trained[name], PLAIN)) for name in trained}
     options = ColumnOptions(**found)  # type: ignore[arg-type]
     plan = Plan(
         target,
@@ -96,7 +94,7 @@ def _counted(predictor: Predictor, table: Table, target: str | None) -> tuple[Ta
         options,
         dict.fromkeys(numbers, "numbers"),
         [],
-        proportion=getattr(roles, "proportion", False),
+        proportion=roles.proportion,
     )
     rows = plan.rows(Table(numbers, table.origin))
     return (table if rows.kept is None else table.take(rows.kept)), rows

@@ -17,11 +17,13 @@ from unicodedata import category
 import numpy as np
 
 from logitkit.data.learning.profiles import FEW, Profile
+from logitkit.data.messages import option
 from logitkit.data.table import Table
 from logitkit.data.table.cells import QUOTED_NA, TEXT_MARKERS, TRUTH, split_unit, to_days, to_number
 from logitkit.data.table.columns import Decimals, Text
 from logitkit.data.table.notation import NO_VOTES, PLAIN, Notation, Votes, date_order
 from logitkit.data.table.parsing import LEADING_ZERO
+from logitkit.findings import Finding
 
 Kind = Literal["empty", "numbers", "truth", "dates", "text", "declared"]
 Form = str | tuple[str, str]  # "numbers", "truth", "dates", or what stands before and after a number
@@ -78,6 +80,24 @@ def text_notation(profile: Profile) -> Notation:
     if countries or (QUOTED_NA in profile.gaps and "NA" not in profile.gaps):
         na.discard("NA")
     return Notation(na=tuple(marker for marker in TEXT_MARKERS if marker in na))
+
+
+def notation_findings(name: str, profile: Profile, notation: Notation) -> list[Finding]:
+    if notation.unit:
+        example = next(iter(profile.words))
+        number = notation.number(example) or 0
+        message = (
+            f"Column {name!r} is in {notation.unit}: {example!r} is the number {number:.12g}. "
+            f"Pass {option('categorical', [name])} if its values are levels."
+        )
+        return [Finding("unit", [name], message)]
+    by_codes = "NA" in profile.gaps and "NA" not in notation.na
+    if profile.dialect.delimited and notation.na and (by_codes or QUOTED_NA in profile.gaps):
+        why = "all its other values are two capital letters too" if by_codes else "the file quotes it"
+        advice = f"Pass {option('na', ['NA'])} if it means missing."
+        message = f"In column {name!r}, NA is a level, since {why}. {advice}"
+        return [Finding("na_level", [name], message)]
+    return []
 
 
 def profile_of(table: Table, name: str, counted: np.ndarray | None, every_value: bool = False) -> Profile:

@@ -27,16 +27,12 @@ class OddLevel(Exception):
 
 
 def settle_levels(
-    plan: Plan, name: str, seen: Mapping[Any, float], findings: list[Finding] | None = None
+    plan: Plan, name: str, seen: Mapping[Any, float], findings: list[Finding]
 ) -> dict[Any, float]:
     """The weight of each level that occurs, in declared or sorted order, with None for missing last."""
     weights = {level: weight for level, weight in seen.items() if weight > 0 and level is not None}
     if plan.readings[name] != "declared":
-        weights = (
-            weights
-            if name in plan.options.categorical
-            else _one_spelling(name, weights, [] if findings is None else findings)
-        )
+        weights = weights if name in plan.options.categorical else _one_spelling(name, weights, findings)
         weights = {level: weights[level] for level in in_order(list(weights))}
     return weights | {None: seen[None]} if seen.get(None) else weights
 
@@ -64,17 +60,6 @@ def position_of(wanted: object, levels: list[Any], what: str, name: str) -> int:
         hint = suggestion(wanted, levels) or f" Choose among {values(levels)}."
         raise DataError(f"{what} is {quoted(wanted)}, which no row used has in column {name!r}.{hint}")
     return position
-
-
-def as_numbers(levels: list[Any]) -> list[Any]:
-    """Levels that are all numbers in their plainest spelling, as those numbers; any others as they are."""
-    numbers = []
-    for level in levels:
-        number = number_label(level) if isinstance(level, str) else level
-        if level is not None and (number is None or str(number) != str(level)):
-            return levels
-        numbers.append(number)
-    return numbers if len(set(numbers)) == len(numbers) else levels
 
 
 def _one_spelling(name: str, weights: dict[Any, float], findings: list[Finding]) -> dict[Any, float]:

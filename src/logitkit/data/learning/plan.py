@@ -12,18 +12,23 @@ import numpy as np
 from logitkit.data.encoding.encoder import missing_numbers
 from logitkit.data.encoding.scope import with_outcomes
 from logitkit.data.encoding.variables import Categorical, Numeric
-from logitkit.data.learning.column_types import ColumnType, column_type, profile_of, text_notation
+from logitkit.data.learning.column_types import (
+    ColumnType,
+    column_type,
+    notation_findings,
+    profile_of,
+    text_notation,
+)
 from logitkit.data.learning.left_out import ID_NAME, leave_out
 from logitkit.data.learning.profiles import Profile
 from logitkit.data.learning.request import Columns, Request
+from logitkit.data.learning.roles import filled_rows, subset_rows, weight_roles
 from logitkit.data.messages import option
-from logitkit.data.options import ColumnOptions
 from logitkit.data.table import Dialect, Table
-from logitkit.data.table.cells import ANSWERS, QUOTED_NA, is_marker, number_label, to_number
-from logitkit.data.table.columns import Labels, to_labels
+from logitkit.data.table.cells import number_label
+from logitkit.data.table.columns import Labels
 from logitkit.data.table.intervals import find_bands
 from logitkit.data.table.notation import PLAIN, Notation
-from logitkit.data.table.parsing import parse_levels
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 
@@ -34,7 +39,7 @@ _WEIGHTS = ("weights", "sampling_weights", "trials")
 
 
 def profile_columns(request: Request, table: Table) -> Profiles:
-    counted = _filled_rows(table, request.target) if request.target in request.source_columns else None
+    counted = filled_rows(table, request.target) if request.target in request.source_columns else None
     if request.options.subset is not None:
         counted = subset_rows(table, request.options.subset) & (True if counted is None else counted)
     weights = request.options.weights or request.options.trials
@@ -71,7 +76,7 @@ def make_plan(request: Request, profiles: Profiles) -> Plan:
         )
         findings.append(Finding("no_header", [], message))
     left_out = leave_out(request, profiles, types, findings)
-    options, proportion = _weight_roles(request, profiles, findings)
+    options, proportion = weight_roles(request, profiles, findings)
     request = replace(request, options=options)
 
     readings, notations = {}, {}
@@ -79,7 +84,7 @@ def make_plan(request: Request, profiles: Profiles) -> Plan:
         if name not in left_out or name in request.labelled or name in request.amounts:
             readings[name] = reading = _reading(request, name, types[name])
             notations[name] = text_notation(profile) if reading == "text" else types[name].notation
-            findings += _notation_findings(name, profile, notations[name])
+            findings += notation_findings(name, profile, notations[name])
     for name in request.specials.outcomes:
         readings[name] = "number labels" if options.trials is None else "numbers"
     products = [
@@ -243,59 +248,6 @@ class Plan(Columns):
         return weights
 
 
-def subset_rows(table: Table, name: str) -> np.ndarray:
-    """A mask of the rows that a column marks with true, yes or 1. A missing value is outside."""
-    labels = to_labels(table.unlabelled(name))
-    parsed = parse_levels(labels, lambda cell: ANSWERS.get(cell.lower(), to_number(cell)))
-    wrong = np.flatnonzero(~np.isin(np.nan_to_num(parsed.values), (0, 1)))
-    if (row := wrong[0] if len(wrong) else parsed.first_unread) is not None:
-        raise DataError(
-            f"{table.cell(name, int(row))}, but a subset is marked by true or 1, and the rest by false or 0. "
-            "Make such a column."
-        )
-    return parsed.values == 1
-
-
-def _filled_rows(table: Table, name: str) -> np.ndarray | None:
-    """A mask of the rows that have a value in a column, unless all do."""
-    if isinstance(column := table[name], np.ndarray):
-        filled = column == column
-    else:
-        labels = to_labels(column)
-        filled = labels.lookup((not is_marker(str(level)) for level in labels.levels), False, bool)
-    return None if filled.all() else filled
-
-
-def _weight_roles(
-    request: Request, profiles: Profiles, findings: list[Finding]
-) -> tuple[ColumnOptions, bool]:
-    """The options with `weights` under the role that their values show, and if the target is a proportion."""
-    options, target = request.options, request.target
-    weights, trials = options.weights, options.trials or options.weights
-    proportion = False
-    if target is not None and trials is not None:
-        as_classes = options.kind not in ("auto", "binary") or options.order or target in options.categorical
-        if target in profiles:
-            proportion = profiles[target].fractions and not profiles[target].beyond_one and not as_classes
-        else:  # computed, as in I(k / n)
-            proportion = getattr(request.specials.outcomes[target], "function", "") == "/" and not as_classes
-    if proportion:
-        message = (
-            f"The target {target!r} is a proportion, so it counts as successes out of {trials!r} trials."
-        )
-        findings.append(Finding("proportion", [str(target), str(trials)], message))
-        if options.trials is None:
-            return replace(options, weights=None, trials=weights), True
-    if weights is not None and profiles[weights].fractions and options.sampling_weights is None:
-        message = (
-            f"The weights {weights!r} are not whole numbers, so they count no rows. They were taken as "
-            f"sampling weights, with sandwich errors. Pass {option('sampling_weights', weights)} to say so."
-        )
-        findings.append(Finding("sampling_weights", [weights], message))
-        options = replace(options, weights=None, sampling_weights=weights)
-    return options, proportion
-
-
 def _reading(request: Request, name: str, type_: ColumnType) -> Reading:
     kind, options = type_.kind, request.options
     if name in request.amounts:
@@ -330,24 +282,6 @@ def _refuse_slip(table: Table, name: str, notation: Notation, levels_allowed: bo
         rows.append(int(bare.argmax()))
     if found := [row for row in rows if row is not None]:
         table.refuse_number(name, min(found), notation, levels_allowed)
-
-
-def _notation_findings(name: str, profile: Profile, notation: Notation) -> list[Finding]:
-    if notation.unit:
-        example = next(iter(profile.words))
-        number = notation.number(example) or 0
-        message = (
-            f"Column {name!r} is in {notation.unit}: {example!r} is the number {number:.12g}. "
-            f"Pass {option('categorical', [name])} if its values are levels."
-        )
-        return [Finding("unit", [name], message)]
-    by_codes = "NA" in profile.gaps and "NA" not in notation.na
-    if profile.dialect.delimited and notation.na and (by_codes or QUOTED_NA in profile.gaps):
-        why = "all its other values are two capital letters too" if by_codes else "the file quotes it"
-        advice = f"Pass {option('na', ['NA'])} if it means missing."
-        message = f"In column {name!r}, NA is a level, since {why}. {advice}"
-        return [Finding("na_level", [name], message)]
-    return []
 
 
 def _as_numbers(levels: list[Any]) -> list[Any]:

@@ -101,7 +101,8 @@ class Profile:
             cells = zip(labels.levels, labels.counts().tolist(), strict=True)
             self.codes = Counter({cell: n for cell, n in cells if n and cell not in self.words})
         if self.words.total() + self.n_numbers == len(table):
-            return  # no gaps
+            self.gaps = Counter()  # what was counted as such were the words
+            return
         counts = (labels if counted is None else labels[counted]).counts().tolist()
         cells = zip(labels.levels, counts, strict=True)
         self.gaps = Counter(

@@ -7,7 +7,6 @@ import lzma
 import mmap
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -54,7 +53,7 @@ class File:
             if not hasattr(stream, "buffer"):
                 return cls(name, pa.py_buffer(stream.read().encode()))
             stream = stream.buffer
-        return cls.of_parts(name, iter(partial(stream.read, shutil.COPY_BUFSIZE), b""))
+        return cls.of_parts(name, iter(partial(stream.read, 1 << 20), b""))
 
     @classmethod
     def of_parts(cls, name: str, parts: Iterable[bytes]) -> File:

@@ -179,16 +179,15 @@ def _from_pandas(series: Any) -> Column:
 
 
 def _without_markers(column: Column, markers: set[str]) -> Column:
+    numbers = [number for number in map(number_label, markers) if number is not None]
     if isinstance(column, np.ndarray):
-        numbers = [number for number in map(number_label, markers) if number is not None]
         marked = np.isin(column, numbers) if column.dtype.kind in "iuf" else np.False_
         return np.where(marked, np.nan, column) if marked.any() else column
     if isinstance(column, ValueLabels):  # a marker may be the code or its label
-        numbers = _without_markers(column.numbers, markers)
         labels = column.renamed(lambda level: None if str(level) in markers else level)
-        missing = (numbers != numbers) | (labels.codes < 0)
-        codes, numbers = np.where(missing, -1, labels.codes), np.where(missing, np.nan, column.numbers)
-        return replace(column, codes=codes, levels=labels.levels, numbers=numbers)
+        marked = np.isin(column.numbers, numbers) | (labels.codes < 0)
+        codes, values = np.where(marked, -1, labels.codes), np.where(marked, np.nan, column.numbers)
+        return replace(column, codes=codes, levels=labels.levels, numbers=values)
     if isinstance(column, Labels):
         return column.renamed(lambda level: None if str(level) in markers else level)
     import pyarrow.compute as pc

@@ -61,7 +61,7 @@ class Votes(NamedTuple):
     @classmethod
     def of(cls, cells: Iterable[str]) -> "Votes":
         certain: Counter[str] = Counter()
-        doubtful, seen = set(), set()
+        doubtful, seen = set[str](), set[str]()
         # Only the shape of a cell matters, and many cells share a few.
         for shape, n_cells in Counter("\0".join(cells).translate(_ONES).split("\0")).items():
             if inner := _INNER_MARKS.intersection(shape):

@@ -97,14 +97,14 @@ class Table:
     def names(self) -> list[str]:
         return list(self.columns)
 
-    def find(self, name: object, any_case: bool = True) -> str:
+    def find(self, name: object) -> str:
         """The column that `name` means. The only one that differs from it in letter case will do."""
         if isinstance(name, str) and name in self.columns:
             return name
         wanted = clean(str(name))
         if wanted in self.columns:
             return wanted
-        if any_case and len(matches := self._by_folded_name.get(wanted.casefold(), [])) == 1:
+        if len(matches := self._by_folded_name.get(wanted.casefold(), [])) == 1:
             return matches[0]
         hint = suggestion(wanted, self.columns) or f" The columns are {values(self.columns, 20)}."
         raise DataError(f"The data has no column {quoted(name)}.{hint}")
