@@ -61,6 +61,14 @@ def test_each_band_predicts_its_own_rate_and_counts_its_rows(loans):
     np.testing.assert_allclose([found.woe, found.iv], [np.log(good / bad), (good - bad) * np.log(good / bad)])
 
 
+def test_many_rows_fall_in_the_same_bands_as_few(loans):
+    few, many = (
+        lk.fit("bad ~ bins(income, edges=[2e4, 5e4]) + woe(age, edges=[30, 60])", pd.concat([loans] * n))
+        for n in (1, 5)
+    )
+    np.testing.assert_allclose(many.coefficients().estimate, few.coefficients().estimate, 1e-6)
+
+
 def test_a_weight_of_evidence_alone_has_the_slope_minus_one(loans):
     odds = loans.bad.mean() / (1 - loans.bad.mean())
     np.testing.assert_allclose(
@@ -151,7 +159,7 @@ def test_weights_trials_and_the_scale_of_sampling_weights(loans):
 
 
 def test_imputation_leaves_bands_their_missing_values(loans):
-    assert bands("bins(income) + age", loans, missing="impute") == bands(
+    assert bands("bins(income) + income", loans, missing="impute") == bands(
         "bins(income)", loans, missing="error"
     )
 

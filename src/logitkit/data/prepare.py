@@ -156,7 +156,7 @@ def prepare_predictors(table: Table, penalized: bool) -> tuple[Encoding, Design]
     return encoding, training_design(encoding, rows)
 
 
-def prepare_batches(plan: Plan, scan: Scan, *penalized: Any) -> Prepared:
+def prepare_batches(plan: Plan, scan: Scan, penalized: bool) -> Prepared:
     """Prepare tables that `scan` visits: once, and again for whatever the terms have to learn.
 
     A plan without a target gets no classes.
@@ -165,7 +165,7 @@ def prepare_batches(plan: Plan, scan: Scan, *penalized: Any) -> Prepared:
     def scan_rows(function: Callable[[UsedRows], Any], combine: Callable[[Any, Any], Any]) -> Any:
         return scan(partial(_on_rows, plan, function), combine)
 
-    return _learn(plan, scan_rows, penalized[-1])._with_survey(scan)
+    return _learn(plan, scan_rows, penalized)._with_survey(scan)
 
 
 def _plan_and_rows(formula: str | None, table: Table, options: ColumnOptions) -> tuple[Plan, UsedRows]:

@@ -12,7 +12,8 @@ import numpy as np
 from logitkit.data.bands.bands import Bands, Rule
 from logitkit.data.bands.edges import roundest
 from logitkit.data.bands.partition import partition
-from logitkit.data.encoding.expressions import Expression, call
+from logitkit.data.encoding.expressions import Among, Expression, call
+from logitkit.data.encoding.functions import edges_below
 from logitkit.data.encoding.passes import Batch, Learning, Pass, weighted_sum
 from logitkit.data.encoding.quantiles import quantile_sides
 from logitkit.data.encoding.variables import Categorical
@@ -91,7 +92,7 @@ def _bands(totals: _Totals, cells: list, n_cells: int, rule: Rule, **fields: obj
     """These merged cells, and after them those special codes and missing values that any row has."""
     seen = totals.counts[n_cells:] > 0
     cells = [*cells, *([cell] for cell in n_cells + np.flatnonzero(seen))]
-    counts, events = (tuple(float(each[list(c)].sum()) for c in cells) for each in totals[:2])  # type: ignore
+    counts, events = (tuple(float(each[list(c)].sum()) for c in cells) for each in totals[:2])
     return Bands(
         counts,
         () if np.isnan(events).any() else events,
@@ -104,16 +105,14 @@ def _bands(totals: _Totals, cells: list, n_cells: int, rule: Rule, **fields: obj
 
 def _candidates(x: Expression, rule: Rule, codes: list[float], date: bool) -> Learning[tuple[Floats, Floats]]:
     """A round number between each two neighbouring quantiles, and the cost of its digits."""
-    ordinary = call("ifelse", call("==", x, codes[0]), np.nan, x) if codes else x
-    for code in codes[1:]:
-        ordinary = call("ifelse", call("==", x, code), np.nan, ordinary)
+    ordinary = call("ifelse", Among((x,), tuple(codes)), np.nan, x) if codes else x
     n_cells = min(max(_CELLS, ceil(2 / rule.min_share)), _MOST_CELLS)
     even = (np.arange(n_cells) + 0.5) / n_cells
     # Risk gathers in the tails, so the outer bands must be able to be hardly wider than the least share.
     counts = (yield Pass(partial(_by_interval, x, np.empty(0), codes), _Totals.__add__)).counts
     least = min(rule.min_share * counts.sum() / counts[0], 0.5) if counts[0] else 0.5
     tails = least * np.array([1.0, 1.0 + _TAIL_SLACK])
-    values = (yield from quantile_sides(ordinary, np.concatenate([even, tails, 1 - tails])))[0]
+    values = (yield from quantile_sides(ordinary, [*even, *tails, *(1 - tails)]))[0]
     known, repeats = np.unique(values[:n_cells], return_counts=True)
     common, values = known[(repeats > 1) & np.isfinite(known)], np.unique(values[np.isfinite(values)])
     if len(common):  # a value such as 0 may need a band to itself
@@ -141,7 +140,7 @@ def _neighbours(x: Expression, values: Floats, batch: Batch) -> Floats:
 
 def _by_interval(x: Expression, edges: Floats, codes: list[float], batch: Batch) -> _Totals:
     values, size = batch.scope.value(x), len(edges) + len(codes) + 2
-    cells = edges.searchsorted(values, "right")
+    cells = edges_below(values, edges)
     for place, code in enumerate(codes, len(edges) + 1):
         cells[values == code] = place
     cells[np.isnan(values)] = size - 1
@@ -157,7 +156,8 @@ def _totals(cells: np.ndarray, size: int, batch: Batch) -> _Totals:
     assert events is not None
     counts = np.bincount(cells, weights, size).astype(np.float64)
     cases = counts.sum() if batch.cases is None else weighted_sum(batch.cases, None)
-    return _Totals(counts, np.bincount(cells, events if weights is None else events * weights, size), cases)
+    hits = np.bincount(cells, events if weights is None else events * weights, size)
+    return _Totals(counts, hits.astype(np.float64), cases)
 
 
 def _shrunken(cases: Floats, rates: Floats) -> Floats:

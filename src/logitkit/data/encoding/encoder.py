@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -105,8 +105,8 @@ class Encoded:
 
 def encode(encoding: Encoding, table: Table) -> Encoded:
     if (sparse := _sparse_design(encoding, table)) is not None:
-        codes = DesignBuilder(encoding, table.columns, len(table)).codes
-        return Encoded(sparse, None, table.columns, {}, {}, codes)
+        columns = cast(Values, table.columns)  # each is made dense only when it is asked for
+        return Encoded(sparse, None, columns, {}, {}, DesignBuilder(encoding, columns, len(table)).codes)
     values = _read(encoding, table)
     builder = DesignBuilder(encoding, values, len(table))
     design, offset = builder.design(), encoding.offset_at(values)
@@ -129,7 +129,7 @@ def encode(encoding: Encoding, table: Table) -> Encoded:
     masks = {f"missing {name}": mask for name, mask in missing.items()}
 
     gaps = [(factor.label, factor.argument, mask) for factor, mask in builder.gaps.items()]
-    if encoding.offset is not None:
+    if encoding.offset is not None and offset is not None:
         gaps.append((f"offset({text(encoding.offset)})", encoding.offset, ~np.isfinite(offset)))
     for label, expression, mask in gaps:
         explained = [missing[name] for name in sources(expression) if name in missing]

@@ -18,6 +18,7 @@ import numpy as np
 
 NAN = math.nan
 _LARGEST_EXPONENT = 709.0  # of e, in a double
+_CACHED_ROWS = 2**15
 
 
 def _lookup(table: Sequence[float], codes: np.ndarray) -> np.ndarray:
@@ -27,8 +28,20 @@ def _lookup(table: Sequence[float], codes: np.ndarray) -> np.ndarray:
     return np.append(table, NAN)[codes]
 
 
+def edges_below(x: np.ndarray, edges: Sequence[float] | np.ndarray) -> np.ndarray:
+    """How many of the sorted edges each number reaches. With few edges, comparing beats a binary search."""
+    if np.ndim(x) != 1 or len(x) < _CACHED_ROWS or len(edges) > 100:
+        return np.searchsorted(edges, x, "right")
+    counts = np.zeros(len(x), np.uint8)
+    for start in range(0, len(x), _CACHED_ROWS):
+        values, own = x[start : start + _CACHED_ROWS], counts[start : start + _CACHED_ROWS]
+        for edge in edges:
+            own += (values >= edge).view(np.uint8)
+    return counts.astype(np.intp)
+
+
 def _digitize(x: np.ndarray, edges: Sequence[float]) -> np.ndarray:
-    return np.where(np.isnan(x), NAN, np.searchsorted(edges, np.real(x), "right"))
+    return np.where(np.isnan(x), NAN, edges_below(np.real(x), edges))
 
 
 def _index_of(x: np.ndarray, values: Sequence[float]) -> np.ndarray:

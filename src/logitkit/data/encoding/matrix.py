@@ -29,12 +29,12 @@ class MatrixEncoding(Encoding, frozen=True):
     def names(self) -> list[str]:
         return [f"x{i}" for i in range(self.n_columns)]
 
-    @cached_property
-    def variables(self) -> list[Variable]:  # type: ignore[override]
+    @cached_property  # type: ignore[misc]
+    def variables(self) -> list[Variable]:
         return [Numeric(name, float(mean)) for name, mean in zip(self.names, self.means, strict=True)]
 
-    @cached_property
-    def terms(self) -> list[Term]:  # type: ignore[override]
+    @cached_property  # type: ignore[misc]
+    def terms(self) -> list[Term]:
         return [Term((Linear(name),)) for name in self.names]
 
     @property

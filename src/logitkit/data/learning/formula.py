@@ -65,21 +65,26 @@ class LearntTerms:
                     f"{factor.label} learns from a target of two classes, and {plan.target!r} has "
                     f"{len(classes)}. Give the bands, as in bins({text(factor.argument)}, edges=[...])."
                 )
-        medians = terms._run(together(quantiles(name, [0.5]) for name in imputed), scan)
+        medians = run(
+            together(quantiles(name, [0.5]) for name in imputed), partial(terms._scan_batches, scan)
+        )
         fills = {name: median for name, (median,) in zip(imputed, medians, strict=True)}
         terms = replace(terms, variables=settle_variables(plan, summary, fills, findings))
         if terms.variables.offset is not None:
             _require_types(terms.variables.offset, "The offset", terms.variables)
-            offset = terms._run(learn(terms.variables.offset), scan)
+            offset = run(learn(terms.variables.offset), partial(terms._scan_batches, scan))
             terms = replace(terms, variables=structs.replace(terms.variables, offset=offset))
-        return terms._with_learnt([f for f in plan.factors if type(f) is not Linear], scan)
+        others = [f for f in plan.factors if type(f) is not Linear and not isinstance(f, Banded)]
+        return terms._with_learnt(others, partial(terms._scan_batches, scan)).with_new_bands(scan)
 
     @cached_property
     def banded(self) -> list[Banded]:
         return [factor for factor in self.plan.factors if isinstance(factor, Banded)]
 
-    def with_new_bands(self, scan: Scan, multiples: np.ndarray) -> LearntTerms:
-        return self._with_learnt(self.banded, scan, multiples)
+    def with_new_bands(self, scan: Scan, multiples: np.ndarray | None = None) -> LearntTerms:
+        """`multiples` are of the weights of one batch."""
+        make = partial(self._batch_for_bands, multiples)
+        return self._with_learnt(self.banded, partial(self._scan_batches, scan, make=make))
 
     def encoding(self, findings: list[Finding]) -> Encoding:
         options = self.plan.options
@@ -105,30 +110,33 @@ class LearntTerms:
         learnt = {Linear(name): Levels(name) for name in levels} | self.learnt
         return [tuple(learnt.get(factor, factor) for factor in product) for product in products]
 
-    def _with_learnt(
-        self, factors: Sequence[Factor], scan: Scan, multiples: np.ndarray | None = None
-    ) -> LearntTerms:
-        learnt = self._run(together(_learn(factor, self.variables) for factor in factors), scan, multiples)
+    def _with_learnt(self, factors: Sequence[Factor], scan: Scan) -> LearntTerms:
+        learnt = run(together(_learn(factor, self.variables) for factor in factors), scan)
         return replace(self, learnt=self.learnt | dict(zip(factors, learnt, strict=True)))
 
-    def _run(self, learning: Learning[Any], scan: Scan, multiples: np.ndarray | None = None) -> Any:
-        return run(
-            learning, lambda function, combine: scan(partial(self._on_batch, function, multiples), combine)
-        )
-
-    @np.errstate(all="ignore")
-    def _on_batch(
-        self, function: Callable[[Batch], Any], multiples: np.ndarray | None, rows: UsedRows
+    def _scan_batches(
+        self, scan: Scan, function: Callable[[Batch], Any], combine: Any, make: Any = None
     ) -> Any:
-        options, table, weights = self.plan.options, rows.table, rows.weights
+        return scan(partial(_on_batch, function, make or self._batch), combine)
+
+    def _batch(self, rows: UsedRows) -> Batch:
+        scope = Scope(self.variables, TrainingValues(self.variables, rows.table))
+        return Batch(scope, len(rows.table), rows.weights, amount(rows.table, self.plan.options.weights))
+
+    def _batch_for_bands(self, multiples: np.ndarray | None, rows: UsedRows) -> Batch:
+        """Bands see the outcomes, and the missing values that other factors have filled in."""
+        batch, weights = self._batch(rows), rows.weights
         if multiples is not None:
             weights = multiples * (1.0 if weights is None else weights)
-        sampling, events = amount(table, options.sampling_weights), None
-        if self.banded:
-            events = outcomes(self.plan, self.classes, rows) * (1.0 if len(self.classes) == 2 else np.nan)
-        scope = Scope(self.variables, TrainingValues(self.variables, table))
+        sampling = amount(rows.table, self.plan.options.sampling_weights)
         cases = None if sampling is None else weights / sampling
-        return function(Batch(scope, len(table), weights, amount(table, options.weights), cases, events))
+        events = outcomes(self.plan, self.classes, rows) * (1.0 if len(self.classes) == 2 else np.nan)
+        return batch._replace(scope=batch.scope.unfilled(), weights=weights, cases=cases, events=events)
+
+
+@np.errstate(all="ignore")
+def _on_batch(function: Callable[[Batch], Any], make: Callable[[UsedRows], Batch], rows: UsedRows) -> Any:
+    return function(make(rows))
 
 
 def amount(table: Table, name: str | None) -> np.ndarray | None:

@@ -46,6 +46,8 @@ def bins(
     special = tuple(dict.fromkeys(special)) if isinstance(special, tuple) else (special,)
     if len(special) > MAX_BANDS or not all(isinstance(code, str) or isfinite(code) for code in special):
         raise ValueError(f"special takes up to {MAX_BANDS} finite codes")
+    if special and not isinstance(x, str):
+        raise ValueError("special codes are values of a column, not of an expression")
     if edges is not None and monotonic:
         raise ValueError("given edges are kept as they are, so monotonic cannot apply")
     given = None if edges is None else _edges(edges)
@@ -60,11 +62,16 @@ def woe(x: Expression, *arguments: Any, **options: Any) -> Woe:
 def _edges(edges: object) -> tuple[float, ...]:
     if not isinstance(edges, tuple):
         raise ValueError("edges are a list, as in edges=[25, 40]; for a number of bands, give max_bands")
-    numbers = [to_days(edge, day_first=None) if isinstance(edge, str) else edge for edge in edges]
+    numbers = [_date(edge) if isinstance(edge, str) else edge for edge in edges]
     inner = tuple(sorted({float(edge) for edge in numbers if edge is not None and isfinite(edge)}))
     if None in numbers or not 0 < len(inner) < MAX_BANDS:
         raise ValueError(f'edges are 1 to {MAX_BANDS - 1} numbers, or dates such as "2020-01-01"')
     return inner
+
+
+def _date(text: str) -> float | None:
+    """Only with the year first, since 02/03/2024 reads two ways."""
+    return to_days(text, day_first=False) if text[:4].isdigit() else None
 
 
 class _Banded:
