@@ -28,7 +28,7 @@ def model_sections(
     if model.family.ordered:
         thresholds = tables.thresholds(model, level, interval, model.training)
         sections.append(limits_section("Thresholds", _without(thresholds, "z", "p"), level))
-    if getattr(model, "random_effects", None) is not None:
+    if model.random_effects is not None:
         sections.append(_variances(model, level))
     if lines := _fit_statistics(model.statistics):
         sections.append(Section("", lines))

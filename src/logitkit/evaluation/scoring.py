@@ -43,8 +43,8 @@ def evaluate_model(predictor: Predictor, source: Source, sample: Sample = "given
         ordinal=predictor.family.ordered,
         threshold=predictor.threshold,
         counts=predictor.roles.sampling_weights is None,
-        clustered=predictor.roles.cluster is not None
-        or getattr(predictor, "random_effects", None) is not None,
+        clustered=predictor.roles.cluster is not None or predictor.random_effects is not None,
+        within_sets=not predictor.family.by_rows,
         target=predictor.roles.target,
         trials=predictor.roles.trials is not None,
     )

@@ -35,6 +35,7 @@ def evaluation_sections(evaluation: Evaluation) -> list[Section]:
     lines = ["   ".join(entry(name) for name in line if isfinite(metrics.get(name, nan))) for line in _LINES]
     title = f"Evaluation, {evaluation.sample} ({evaluation.size})"
     title += f", of the event {evaluation.event}" if evaluation.event else ""
+    title += ", within matched sets" if evaluation.within_sets else ""
     title += ", with 95% intervals" if isfinite(metrics.get("auc_lower", nan)) else ""
     sections = [Section(title, list(filter(None, lines)))]
     if len(classes) <= _MOST_CLASSES:

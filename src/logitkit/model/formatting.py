@@ -97,7 +97,7 @@ def odds_of(model: Predictor) -> str:
 
 def model_name(model: Predictor) -> str:
     title = model.family.title
-    name = title if getattr(model, "random_effects", None) is None else f"Multilevel {title.lower()}"
+    name = title if model.random_effects is None else f"Multilevel {title.lower()}"
     return f"{name} logistic regression"
 
 
@@ -117,16 +117,16 @@ def estimator_name(method: Method) -> str:
 def design(model: Predictor) -> list[str]:
     """The columns that were not predictors, each with its role."""
     roles, class_weights = model.roles, model.method.class_weights
-    random = getattr(model, "random_effects", None)
+    random = model.random_effects
     columns = {
         "frequency weights": roles.weights,
         "sampling weights": roles.sampling_weights,
         "class weights": class_weights and listing([f"{weight:.4g}" for weight in class_weights]),
         "offset": None if model.encoding.offset is None else text(model.encoding.offset),
         "clusters": roles.cluster,
-        "strata": getattr(roles, "strata", None),
-        "subpopulation": getattr(roles, "subset", None),
-        "matched sets": getattr(roles, "matched", None),
+        "strata": roles.strata,
+        "subpopulation": roles.subset,
+        "sets matched by": roles.matched,
         "random effects": random
         and f"{' + '.join(each.term.label for each in random.terms)} by {random.method}",
     }
@@ -148,8 +148,10 @@ def caveats(model: Predictor) -> list[str]:
     learnt = any(isinstance(factor, Woe) or factor.rule.edges is None for factor in model.encoding.banded)
     if learnt and model.covariance is not None:
         sentences.append("The errors do not allow for the learning of the bands from the same rows.")
-    if getattr(model, "random_effects", None) is not None:
+    if model.random_effects is not None:
         sentences.append("Odds ratios compare rows within a group.")
+    if any(model.method.nonparallel):
+        sentences.append("A ratio that names a threshold is of the odds of a level above it.")
     return sentences
 
 

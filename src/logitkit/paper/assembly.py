@@ -110,7 +110,7 @@ def _samples(models: dict[str, Model], ratios: dict[str, Ratios], choices: Choic
     samples: list[Sample] = []
     for name, model in models.items():
         counts = count_rows(model.training, ratios[name].levels) if isinstance(model, Fit) else None
-        label = choices.labels.get(model.roles.target, getattr(model.roles, "label", ""))
+        label = choices.labels.get(model.roles.target, model.roles.label)
         outcome = printable(f"{label} ({formatting.outcome(model)})" if label else formatting.outcome(model))
         last = samples[-1] if samples else None
         if last and last.outcome == outcome and last.counts and counts and last.counts.agrees(counts):
@@ -222,7 +222,7 @@ def _number(value: float, decimals: int) -> str:
 def _facts(model: Model, compared: bool, level: float) -> dict[str, str]:
     """The lines under the ratios."""
     statistics, facts = model.statistics, {}
-    if getattr(model, "random_effects", None) is not None:
+    if model.random_effects is not None:
         for row in model.variances(level).to_dict("records"):
             group, term = (
                 printable(row["group"]),

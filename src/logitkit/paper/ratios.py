@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from logitkit.data.encoding.factors import Levels
@@ -27,6 +28,7 @@ class Place(NamedTuple):
     term: str  # with a level, the label of the factor
     contrast: str = ""
     level: str | None = None
+    above: str = ""  # a threshold, under partial proportional odds
 
 
 class Ratio(NamedTuple):
@@ -83,7 +85,8 @@ def ratios_of(model: Model, choices: Choices) -> Ratios:
     columns, words = dict(zip(encoding.names, encoding.columns, strict=True)), Words(encoding, choices.labels)
     ratios = Ratios({}, {}, {}, frame.attrs.get("method", frame.attrs.get("note", "")))
     for row in frame.to_dict("records"):
-        term, column, contrast = row["term"], columns.get(row["term"]), row.get("contrast", "")
+        term, above = _without_threshold(model, row["term"])
+        column, contrast = columns.get(term), row.get("contrast", "")
         if term == "Intercept" and column is None:
             continue
         place = Place(row.get("class", ""), term, contrast)
@@ -103,9 +106,21 @@ def ratios_of(model: Model, choices: Choices) -> Ratios:
                     words.term(place.term),
                     words.level(place.term, level),
                 )
+        if above:
+            variable, level = ratios.words[place]
+            place = place._replace(above=above)
+            ratios.words[place] = (variable, f"{level}, {above}" if level else above)
         figures = (row[name] for name in ("estimate", "lower", "upper", "p"))
         ratios.by_place[place] = Ratio(*figures, printable(row.get("at", "")))
     return ratios
+
+
+def _without_threshold(model: Model, term: str) -> tuple[str, str]:
+    """Part `age 2|3` into `age` and `rating > 2`."""
+    for low, high in pairwise(model.classes if any(model.method.nonparallel) else ()):
+        if term.endswith(ending := f" {low}|{high}"):
+            return term.removesuffix(ending), printable(f"{model.roles.target} > {low}")
+    return term, ""
 
 
 class Words:

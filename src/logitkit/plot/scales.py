@@ -100,7 +100,7 @@ def nomogram(model: Any, data: Any = None, *, ax: Axes | None = None) -> Axes:
     ax.vlines(range(0, 101, 10), 0, n_inputs - 0.5, style.GRID, linewidth=0.8, zorder=0)
     style.finish(
         ax,
-        "Nomogram, for an average group" if getattr(model, "random_effects", None) else "Nomogram",
+        "Nomogram, for an average group" if model.random_effects else "Nomogram",
         "",
         "",
         grid="",

@@ -41,6 +41,11 @@ class Scene:
 
     def __init__(self, subject: Any, data: Any, at: Mapping[str, Any] | None) -> None:
         self.model = model_of(subject)
+        if not self.model.family.by_rows:
+            raise DataError(
+                "A row's probability depends on the rest of its matched set, so this picture has none to "
+                "draw. See lk.plot.odds_ratios."
+            )
         self.encoding = self.model.encoding
         training = getattr(subject, "training", None)
         data = training.unedited().prepared.table if data is None and training is not None else data

@@ -62,14 +62,14 @@ def _effects(model: Predictor, level: float) -> Iterator[Drawing]:
     training = getattr(model, "training", None)
     has_rows = training is not None and training.prepared.table is not None
     banded = {name for factor in by_information(model) for name in factor.variables}  # these have their own
-    for name in prominent_variables(model):
+    for name in prominent_variables(model) if model.family.by_rows else ():
         if name not in banded and (has_rows or isinstance(model.encoding.variable[name], Categorical)):
             yield partial(plot.effect, model, name, level=level), ""
 
 
 def _groups(model: Predictor, level: float) -> Iterator[Drawing]:
     """Groups may be people, and the report names none."""
-    random = getattr(model, "random_effects", None)
+    random = model.random_effects
     for each in random.terms if random else ():
         for name in each.names if each.rank else ():
             yield partial(plot.group_effects, model, each.group, name, level=level, names=False), ""
@@ -82,11 +82,12 @@ def _performance(evaluation: Evaluation) -> Iterator[Drawing]:
     yield partial(plot.roc, evaluation), "The nearer the top left corner, the better. The diagonal is chance."
     calibration = partial(plot.calibration, evaluation, smooth=evaluation.event is not None)
     yield calibration, "On the diagonal, probabilities can be taken at face value."
-    if evaluation.event:
+    if evaluation.event and not evaluation.within_sets:
         yield (
             partial(plot.net_benefit, evaluation),
             "The model helps a decision where it is above both lines.",
         )
+    if evaluation.event:
         yield partial(plot.precision_recall, evaluation), "Catching more events usually costs precision."
         yield partial(plot.lift, evaluation), "How much richer in events the most probable rows are."
 

@@ -36,6 +36,7 @@ def modelled(model: Predictor) -> list[str]:
         outcome = f"a success, of which {target} counts those out of “{short(roles.trials, 80)}”"
     else:
         outcome = f"{target} being {classes[1]} rather than {classes[0]}"
+    outcome += "" if model.family.by_rows else ", given how many events the row's set has"
     names = list(model.encoding.variable)
     inputs = f"{count(len(names), 'variable')}: {_series(names, 8)}" if names else "no variables"
     sentences = [f"The model gives the probability of {outcome}. It uses {inputs}."]
