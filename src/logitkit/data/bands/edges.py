@@ -16,7 +16,7 @@ def roundest(low: float, high: float, date: bool = False) -> tuple[float, float]
             if (edge := float(start.astype(np.int64))) > low:
                 return edge, days
     # In single precision 0.7 is just below 0.7, and must not be parted from it.
-    low = min(low + 1e-7 * abs(low), low / 2 + high / 2)
+    width, low = high - low, min(low + 1e-7 * abs(low), low / 2 + high / 2)
     top = min(ceil(log10(max(abs(low), abs(high), 1e-290))), 307)
     for exponent in range(top, top - 16, -1):
         for digit, power in ((1, exponent), (5, exponent - 1)):
@@ -25,4 +25,4 @@ def roundest(low: float, high: float, date: bool = False) -> tuple[float, float]
             for multiple in (nearest, nearest + 1):
                 if low < (edge := float(f"{multiple * digit}e{power}")) <= high:
                     return edge, step
-    return high, high - low
+    return high, width

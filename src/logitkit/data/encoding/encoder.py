@@ -17,7 +17,7 @@ from logitkit.data.encoding.expressions import sources, text
 from logitkit.data.encoding.factors import Banded, Cases, Factor, Linear, Term
 from logitkit.data.encoding.matrix import MatrixEncoding
 from logitkit.data.encoding.variables import MISSING, UNSEEN, Numeric
-from logitkit.data.messages import count, listing, quoted
+from logitkit.data.messages import count, listing, option, quoted
 from logitkit.data.table import Table
 from logitkit.data.table.cells import tidy
 from logitkit.data.table.sparse import SparseTable
@@ -48,6 +48,9 @@ class Gaps:
         if self.n_unscored:
             causes = listing([f"{cause} in {count(n, 'row')}" for cause, n in self.causes.items()])
             sentences.append(f"No prediction for {count(self.n_unscored, 'row')}: {causes}.")
+            if any(cause.startswith("missing ") for cause in self.causes):
+                impute = option("missing", "impute")
+                sentences.append(f"A model fitted with {impute} scores rows with missing predictors.")
         for name, n_rows in self.unseen.items():
             levels = ", ".join(self.examples[name][:5]) + (", ..." if self.examples[name][5:] else "")
             sentences.append(

@@ -233,8 +233,8 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_
 
 def _accepted(factor: Factor, name: str) -> Any:
     """The types that a factor's variable may have."""
-    if type(factor) is Levels:
-        return Categorical if factor.argument == name else ()
+    if type(factor) in (Linear, Levels):
+        return () if factor.argument != name else Numeric if type(factor) is Linear else Categorical
     as_it_is = isinstance(factor, Banded) and factor.argument == name
     if as_it_is and factor.bands.groups:  # type: ignore[union-attr]
         return Categorical

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from math import sqrt
+from math import isfinite, sqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,6 +76,8 @@ class Among(_Node, frozen=True):
     def __post_init__(self) -> None:
         if [*map(type, self.arguments)] != [str] or not self.values:
             raise ValueError("only a column can be compared with a list of values or with text")
+        if any(isinstance(value, float) and not isfinite(value) for value in self.values):
+            raise ValueError("a constant must be finite")
 
     def value(self, scope: Scope) -> Any:
         return scope.among(str(self.arguments[0]), self.values)

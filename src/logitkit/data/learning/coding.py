@@ -75,7 +75,7 @@ def settle_terms(
     ):
         raise DataError(f"The formula has two different terms called {label}. Keep one of them.")
     n_levels, constant = {}, set()
-    for factor in factors:
+    for factor in (factor for factor in factors if type(factor) is not Linear):
         levels = variables.categorical(factor.label) if type(factor) is Levels else factor.categorical()
         if levels is not None and len(levels.levels) == 1:
             findings.append(Finding("constant", factor.variables, _why_constant(factor, levels)))

@@ -108,7 +108,7 @@ class LearntTerms:
     def _products(self, products: Sequence[Product]) -> list[Product]:
         levels = (v.name for v in self.variables.variables if isinstance(v, Categorical))
         learnt = {Linear(name): Levels(name) for name in levels} | self.learnt
-        return [tuple(learnt.get(factor, factor) for factor in product) for product in products]
+        return [tuple(learnt.get(f, f) for f in product) for product in products] if learnt else [*products]
 
     def _with_learnt(self, factors: Sequence[Factor], scan: Scan) -> LearntTerms:
         learnt = run(together(_learn(factor, self.variables) for factor in factors), scan)

@@ -32,7 +32,7 @@ class BaseFactor(
     @property
     def variables(self) -> list[str]:
         """The source columns that it reads."""
-        return sources(self.argument)
+        return [self.argument] if isinstance(self.argument, str) else sources(self.argument)
 
     @property
     def names(self) -> list[str]:

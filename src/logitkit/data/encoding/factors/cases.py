@@ -39,6 +39,8 @@ class Cases(Levels, frozen=True):
 
     def learn(self, encoding: Encoding) -> Learning[Cases]:
         found, weights = yield Pass(self._weights, self._merged)
+        if not len(found):
+            raise DataError(f"{self.label} is undefined in every row. Correct it.")
         order = list(range(len(found)))
         if self.reference is not None:
             levels = self._levels(found.tolist())
