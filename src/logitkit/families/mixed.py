@@ -14,7 +14,7 @@ from logitkit.data.encoding.random import RandomTerm
 from logitkit.data.messages import option
 from logitkit.engine.arrays import Floats
 from logitkit.engine.solvers.result import Solution, Status
-from logitkit.engine.sources import Block
+from logitkit.engine.sources import Block, MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.families.base import Family
 from logitkit.families.binary import Binary
@@ -82,6 +82,15 @@ class Mixed(Family):
             _inverse(mixed.covariance[fixed, fixed]) / weight if exact else None,
             mixed=mixed,
         )
+
+    def fitted_rows(self, rows: Source, solution: Solution, intercepts: Floats, slopes: Floats) -> Source:
+        assert isinstance(solution, Integrated) and isinstance(rows, MemorySource)
+        offset = np.zeros(rows.n_rows) if rows.block.offset is None else rows.block.offset.copy()
+        for grouping, component in zip(self.groupings, solution.mixed.components, strict=True):
+            columns = [*([1.0] if grouping.intercept else []), *grouping.slopes]
+            for column, effects in zip(columns, component.effects, strict=True):
+                offset += column * effects.take(grouping.codes)
+        return MemorySource(rows.block._replace(offset=offset))
 
 
 class MixedBinary(Mixed, Binary):

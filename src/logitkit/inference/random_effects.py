@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from math import log, pi
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ from scipy.special import chdtrc, chdtri, ndtri
 
 from logitkit.data.messages import count
 from logitkit.engine.arrays import Floats
-from logitkit.engine.sources import Block, MemorySource, Source
+from logitkit.engine.sources import Source
 from logitkit.errors import DataError
 from logitkit.families.mixed import Integrated, Mixed
 from logitkit.findings import Finding
@@ -63,13 +62,7 @@ def with_random_fields(training: Training, fields: dict[str, Any]) -> dict[str, 
             "leave some error in the likelihood. Read the variance as huge, and the estimates as rough."
         )
         findings.append(Finding("quadrature", [terms[0].group], message))
-    found = {"random_effects": random, "statistics": statistics, "findings": findings}
-    return fields | found | {"known_losses": [*fitted_rows(training).sum(partial(_log_loss, training))]}
-
-
-def _log_loss(training: Training, block: Block) -> tuple[float]:
-    scores, loss = block.scores(training.slopes), training.family.loss
-    return (float(loss.evaluate(scores, training.intercepts, block.target, block.weights).value),)
+    return fields | {"random_effects": random, "statistics": statistics, "findings": findings}
 
 
 def boundary_p(statistic: float, df: int) -> float:
@@ -117,17 +110,7 @@ def _findings(each: TermEffects) -> list[Finding]:
 
 
 def fitted_rows(training: Training) -> Source:
-    """The training rows, with any groups' effects in their offset."""
-    family, solution, rows = training.family, training.solution, training.observed
-    if not isinstance(family, Mixed):
-        return rows
-    assert isinstance(solution, Integrated) and isinstance(rows, MemorySource)
-    offset = np.zeros(rows.n_rows) if rows.block.offset is None else rows.block.offset.copy()
-    for grouping, component in zip(family.groupings, solution.mixed.components, strict=True):
-        columns = [*([1.0] if grouping.intercept else []), *grouping.slopes]
-        for column, effects in zip(columns, component.effects, strict=True):
-            offset += column * effects.take(grouping.codes)
-    return MemorySource(rows.block._replace(offset=offset))
+    return training.observed
 
 
 def variances(predictor: Predictor, level: float = 0.95) -> Result:
