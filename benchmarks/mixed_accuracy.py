@@ -204,7 +204,8 @@ for (file in commandArgs(TRUE)) {
         d$y <- ordered(d$y)
         ordinal::clmm(formula, d)
     } else glmmTMB::glmmTMB(formula, d, family = binomial)), silent = TRUE)
-    value <- if (inherits(fit, "try-error")) NaN else if (inherits(fit, "clmm")) fit$logLik else -fit$fit$objective
+    value <- if (inherits(fit, "try-error")) NaN
+        else if (inherits(fit, "clmm")) fit$logLik else -fit$fit$objective
     cat(format(value, digits = 15), "\\n")
 }
 """
