@@ -70,3 +70,47 @@ def test_constants_and_nested_levels(kind):
     assert left_out(fit)["collinear"] == ["city"]
     assert "city[s]" not in {*fit.coefficients().term, *fit.margins().term}
     assert_allclose(fit.predict_proba(data), lk.fit("y ~ a + city", data, kind=kind).predict_proba(data))
+
+
+@pytest.mark.parametrize("options", [{}, {"covariance": "hc0"}])
+def test_two_time_stamps_ten_seconds_apart_keep_their_signal(options):
+    rng = np.random.default_rng(0)
+    start, wait = 1_600_000_000 + rng.integers(0, 157_680_000, 5000), rng.exponential(10, 5000).round()
+    y = (wait / 10 - 1 + rng.logistic(size=5000) > 0) * 1
+    data = pd.DataFrame({"start": start, "end": start + wait, "wait": wait, "y": y, "g": wait % 3})
+    close, plain = (
+        lk.fit(f"y ~ start + {terms} + C(g)", data, **options) for terms in ("end + wait", "wait")
+    )
+    assert [(f.code, f.columns) for f in close.findings] == [
+        ("collinear", ["wait"]),
+        ("nearly_collinear", ["end"]),
+    ]
+    assert_allclose(
+        close.coefficients()[["estimate", "se"]][2:], plain.coefficients()[["estimate", "se"]][2:], rtol=1e-6
+    )
+    assert_allclose(close.predict_proba(data), plain.predict_proba(data), atol=1e-6)
+    assert_allclose(close.tests().statistic[1:], plain.tests().statistic[1:], rtol=1e-5)
+
+
+def test_a_cubic_in_six_years():
+    data = sample(6000).assign(year=2019 + np.arange(6000) % 6)
+    raw, centred = (
+        lk.fit("y ~ year + I(year**2) + I(year**3)", rows)
+        for rows in (data, data.assign(year=data.year - 2021))
+    )
+    assert_allclose(
+        raw.coefficients().iloc[-1][["estimate", "se"]].astype(float),
+        centred.coefficients().iloc[-1][["estimate", "se"]].astype(float),
+        rtol=1e-6,
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_large_estimator_fit_drops_a_sum_of_its_columns(dtype):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100_000, 20)).astype(dtype)
+    X[:, -1] = X[:, 0] + X[:, 1]
+    y = X[:, -1] + rng.logistic(size=len(X)) > 0
+    with pytest.warns(lk.FindingWarning, match="x19 is a linear function of x0, x1"):
+        slopes = lk.LogisticRegression(C=np.inf).fit(X, y).coef_[0]
+    assert_allclose(slopes, [*lk.LogisticRegression(C=np.inf).fit(X[:, :-1], y).coef_[0], 0], atol=1e-3)

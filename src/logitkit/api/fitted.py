@@ -53,12 +53,9 @@ class Fit(Model):
 
     def _in_sample(self) -> Evaluation:
         from logitkit.evaluation.scoring import evaluate_model
-        from logitkit.inference.random_effects import fitted_rows
 
         training = self.training.unedited()
-        rows = training.family.fitted_rows(
-            fitted_rows(training), training.solution, self.intercepts, self.slopes
-        )
+        rows = training.family.fitted_rows(training.observed, training.solution, self.intercepts, self.slopes)
         return evaluate_model(self, rows, "in-sample")
 
 
