@@ -55,7 +55,7 @@ FROM_R = {
 EVERYTHING = [
     *FROM_R,
     "low ~ rcs(log(lwt), 4) + spline(age, knots=[17, 23, 32]):smoke + I(lwt / age^2) + sqrt(ftv + 1)",
-    "low ~ factor(pmin(ftv, 2)) + factor(ftv > 0):age + I(age^-0.5) + log2(lwt) + center(lwt):race",
+    "low ~ factor(log(pmin(ftv, 2) + 3)) + factor(ftv > 0):age + I(age^-0.5) + log2(lwt) + center(lwt):race",
     "low ~ bins(lwt, monotonic=True) + woe(age) + woe(race) + bins(ftv, special=[0]) + woe(lwt / age):smoke",
 ]
 
@@ -139,7 +139,7 @@ def test_terms_carry_through_files_rows_sql_and_onnx(formula, births, tmp_path):
 
     model.to_onnx(tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    feed = {given.name: new.fillna({"race": ""})[[given.name]].to_numpy() for given in session.get_inputs()}
+    feed = {given.name: new.fillna({"race": ""})[given.name].to_numpy() for given in session.get_inputs()}
     np.testing.assert_allclose(session.run(None, feed)[1][:, 1], expected, atol=1e-9)
 
 

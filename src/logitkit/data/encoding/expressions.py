@@ -113,7 +113,8 @@ class Scaled(_Node, frozen=True):
             mean = float(total / (n_rows or 1))
         if sd is not None:
             n_rows, total, squares = yield Pass(partial(_moments, self.arguments[0], mean or 0.0))
-            squares -= 0.0 if mean is None else total**2 / (n_rows or 1)  # the rounding error of the mean
+            if mean is not None:  # take out the rounding error of the mean
+                squares = float(squares) - float(total) * float(total) / float(n_rows or 1)
             sd = sqrt(max(squares, 0.0) / (n_rows - 1 if n_rows > 1 else n_rows or 1))
             if not 1e-14 * abs(mean or 0.0) < sd < np.inf:
                 raise DataError(f"{text(self)} needs values that vary, and are finite. Leave it out.")

@@ -35,7 +35,15 @@ class Cases(Levels, frozen=True):
         return Categorical(self.label, self._levels(self.values), list(self.frequencies))
 
     def codes(self, scope: Scope) -> Any:
-        return scope.xp.index_of(scope.shared(self.argument), self.values)
+        x, xp = scope.shared(self.argument), scope.xp
+        if isinstance(self.argument, str) or is_truth(self.argument):
+            return xp.index_of(x, self.values)
+        # Each level is a narrow window, since libraries differ in the last digit of a logarithm.
+        order, values = np.argsort(self.values), np.sort(self.values)
+        windows = values[:, None] + np.outer(2 * _rounding(values), [-1, 1])
+        table = np.full(2 * len(values) + 1, float(len(values)))
+        table[1::2] = order
+        return xp.lookup(table.tolist(), xp.digitize(x, np.maximum.accumulate(windows.ravel()).tolist()))
 
     def learn(self, encoding: Encoding) -> Learning[Cases]:
         found, weights = yield Pass(self._weights, self._merged)
@@ -64,6 +72,12 @@ class Cases(Levels, frozen=True):
 
     def _totals(self, numbers: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         found = np.unique(numbers)
+        if not isinstance(self.argument, str):
+            found = found[np.diff(found, prepend=-np.inf) > _rounding(found)]
         if len(found) > MAX_CASES:
             raise DataError(f"{self.label} has over {MAX_CASES:,} levels. Group its values with bins().")
-        return found, np.bincount(found.searchsorted(numbers), weights, len(found))
+        return found, np.bincount(found.searchsorted(numbers, "right") - 1, weights, len(found))
+
+
+def _rounding(values: np.ndarray) -> np.ndarray:
+    return np.maximum(1e-13 * np.abs(values), 1e-300)
