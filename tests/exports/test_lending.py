@@ -21,7 +21,7 @@ def log_odds(model, frame):
 def test_points_add_up_to_the_score_that_the_probability_implies(scale, penalized):
     formula = "y ~ x + log(size) * C(grade) + count:size + C(grade):band"
     model = random_model(formula, _banded(0), missing="impute", offset="exposure", penalized=penalized)
-    card, rows = pd.DataFrame(scorecard(model, *scale)), _banded(1)[:80]
+    card, rows = pd.DataFrame(scorecard(model.with_scale(*scale))), _banded(1)[:80]
     rows.loc[:5, "grade"] = 99
     fill = float(card.note[card.term == "x"].item().removeprefix("a missing x counts as "))
 
@@ -54,7 +54,7 @@ def test_every_design_column_has_its_line():
     model = case("binary-imputed").model
     card = pd.DataFrame(scorecard(model)).set_index("term")
     np.testing.assert_allclose(card.points[model.encoding.names], -20 / np.log(2) * model.slopes[0])
-    assert "the knots of x are" in card.note["spline(x)[2]"]
+    assert "knots at" in card.note["spline(x)[2]"]
     assert "days since 1970" in card.note["day"]
 
 
@@ -109,8 +109,8 @@ def test_refusals():
     )
     for call, message in [
         (lambda: scorecard(multinomial), "needs a binary model"),
-        (lambda: scorecard(binary, odds=0), "odds must be a positive number"),
-        (lambda: scorecard(binary, points="600"), "points must be a number"),
+        (lambda: binary.scorecard(odds=0), "odds must be a positive number"),
+        (lambda: binary.scorecard(points="600"), "points must be a number"),
         (lambda: reasons(multinomial, table), "Fit a binary model"),
         (lambda: reasons(binary, table, top=0), "at least 1"),
     ]:

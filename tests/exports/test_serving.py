@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from logitkit import DataError
-from logitkit.api.model import Model
 from logitkit.exports.serving import row_scorer
 
 ODD_VALUES = [
@@ -74,7 +73,7 @@ def test_ordinary_rows_take_the_quick_route(variant):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_any_row_gets_the_answer_the_warning_or_the_error_of_bulk_prediction(variant):
-    model, rows = Model(**vars(case(variant).model)), records(case(variant).rows)
+    model, rows = case(variant).model, records(case(variant).rows)
     values = st.sampled_from(ODD_VALUES) | st.floats(-100, 100) | st.integers(-3, 12)
 
     @settings(max_examples=120, deadline=None, derandomize=True, database=None)

@@ -1,6 +1,5 @@
 """Exported SQL, run for real, against Python's probabilities."""
 
-import os
 import sqlite3
 from contextlib import closing
 
@@ -10,66 +9,17 @@ import pandas as pd
 import psycopg
 import pytest
 import sqlglot
-from export_cases import COLOURS, ODD, VARIANTS, bulk, case, labels, random_model, training_rows
+from export_cases import COLOURS, ODD, VARIANTS, Database, case, random_model, training_rows
 from sqlglot import exp
 
+import logitkit as lk
 from logitkit import DataError
-from logitkit.exports.dialects import DIALECTS
 from logitkit.exports.sql import to_sql
-
-TYPES = {"f": "DOUBLE PRECISION", "i": "BIGINT", "b": "BOOLEAN", "M": "TIMESTAMP", "O": "TEXT"}
-
-
-def quote(name):
-    return '"' + name.replace('"', '""') + '"'
+from logitkit.exports.sql.dialects import DIALECTS
 
 
-class Database:
-    def __init__(self, dialect, connection):
-        self.dialect, self.connection = dialect, connection
-
-    def load(self, frame, table="t", types=None):
-        frame = frame.assign(id=np.arange(len(frame)))
-        types = {name: TYPES[column.dtype.kind] for name, column in frame.items()} | (types or {})
-        columns = ", ".join(f"{quote(name)} {kind}" for name, kind in types.items())
-        self.connection.execute(f"CREATE TEMPORARY TABLE {quote(table)} ({columns})")
-        marks = ", ".join(["%s" if self.dialect == "postgres" else "?"] * len(types))
-        rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-        cells = [str(cell) if isinstance(cell, pd.Timestamp) else cell for row in rows for cell in row]
-        self.connection.execute(
-            f"INSERT INTO {quote(table)} VALUES " + ", ".join([f"({marks})"] * len(rows)), cells
-        )
-
-    def check(self, model, frame, table="t", types=None):
-        self.load(frame, table, types)
-        cursor = self.connection.execute(to_sql(model, table, self.dialect, keep=["id"]))
-        names = [column[0] for column in cursor.description]
-        rows, expected = sorted(cursor.fetchall()), bulk(model, frame)
-        assert names == ["id", "prediction", *(f"p_{label}" for label in model.classes)]
-        np.testing.assert_allclose(np.array([row[2:] for row in rows], float), expected, rtol=0, atol=1e-9)
-        assert [row[1] for row in rows] == labels(model, expected)
-
-
-@pytest.fixture(autouse=True)
-def no_complaint_from_sqlglot(caplog):
-    yield
-    assert not caplog.get_records("call")
-
-
-@pytest.fixture(params=["duckdb", "sqlite", "postgres"])
-def database(request):
-    if request.param == "postgres":
-        if not (dsn := os.environ.get("LOGITKIT_TEST_POSTGRES")):
-            pytest.skip(
-                "no PostgreSQL server: set LOGITKIT_TEST_POSTGRES to what `.ci/postgres start` prints"
-            )
-        connection = psycopg.connect(dsn)
-    else:
-        connection = (duckdb if request.param == "duckdb" else sqlite3).connect(":memory:")
-    if request.param != "sqlite":
-        connection.execute("SET TIME ZONE 'Asia/Tokyo'")
-    with closing(connection):
-        yield Database(request.param, connection)
+def source_of(query):
+    return next(table for table in query.find_all(exp.Table) if table.alias == "source")
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -130,7 +80,40 @@ def test_past_sqlites_limits_on_depth_and_arguments_and_with_no_columns(columns,
 
 def test_a_table_with_a_dot_in_its_name_is_quoted():
     query = sqlglot.parse_one(to_sql(random_model("y ~ x", training_rows()), 'sales."v1.2"'))
-    assert [part.name for part in query.find(exp.Table).parts] == ["sales", "v1.2"]
+    assert [part.name for part in source_of(query).parts] == ["sales", "v1.2"]
+
+
+@pytest.mark.parametrize(
+    "table", ["project.logs.events_*", "example.com:project.logs.t", '"example.com:project".logs.t_2024*']
+)
+def test_bigquerys_wildcards_and_domains(table):
+    path = table.replace('"', "")
+    assert f"FROM `{path}` AS source" in to_sql(random_model("y ~ x", training_rows()), table, "bigquery")
+
+
+def test_a_step_does_not_hide_the_table(database):
+    database.check(random_model("y ~ size", training_rows()), training_rows(5)[["size"]], table="step1")
+
+
+def test_hundreds_of_classes(database):
+    frame = training_rows()[["y", "size", "count"]]
+    model = random_model("y ~ size + count", frame, "multinomial", classes=list(range(700)))
+    database.check(model, frame[:3])
+
+
+def test_a_query_past_a_limit_is_refused():
+    classes = random_model("y ~ size", training_rows(), "multinomial", classes=list(range(1700)))
+    with pytest.raises(DataError, match="1,700 columns, above the limit of 1,664 for postgres"):
+        classes.to_sql()
+    frame = pd.DataFrame({"y": [0, 1] * 15_000, "shop": [f"shop {n // 2}" for n in range(30_000)]})
+    shops = lk.fit("y ~ C(shop)", frame, penalty=1.0)
+    with pytest.raises(DataError, match="bytes, above the limit of 1,024,000 for bigquery"):
+        shops.to_sql(dialect="bigquery")
+
+
+def test_a_deep_expression(database):
+    frame = training_rows()[["y", "exposure"]]
+    database.check(random_model("y ~ poly(exposure, 18)", frame), frame[:20])
 
 
 def test_an_absent_column_is_an_error(database):
@@ -146,9 +129,9 @@ def test_every_dialect_parses_to_one_select_with_its_text_intact(dialect):
     odd = ODD.translate(dict.fromkeys(map(ord, '";/*'))) if dialect == "bigquery" else ODD + "`\\"
     frame = training_rows().rename(columns={ODD: odd})
     model = random_model("y", frame, features=[odd, "colour", "day", "flag"], missing="impute")
-    (query,) = sqlglot.parse(to_sql(model, "lake.sales.t", dialect), dialect)
+    (query,) = sqlglot.parse(to_sql(model, "lake.sales.t", dialect, points=True, reasons=2), dialect)
     assert isinstance(query, exp.Select)
-    assert [part.name for part in query.find(exp.Table).parts] == ["lake", "sales", "t"]
+    assert [part.name for part in source_of(query).parts] == ["lake", "sales", "t"]
     assert odd in {column.name for column in query.find_all(exp.Column)}
     assert set(COLOURS) <= {literal.this for literal in query.find_all(exp.Literal)}
 

@@ -8,7 +8,12 @@ from logitkit.cli.shared import check_outputs
 from logitkit.errors import DataError
 from logitkit.output import atomic_write
 
-_FLAGS = {"sql": ("table", "dialect", "keep"), "onnx": (), "scorecard": ("points", "odds", "pdo")}
+_SCALE = ("points", "odds", "pdo")
+_FLAGS = {
+    "sql": ("table", "dialect", "keep", "reasons", *_SCALE),
+    "onnx": (),
+    "scorecard": ("round", *_SCALE),
+}
 
 
 def run(model: str, to: str, output: str | None = None, **flags: Any) -> None:
@@ -16,17 +21,20 @@ def run(model: str, to: str, output: str | None = None, **flags: Any) -> None:
         raise DataError(f"--{name} has no effect with --to {to}. Leave it out.")
     predictor = load(model)
     check_outputs([model], output)
-    if to == "scorecard":
-        from logitkit.cli.csv_writer import write_csv
-        from logitkit.exports.scorecard import scorecard
+    given = {name: flags.pop(name) for name in _SCALE if name in flags}
+    if scale := {
+        name: value for name, value in given.items() if value is not True
+    }:  # a bare --points is True
+        predictor = predictor.with_scale(**scale)
 
-        write_csv([scorecard(predictor, **flags)], output)
+    if to == "scorecard":
+        predictor.to_scorecard(output, **flags)
     elif to == "onnx":
         if output is None:
             raise DataError("ONNX is a binary format. Name a file for it, as in -o model.onnx.")
         predictor.to_onnx(output)
     elif output is None:
-        show(predictor.to_sql(**flags))
+        show(predictor.to_sql(points=bool(given), **flags))
     else:
         with atomic_write(output) as file:
-            print(predictor.to_sql(**flags), file=file)
+            print(predictor.to_sql(points=bool(given), **flags), file=file)

@@ -1,10 +1,12 @@
 """A model's terms as tables to look up, which is the form that every export works from.
 
-The functions here take a namespace, `xp`, so that they serve NumPy, SQL and ONNX alike.
+They are evaluated in a `Scope`, whose namespace may be NumPy's, SQL's or ONNX's.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
 from math import prod
@@ -15,69 +17,125 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.encoding import Encoding, nesting
-from logitkit.data.encoding.averaged import Averaged
-from logitkit.data.encoding.factors import Levels, Linear, Missing, Term
-from logitkit.data.encoding.variables import Categorical, Numeric
-from logitkit.data.table.cells import to_days, to_number
-from logitkit.engine.designs import Codes
+from logitkit.data.encoding.factors import Banded, Factor, Levels, Term, Woe
+from logitkit.data.encoding.scope import Scope
+from logitkit.data.encoding.variables import MISSING, UNSEEN, Categorical
+from logitkit.data.table.cells import to_number
+from logitkit.data.table.notation import PLAIN
+from logitkit.errors import DataError
 from logitkit.model.predictor import Predictor
 
-NumericFactor = Linear | Missing
+
+def require_by_rows(predictor: Predictor, wanted: str) -> None:
+    if not predictor.family.by_rows:
+        raise DataError(
+            f"A matched model's prediction for a row depends on the other rows of its set, so it has no "
+            f"{wanted}. Score whole sets with predict_proba or `logitkit predict`."
+        )
+
+
+class Factors(dict[Factor, Any]):
+    """Each factor's codes or, if it has none, its columns, worked out in a scope when first asked for."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    def __missing__(self, factor: Factor) -> Any:
+        scope = self.scope
+        value = scope.xp.let("code", scope.codes(factor)) if is_coded(factor) else scope.basis(factor)
+        return self.setdefault(factor, value)
+
+
+def is_coded(factor: Factor) -> bool:
+    """Whether a row's level or band decides all that the factor does."""
+    return isinstance(factor, Levels | Woe)
 
 
 @dataclass(frozen=True, eq=False)
 class Effect:
     """What one term adds to the scores: the sum over b of `table[b, cell] * products[b]`.
 
-    The products take one column from each numeric factor's basis. A cell is a combination of the categorical
-    variables' codes, where the code after a variable's last level stands for an unseen one.
+    The products take one column from each `numeric` factor. A cell is a combination of the `coded` factors'
+    codes, where the code after a factor's last level stands for an unseen one.
     """
 
     term: Term
-    categoricals: list[Categorical]
-    factors: list[NumericFactor]
+    coded: dict[Factor, Categorical]
+    numeric: list[Factor]
     table: np.ndarray  # (products, cells, K)
 
-    def cell(self, codes: Mapping[str, Any]) -> Any:
-        cell = codes[self.categoricals[0].name]
-        for variable in self.categoricals[1:]:
-            cell = cell * (len(variable.levels) + 1) + codes[variable.name]
+    def cell(self, factors: Mapping[Factor, Any]) -> Any:
+        first, *others = self.coded
+        cell = factors[first]
+        for factor in others:
+            cell = cell * (len(self.coded[factor].levels) + 1) + factors[factor]
         return cell
 
-    def addends(
-        self, bases: Mapping[NumericFactor, Sequence[Any]], codes: Mapping[str, Any], xp: Any
-    ) -> list[Any]:
-        cell = self.cell(codes) if self.categoricals else None
-        products = product(*(bases[factor] for factor in self.factors))
+    def addends(self, factors: Mapping[Factor, Any], xp: Any) -> list[Any]:
+        cell = self.cell(factors) if self.coded else None
+        tables = self.table[..., 0] if self.table.shape[2] == 1 else self.table
+        products = product(*(factors[factor] for factor in self.numeric))
         return [
-            reduce(mul, columns, table[0] if cell is None else xp.take(table, cell, axis=0))
-            for table, columns in zip(self.table, products, strict=True)
+            reduce(mul, columns, table[0] if cell is None else xp.lookup(table, cell))
+            for table, columns in zip(tables, products, strict=True)
         ]
 
+    def averaged(self, over: Collection[Factor]) -> Effect:
+        """With these coded factors averaged out, by their levels' shares in training."""
+        n_products, _, n_scores = self.table.shape
+        table = self.table.reshape(n_products, *(len(v.levels) + 1 for v in self.coded.values()), n_scores)
+        for axis, (factor, variable) in reversed(list(enumerate(self.coded.items(), 1))):
+            if factor in over:
+                table = np.tensordot(table, [*variable.frequencies, 0.0], (axis, 0))
+        coded = {factor: variable for factor, variable in self.coded.items() if factor not in over}
+        return replace(self, coded=coded, table=table.reshape(n_products, -1, n_scores))
 
-def effects(predictor: Predictor) -> list[Effect]:
-    encoding = predictor.encoding
-    by_term = np.split(predictor.slopes, np.cumsum(encoding.widths), axis=1)
-    return [_effect(encoding, term, slopes) for term, slopes in zip(encoding.terms, by_term, strict=False)]
+
+def effects(encoding: Encoding, slopes: np.ndarray) -> list[Effect]:
+    by_term = np.split(slopes, np.cumsum(encoding.widths), axis=1)
+    return [_effect(encoding, term, own) for term, own in zip(encoding.terms, by_term, strict=False)]
 
 
 def _effect(encoding: Encoding, term: Term, slopes: np.ndarray) -> Effect:
     nested = [term.factors[position] for position in nesting(term)]
-    levels = [factor for factor in nested if isinstance(factor, Levels)]
-    factors = [factor for factor in nested if not isinstance(factor, Levels)]
-    categoricals = [encoding.categorical(factor.variable) for factor in levels]
-    n_products = prod(len(factor.names) for factor in factors)
+    numeric = [factor for factor in nested if not is_coded(factor)]
+    coded = {factor: encoding.categorical(factor.label) for factor in nested if is_coded(factor)}
+    n_products = prod(len(factor.names) for factor in numeric)
 
     table = slopes.astype(np.float64)
     if term.omitted:
         table = np.insert(table, np.subtract(term.omitted, range(len(term.omitted))), 0.0, axis=1)
-    if levels:
-        table = table.reshape(-1, *(len(encoding.picks(factor)) for factor in levels))
-        table = np.pad(table, [(0, 0), *((encoding.picks(factor).start, 0) for factor in levels)])
-        n_cells = prod(len(variable.levels) + 1 for variable in categoricals)
-        every_cell = Averaged(Codes(np.arange(n_cells), n_cells), [v.frequencies for v in categoricals])
-        table = every_cell.multiply(table.reshape(len(table), -1))
-    return Effect(term, categoricals, factors, table.reshape(len(slopes), n_products, -1).transpose(1, 2, 0))
+    table = table.reshape(len(slopes), n_products, *(len(encoding.picks(factor)) for factor in coded))
+    for axis, (factor, variable) in enumerate(coded.items(), 2):
+        table = np.moveaxis(table, axis, -1)
+        if isinstance(factor, Woe):
+            table = table * [*factor.bands.woe, 0.0]
+        else:  # the reference has no effect, and an unseen level has the average one
+            table = np.insert(table, [0] * encoding.picks(factor).start, 0.0, axis=-1)
+            table = np.concatenate([table, (table @ variable.frequencies)[..., None]], axis=-1)
+        table = np.moveaxis(table, -1, axis)
+    return Effect(term, coded, numeric, table.reshape(len(slopes), n_products, -1).transpose(1, 2, 0))
+
+
+def array_factors(encoding: Encoding, values: Mapping[str, np.ndarray], rows: slice = slice(None)) -> Factors:
+    """The factors of some rows of `Encoded.values`, whose codes for no level are negative."""
+    columns = {}
+    for name, variable in encoding.inputs.items():
+        x = values[name][rows]
+        if isinstance(variable, Categorical) and x.min(initial=0) < 0:
+            x = np.select([x == MISSING, x == UNSEEN], [np.nan, len(variable.levels)], x)
+        columns[name] = x
+    return Factors(Scope(encoding, columns))
+
+
+def unbanded_sources(encoding: Encoding) -> set[str]:
+    """The columns that some factor reads other than through bands."""
+    return {name for f in encoding.factors if not isinstance(f, Banded) for name in f.variables}
+
+
+def total(addends: list[Any]) -> Any:
+    """Their sum, with no zero to begin it."""
+    return sum(addends[1:], addends[0])
 
 
 class Markers:
@@ -86,31 +144,7 @@ class Markers:
     def __init__(self, na: Sequence[str]) -> None:
         self.texts = [marker.strip() for marker in na]
         self.numbers = [number for text in self.texts if (number := to_number(text)) is not None]
-        self.days = [days for text in self.texts if (days := to_days(text, day_first=False)) is not None]
+        self.days = [days for text in self.texts if (days := PLAIN.days(text)) is not None]
 
     def __contains__(self, value: object) -> bool:
         return str(value).strip() in self.texts or (isinstance(value, Real) and value in self.numbers)
-
-
-def numeric_inputs(encoding: Encoding) -> dict[str, Numeric]:
-    """The numeric source columns by name, the offset among them."""
-    offset = {} if encoding.offset is None else {encoding.offset: Numeric(encoding.offset, 0.0)}
-    return offset | {v.name: v for v in encoding.variables if isinstance(v, Numeric)}
-
-
-def numeric_bases(encoding: Encoding, numbers: Mapping[str, Any], xp: Any) -> dict[NumericFactor, list[Any]]:
-    """Each numeric factor's columns. NaN stands for a missing value, and for an undefined result."""
-    factors = dict.fromkeys(f for term in encoding.terms for f in term.factors if not isinstance(f, Levels))
-    variables = numeric_inputs(encoding)
-    return {f: _basis(f, numbers[f.variable], variables[f.variable].fill, xp) for f in factors}
-
-
-def _basis(factor: NumericFactor, x: Any, fill: float | None, xp: Any) -> list[Any]:
-    if isinstance(factor, Missing):
-        return [xp.where(xp.isnan(x), 1.0, 0.0)]
-    if fill is not None:
-        x = xp.where(xp.isnan(x), fill, x)
-    if factor.domain != "any":  # a database would stop with an error
-        size = abs(x) if factor.domain == "nonzero" else x
-        x = xp.where(size >= 0.0 if factor.domain == "nonnegative" else size > 0.0, x, np.nan)
-    return factor.basis(x, xp)

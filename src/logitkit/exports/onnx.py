@@ -1,15 +1,18 @@
-"""A model as an ONNX graph of core operators, in float64, with one input for each source column."""
+"""A model as an ONNX graph of core operators, in float64, with an input a column, or one matrix."""
 
 import json
+from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Any
 
 import numpy as np
 
+from logitkit.data.encoding import MatrixEncoding
 from logitkit.data.encoding.variables import Numeric
 from logitkit.data.table.cells import MARKERS
 from logitkit.errors import DataError
-from logitkit.exports.symbolic import Codebook, Language, Symbol, trace
+from logitkit.exports.codebook import Codebook
+from logitkit.exports.symbolic import Language, Reader, Symbol, predictions, with_intercepts
 from logitkit.model.predictor import Predictor
 from logitkit.output import PathLike, atomic_write
 
@@ -19,22 +22,29 @@ except ImportError as error:
     raise DataError("Exporting to ONNX needs logitkit's `onnx` extra. Run `pip install onnx`.") from error
 
 _OPSET, _IR_VERSION = 18, 8
-_BASE = 64
+_BASE = 64  # of the digits in which text is looked up
+_MATRIX = "X"
 
 
 def to_onnx(predictor: Predictor, path: PathLike) -> None:
     """Write the graph. Its outputs are the labels, (n,), and the probabilities, (n, classes)."""
-    if not predictor.encoding.variables and predictor.encoding.offset is None:
+    random = predictor.random_effects
+    if isinstance(predictor.encoding, MatrixEncoding):
+        graph = _Graph([_MATRIX])
+        score = with_intercepts(predictor, [graph.product(predictor.slopes)], graph)
+    elif inputs := predictor.encoding.inputs | (random.inputs if random else {}):
+        graph = _Graph(inputs)
+        score = Reader(predictor, graph).scores()
+    else:
         raise DataError("This model reads no column, and an ONNX graph needs an input. Export it as SQL.")
-    graph = _Graph()
-    label, probabilities = trace(predictor, graph)
+    label, probabilities = predictions(predictor, score)
     label_type = helper.np_dtype_to_tensor_dtype(_labels(predictor).dtype)
     outputs = [
         graph.output("label", label, label_type, []),
         graph.output("probabilities", probabilities, TensorProto.DOUBLE, [len(predictor.classes)]),
     ]
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "logitkit", graph.declared, outputs, graph.constants),
+        helper.make_graph(graph.nodes, "logitkit", [*graph.declared.values()], outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="logitkit",
@@ -62,11 +72,11 @@ def _are_numbers(labels: list[Any]) -> bool:
 class _Graph(Language):
     """A symbol is the name of an (n, 1) or (n, classes) tensor."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: Iterable[str]) -> None:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
-        self.declared: list[Any] = []
-        self._taken: set[str] = set()
+        self.declared: dict[str, Any] = {}
+        self._taken = set(inputs)
         self._numbers = count()
 
     def _free(self, name: str) -> str:
@@ -93,35 +103,42 @@ class _Graph(Language):
         self.nodes.append(helper.make_node("Identity", [value.node], [self._free(name)]))
         return helper.make_tensor_value_info(self._free(name), kind, ["n", *shape])
 
-    def inputs(self, numerics: list[Numeric], categoricals: list[Codebook]) -> dict[str, Symbol]:
-        self._taken = {variable.name for variable in numerics} | {variable.name for variable in categoricals}
-        columns = {}
-        for variable in numerics:
-            x = self._input(variable.name, TensorProto.DOUBLE)
-            columns[variable.name] = self.where(abs(x) < np.inf, x, np.nan)
-        for book in categoricals:
-            if _are_numbers(book.variable.levels):
-                columns[book.name] = self._number_code(book, self._input(book.name, TensorProto.DOUBLE))
-            else:
-                columns[book.name] = self._text_code(book, self._input(book.name, TensorProto.STRING))
-        return columns
+    def product(self, slopes: np.ndarray) -> Symbol:
+        """The scores of a matrix input."""
+        shape = ["n", slopes.shape[1]]
+        self.declared[_MATRIX] = helper.make_tensor_value_info(_MATRIX, TensorProto.DOUBLE, shape)
+        return self._finite(self.apply("MatMul", Symbol(self, _MATRIX), slopes.T.astype(np.float64)))
+
+    def number(self, variable: Numeric) -> Symbol:
+        return self._finite(self._input(variable.name, TensorProto.DOUBLE))
+
+    def code(self, book: Codebook) -> Symbol:
+        if not book.variable.banded and not _are_numbers(book.variable.levels):
+            return self._text_code(book, self._input(book.name, TensorProto.STRING))
+        x = self._finite(self._input(book.name, TensorProto.DOUBLE))
+        if book.variable.banded:
+            edges, codes = book.by_interval
+            place = self.digitize(x, edges)
+        else:
+            place, codes = self.index_of(x, [*book.by_number]), [*book.by_number.values(), book.unseen]
+        return self.where(self.isnan(x), book.code(None), self.lookup(codes, place))
+
+    def _finite(self, x: Symbol) -> Symbol:
+        return self.where(abs(x) < np.inf, x, np.nan)
 
     def _input(self, name: str, kind: int) -> Symbol:
-        self.declared.append(helper.make_tensor_value_info(name, kind, ["n"]))
+        self.declared[name] = helper.make_tensor_value_info(name, kind, ["n"])
         return self.apply("Unsqueeze", Symbol(self, name), np.array([1]))
 
-    def _number_code(self, book: Codebook, x: Symbol) -> Symbol:
-        """A binary search for the last level that is not above x."""
-        levels = sorted({float(v) for v in (*book.variable.levels, *book.markers.numbers) if v is not None})
-        steps = max(len(levels) - 1, 1).bit_length()
-        table = np.array([*levels, *[np.nan] * (2**steps - len(levels))])
-        place: Any = self.where(self.isnan(x), 0.0, 0.0)
+    def digitize(self, x: Symbol, edges: Sequence[float]) -> Symbol:
+        """A binary search, in a table that is padded with edges that nothing reaches."""
+        steps = len(edges).bit_length()
+        table = np.array([np.nan, *edges, *[np.nan] * (2**steps - len(edges))])
+        place = self.where(self.isnan(x), 0.0, 0.0)
         for step in reversed(range(steps)):
             further = place + 2**step
             place = self.where(x >= self._gather(table, further), further, place)
-        code = self._gather(np.array([book.code(level) for level in table], np.float64), place)
-        code = self.where(self.apply("Equal", x, self._gather(table, place)), code, book.unseen)
-        return self.where(self.isnan(x), book.code(None), code)
+        return self.where(self.isnan(x), np.nan, place)
 
     def _text_code(self, book: Codebook, text: Symbol) -> Symbol:
         """The one core operator that looks text up gives indicators: each call finds a digit of the place."""
@@ -146,10 +163,11 @@ class _Graph(Language):
     def _gather(self, table: np.ndarray, place: Symbol) -> Symbol:
         return self.apply("Gather", table, self.apply("Cast", place, to=TensorProto.INT64))
 
-    def take(self, table: np.ndarray, cell: Symbol, axis: int) -> Symbol:
-        with_nan = np.vstack([table, np.full(table.shape[1], np.nan)])
-        rows = self._gather(with_nan, self.where(self.isnan(cell), len(table), cell))
-        return self.apply("Squeeze", rows, np.array([1]))
+    def lookup(self, table: Sequence[float] | np.ndarray, codes: Symbol) -> Symbol:
+        rows = np.asarray(table, np.float64).reshape(len(table), -1)
+        with_nan = np.vstack([rows, np.full(rows.shape[1], np.nan)])
+        found = self._gather(with_nan, self.where(self.isnan(codes), len(rows), codes))
+        return self.apply("Squeeze", found, np.array([1]))
 
     def add_up(self, addends: list[Any]) -> Symbol:
         return sum(addends[1:], addends[0])
@@ -157,8 +175,8 @@ class _Graph(Language):
     def over_classes(self, operator: str, values: Symbol) -> Symbol:
         return self.apply(f"Reduce{operator}", values, np.array([1]))
 
-    def after_zero(self, values: Symbol) -> Symbol:
-        return self.apply("Pad", values, np.array([0, 1, 0, 0]))
+    def pad(self, values: Symbol, before: int, after: int) -> Symbol:
+        return self.apply("Pad", values, np.array([0, before, 0, after]))
 
     def label(self, probabilities: Symbol, predictor: Predictor) -> Symbol:
         last = self.apply("Gather", probabilities, np.array(-1), axis=1)

@@ -1,21 +1,22 @@
 """Which source variables raised each row's risk: how far its log odds would fall were one average."""
 
-from collections.abc import Mapping
+from collections import ChainMap
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from logitkit.data.encoding import Encoding
-from logitkit.data.encoding.factors import Levels
-from logitkit.data.encoding.variables import Categorical
+from logitkit.data.encoding.factors import Factor
+from logitkit.data.encoding.scope import Scope
+from logitkit.data.encoding.variables import Numeric, Variable
 from logitkit.data.table import Table
 from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError
-from logitkit.exports.effects import NumericFactor, effects, numeric_bases, numeric_inputs
+from logitkit.exports.effects import Effect, Factors, array_factors, effects, is_coded, require_by_rows, total
 from logitkit.fitting.options import check_count
 from logitkit.model.predictor import Predictor
 
-_ROUNDING = 1e-9  # a rise in the log odds below this is none
+LEAST_RISE = 1e-9  # in the log odds; less is rounding error
 _CELLS = 2**19  # rows times variables, worked on at a time
 
 
@@ -24,68 +25,85 @@ def reasons(predictor: Predictor, table: Table, top: int = 4, effects: bool = Fa
 
     With `effects`, also `effect_1` and so on: how much each raised the log odds.
     """
-    if predictor.kind not in ("binary", "ordinal"):
-        raise DataError(
-            f"Reasons explain one risk, and a {predictor.kind} model has one for each class. "
-            "Fit a binary model of the class that matters, or an ordinal one."
-        )
-    top = check_count("The number of reasons", top)
-    encoded = predictor.encoding.encode(table)
-    explainer = _Explainer(predictor)
-    names = np.array([*predictor.encoding.variable, np.nan], dtype=object)
+    explainer, top = Explainer(predictor), check_count("The number of reasons", top)
+    encoding = explainer.encoding
+    encoded, group_effects = encoding.encode(table), []
+    for each in explainer.random_terms:
+        before = 0.0 if encoded.offset is None else encoded.offset
+        encoded = each.added_to(encoded, table)
+        group_effects.append(np.subtract(encoded.offset, before))
+    names = np.array([*explainer.names, np.nan], dtype=object)
     places, sizes = np.full((top, len(table)), -1), np.full((top, len(table)), np.nan)
     unscored = encoded.unscored
 
+    @np.errstate(all="ignore")  # of rows that have no prediction
     def fill(span: slice) -> None:
-        rises = explainer.rises({name: values[span] for name, values in encoded.values.items()})
+        factors = array_factors(encoding, encoded.values, span)
+        rises = np.column_stack(explainer.rises(factors, [effect[span] for effect in group_effects]))
         rises[unscored[span]] = 0.0
         rows = np.arange(len(rises))
         for rank in range(min(top, rises.shape[1])):
             best = rises.argmax(axis=1)
-            raised = rises[rows, best] > _ROUNDING
+            raised = rises[rows, best] > LEAST_RISE
             places[rank, span] = np.where(raised, best, -1)
             sizes[rank, span] = np.where(raised, rises[rows, best], np.nan)
             rises[rows, best] = 0.0
 
-    if encoded.values:
+    if explainer.names:
         step = max(_CELLS // len(names), 1024)
         parallel_map(fill, [slice(start, start + step) for start in range(0, len(table), step)])
     result = {f"reason_{rank}": names[place] for rank, place in enumerate(places, 1)}
     return result | {f"effect_{rank}": size for rank, size in enumerate(sizes, 1) if effects}
 
 
-class _Explainer:
+class Explainer:
+    """The rise that each variable causes, in NumPy or in SQL."""
+
     def __init__(self, predictor: Predictor) -> None:
+        require_by_rows(predictor, "reasons")
+        if predictor.family.by_class or len(predictor.slopes) > 1:
+            raise DataError(
+                f"Reasons explain one risk, and this {predictor.kind} model has one for each class. "
+                "Fit a binary model of the class that matters, or an ordinal one with proportional odds."
+            )
         self.encoding = encoding = predictor.encoding
-        self.effects = effects(predictor)
-        self.term_means = np.bincount(encoding.term_of, predictor.slopes[0] * encoding.means)
-        self.mean_bases = _mean_bases(encoding)
-        # The effect of the code for an unseen level is the average one.
-        self.unseen = {v.name: len(v.levels) for v in encoding.variables if isinstance(v, Categorical)}
+        self.random_terms = predictor.random_effects.terms if predictor.random_effects else []
+        self.names = list(dict.fromkeys([*encoding.variable, *(each.group for each in self.random_terms)]))
+        self._effects = effects(encoding, predictor.slopes)
+        self._term_means = np.bincount(encoding.term_of, predictor.slopes[0] * encoding.means).tolist()
 
-    @np.errstate(all="ignore")  # of rows that have no prediction
-    def rises(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
-        """(n, variables): the score, less the score with that variable alone at its training average."""
-        codes = {name: np.where(values[name] < 0, last, values[name]) for name, last in self.unseen.items()}
-        numbers = {name: x[:, None].astype(np.float64) for name, x in values.items() if name not in codes}
-        bases = numeric_bases(self.encoding, numbers, np)
-        rises: dict[str, Any] = dict.fromkeys(self.encoding.variable, 0.0)
-        for effect, average in zip(self.effects, self.term_means, strict=True):
-            actual, names = sum(effect.addends(bases, codes, np)), effect.term.variables
+    def rises(self, factors: Factors, group_effects: list[Any]) -> list[Any]:
+        """For each name: the score, less the score with that variable or group alone at its average."""
+        parts: dict[str, list[Any]] = {name: [] for name in self.names}
+        for each, group_effect in zip(self.random_terms, group_effects, strict=True):
+            parts[each.group].append(group_effect)
+        for effect, term_mean in zip(self._effects, self._term_means, strict=True):
+            actual, names = total(effect.addends(factors, factors.scope.xp)), effect.term.variables
             for name in names:
-                if len(names) > 1:
-                    held = {f: (self.mean_bases if f.variable == name else bases)[f] for f in effect.factors}
-                    average = sum(effect.addends(held, codes | {name: self.unseen.get(name)}, np))
-                rises[name] += actual - average
-        return np.hstack(list(rises.values()))
+                parts[name].append(
+                    actual - (term_mean if len(names) == 1 else self._held(effect, factors, name))
+                )
+        return [total(each) for each in parts.values()]
+
+    def _held(self, effect: Effect, factors: Factors, name: str) -> Any:
+        """A term of several variables, with one of them at its average."""
+        scope, xp = factors.scope, factors.scope.xp
+        average = _average(self.encoding.variable[name])
+        column = xp.where(xp.isnan(scope.values[name]), average, average)
+        at_average = Factors(Scope(self.encoding, {**scope.values, name: column}, xp))
+        own = [factor for factor in effect.term.factors if factor.variables == [name]]
+        effect = effect.averaged(own)
+        held = {f: at_average[f] for f in (*effect.coded, *effect.numeric) if name in f.variables}
+        for factor in (factor for factor in own if not is_coded(factor)):
+            held[factor] = [self._means.get((factor, i), x) for i, x in enumerate(held[factor])]
+        return total(effect.addends(ChainMap(held, factors), xp))
+
+    @cached_property
+    def _means(self) -> dict[tuple[Factor, int], float]:
+        """Of the columns of the factors that are terms by themselves."""
+        columns = zip(self.encoding.columns, self.encoding.means, strict=True)
+        return {(term.factors[0], picks[0]): mean for (term, picks), mean in columns if len(picks) == 1}
 
 
-@np.errstate(all="ignore")
-def _mean_bases(encoding: Encoding) -> dict[NumericFactor, list[Any]]:
-    """Each factor's mean columns. One that is only in interactions is taken at its variable's mean."""
-    means = {name: np.float64(variable.mean) for name, variable in numeric_inputs(encoding).items()}
-    bases = numeric_bases(encoding, means, np)
-    for (term, picks), mean in zip(encoding.columns, encoding.means, strict=True):
-        if len(picks) == 1 and not isinstance(factor := term.factors[0], Levels):
-            bases[factor][picks[0]] = mean
-    return bases
+def _average(variable: Variable) -> float:
+    return variable.mean if isinstance(variable, Numeric) else float(len(variable.levels))

@@ -5,21 +5,25 @@ times the line of a table that one of those codes picks, so a single product giv
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
+from functools import partial
 from itertools import product
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from logitkit.data.encoding.factors import Linear, Missing
-from logitkit.data.encoding.variables import Categorical
-from logitkit.data.table.cells import to_days
-from logitkit.exports.effects import Effect, Markers, NumericFactor, effects, numeric_inputs
+from logitkit.data.encoding import Encoding
+from logitkit.data.encoding.expressions import sources
+from logitkit.data.encoding.factors import Factor, Levels, Linear, Missing
+from logitkit.data.encoding.scope import FLOATS, Scope
+from logitkit.data.encoding.variables import Categorical, Numeric, Variable
+from logitkit.data.table.notation import Notation
+from logitkit.exports.effects import Markers, effects, unbanded_sources
+from logitkit.families.mixed import group_keys
 from logitkit.model.predictor import Label, Predictor
+from logitkit.model.random_effects import TermEffects
 
-_ON_FLOATS = SimpleNamespace(log=math.log, sqrt=math.sqrt, maximum=max)
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
 
@@ -28,7 +32,7 @@ def row_scorer(predictor: Predictor) -> Callable[[Mapping[str, Any]], dict[Label
 
     It gives None where the row needs a warning, an error or a rule for text: bulk prediction has those.
     """
-    return _RowScorer(predictor)
+    return _RowScorer(predictor) if predictor.family.by_rows else lambda row: None
 
 
 def _number(value: Any) -> float:
@@ -39,108 +43,164 @@ def _number(value: Any) -> float:
     raise TypeError
 
 
-def _days(value: Any) -> float:
+def _days(notation: Notation, value: Any) -> float:
     if value is None:
         return math.nan
     text = value.isoformat() if isinstance(value, date) else value
-    if not (isinstance(text, str) and text[:4].isdigit()) or (days := to_days(text, day_first=False)) is None:
+    if not isinstance(text, str) or (days := notation.days(text)) is None:
         raise TypeError
     return days
 
 
+def _codes(levels: list[tuple[str, Any, Categorical]], markers: Markers, row: Mapping[str, Any]) -> list[int]:
+    codes = []
+    for name, exact, variable in levels:
+        value = row[name]
+        code = exact[value] if value in exact else -1 if value in markers else variable.code(value)
+        if code < 0:
+            raise ValueError
+        codes.append(code)
+    return codes
+
+
+def _lookups(variables: Iterable[Variable]) -> list[tuple[str, Any, Categorical]]:
+    return [(v.name, v.matcher.exact, v) for v in variables if isinstance(v, Categorical)]
+
+
 class _RowScorer:
     def __init__(self, predictor: Predictor) -> None:
-        encoding, numerics = predictor.encoding, numeric_inputs(predictor.encoding)
         self._classes, self._loss, self._intercepts = predictor.classes, predictor.loss, predictor.intercepts
-        markers = Markers(predictor.na)
+        markers, random = Markers(predictor.na), predictor.random_effects
+        self._scores = _Scores(predictor.encoding, predictor.slopes, markers)
+        self._group_effects = [_GroupEffect(each, markers) for each in random.terms] if random else []
+
+    def __call__(self, row: Mapping[str, Any]) -> dict[Label, float] | None:
+        try:
+            scores = self._scores(row)
+            for group_effect in self._group_effects:
+                scores += group_effect(row)
+        except (LookupError, TypeError, ValueError, ArithmeticError):
+            return None
+        probabilities = self._loss.probabilities(scores[:, None], self._intercepts).ravel().tolist()
+        return None if math.isnan(probabilities[0]) else dict(zip(self._classes, probabilities, strict=True))
+
+
+class _GroupEffect:
+    """What a random term adds to the score of a row of a known group."""
+
+    def __init__(self, each: TermEffects, markers: Markers) -> None:
+        self._term, self._markers, self._levels = each.term, markers, _lookups(each.term.groups)
+        self._effects = dict(zip(each.keys.tolist(), each.effects.T, strict=True))
+        units = np.eye(len(each.names))[:, int(each.term.intercept) :]
+        self._columns = _Scores(each.term.slopes, units, markers)
+
+    def __call__(self, row: Mapping[str, Any]) -> float:
+        effects = self._effects[group_keys(self._term, _codes(self._levels, self._markers, row))]
+        return effects.dot(self._columns(row)) + (effects[0] if self._term.intercept else 0.0)
+
+
+class _Scores:
+    """A row's design times the slopes, plus its offset. It raises where bulk prediction must take over."""
+
+    def __init__(self, encoding: Encoding, slopes: np.ndarray, markers: Markers) -> None:
+        self._encoding = encoding
         self._marked, self._markers = {*markers.numbers, *markers.days}, markers
-        self._readers = [(name, _days if v.date else _number) for name, v in numerics.items()]
-        self._fills = [math.nan if v.fill is None else v.fill for v in numerics.values()]
-        self._imputes = any(v.fill is not None for v in numerics.values())
-        self._levels = [
-            (v.name, v.matcher.exact, v) for v in encoding.variables if isinstance(v, Categorical)
+        numerics = [v for v in encoding.inputs.values() if isinstance(v, Numeric)]
+        self._readers = [(v.name, partial(_days, v.notation) if v.date else _number) for v in numerics]
+        self._levels = _lookups(encoding.variables)
+        self._names = [v.name for v in numerics] + [name for name, _, _ in self._levels]
+        # Bands have a place for a missing value, so any fill will do for a column that only they read.
+        needed = {*unbanded_sources(encoding), *sources(encoding.offset)}
+        self._fills = [
+            v.fill if v.fill is not None else math.nan if v.name in needed else 0.0 for v in numerics
         ]
+        self._imputes = not all(map(math.isnan, self._fills))
 
-        # The numbers: the source columns, their flags if any is imputed, 1, transforms, then products.
-        self._source = {name: place for place, name in enumerate(numerics)}
-        self._one = len(numerics) * (1 + self._imputes)
-        self._transforms: dict[Linear, range] = {}
-        by_term = [
-            (effect, [self._places(factor) for factor in effect.factors]) for effect in effects(predictor)
+        # The numbers: the source columns, their flags if any is imputed, 1, the offset, derived columns, and
+        # then products. The codes: 0, the source columns, derived codes, and then the cells of crossed ones.
+        all_effects, one = effects(encoding, slopes), len(numerics) * (2 if self._imputes else 1)
+        places: dict[Factor, range] = {}
+        for place, variable in enumerate(numerics):
+            places[Linear(variable.name)] = range(place, place + 1)
+            places[Missing(variable.name)] = range(len(numerics) + place, len(numerics) + place + 1)
+        self._derived = list(dict.fromkeys(f for e in all_effects for f in e.numeric if f not in places))
+        n_numbers = one + (1 if encoding.offset is None else 2)
+        for factor in self._derived:
+            places[factor] = range(n_numbers, n_numbers := n_numbers + len(factor.names))
+        coded = {factor: levels for effect in all_effects for factor, levels in effect.coded.items()}
+        self._derived_codes = [
+            (f, len(levels.levels)) for f, levels in coded.items() if type(f) is not Levels
         ]
+        labels = ["", *self._names[len(numerics) :], *(factor.label for factor, _ in self._derived_codes)]
+        code_places = {label: place for place, label in enumerate(labels)}
+        self._needs_scope = bool(self._derived or self._derived_codes) or encoding.offset is not None
+
         self._products: list[tuple[int, ...]] = []
-        # The codes: 0, the source columns, then the cells of crossed ones.
-        self._crossed: list[Effect] = []
-        code_places = {name: place for place, (name, _, _) in enumerate(self._levels, 1)}
-
-        n_scores, n_plain = len(predictor.slopes), self._n_plain()
-        addends: list[tuple[int, int, np.ndarray]] = [(self._one, 0, np.zeros((1, n_scores)))]
+        self._crossed: list[list[tuple[int, int]]] = []  # the place and the size of each code in a cell
+        n_scores = len(slopes)
+        addends: list[tuple[int, int, np.ndarray]] = [(one, 0, np.zeros((1, n_scores)))]
         if encoding.offset is not None:
-            addends.append((self._source[encoding.offset], 0, np.ones((1, n_scores))))
-        for effect, places in by_term:
-            code = code_places[effect.categoricals[0].name] if effect.categoricals else 0
-            if len(effect.categoricals) > 1:
-                self._crossed.append(effect)
-                code = len(code_places) + len(self._crossed)
-            for factors, table in zip(product(*places), effect.table, strict=True):
-                number = factors[0] if factors else self._one
+            addends.append((one + 1, 0, np.ones((1, n_scores))))
+        for effect in all_effects:
+            parts = [(code_places[f.label], len(levels.levels) + 1) for f, levels in effect.coded.items()]
+            code = parts[0][0] if parts else 0
+            if len(parts) > 1:
+                code = len(labels) + len(self._crossed)
+                self._crossed.append(parts)
+            for factors, table in zip(
+                product(*map(places.__getitem__, effect.numeric)), effect.table, strict=True
+            ):
+                number = factors[0] if factors else one
                 if len(factors) > 1:
-                    number = n_plain + len(self._products)
+                    number = n_numbers + len(self._products)
                     self._products.append(factors)
                 addends.append((number, code, table))
 
         numbers, codes, tables = zip(*addends, strict=True)
-        self._number_places, self._code_places = np.array(numbers), np.array(codes)
+        self._number_places, self._code_places, self._has_codes = (
+            np.array(numbers),
+            np.array(codes),
+            any(codes),
+        )
         self._table, self._starts = np.vstack(tables), np.cumsum([0, *map(len, tables[:-1])])
 
-    def _n_plain(self) -> int:
-        return self._one + 1 + sum(map(len, self._transforms.values()))
-
-    def _places(self, factor: NumericFactor) -> range:
-        if isinstance(factor, Missing) or type(factor) is Linear:
-            place = self._source[factor.variable] + len(self._source) * isinstance(factor, Missing)
-            return range(place, place + 1)
-        if factor not in self._transforms:
-            self._transforms[factor] = range(self._n_plain(), self._n_plain() + len(factor.names))
-        return self._transforms[factor]
-
-    def __call__(self, row: Mapping[str, Any]) -> dict[Label, float] | None:
-        try:
-            numbers, codes = self._numbers(row), self._codes(row)
-            # NaN fails the comparison too. Beyond that size a score may overflow.
-            if min(codes) < 0 or not abs(sum(numbers)) < 1e150:
-                return None
-            weights = np.array(numbers, np.float64).take(self._number_places)
-        except (LookupError, TypeError, ValueError, ArithmeticError):
-            return None
+    def __call__(self, row: Mapping[str, Any]) -> np.ndarray:
+        numbers, codes = self._numbers_and_codes(row)
+        if not abs(sum(numbers)) < 1e150:  # NaN fails this too. Beyond that size a score may overflow.
+            raise ValueError
         lines = self._table
-        if self._levels:
+        if self._has_codes:
             lines = lines.take(np.array(codes).take(self._code_places) + self._starts, axis=0)
-        probabilities = self._loss.probabilities(weights.dot(lines)[:, None], self._intercepts)
-        return dict(zip(self._classes, probabilities.ravel().tolist(), strict=True))
+        return np.array(numbers, np.float64).take(self._number_places).dot(lines)
 
-    def _numbers(self, row: Mapping[str, Any]) -> list[float]:
-        numbers = [read(row[name]) for name, read in self._readers]
-        if self._marked and not self._marked.isdisjoint(numbers):
+    def _numbers_and_codes(self, row: Mapping[str, Any]) -> tuple[list[float], list[int]]:
+        numbers = raw = [read(row[name]) for name, read in self._readers]
+        codes = [0, *_codes(self._levels, self._markers, row)]
+        if self._marked and not self._marked.isdisjoint(raw):
             raise ValueError
         if self._imputes:
-            flags = [0.0 if x == x else 1.0 for x in numbers]
-            numbers = [x if x == x else fill for x, fill in zip(numbers, self._fills, strict=True)] + flags
-        numbers.append(1.0)
-        for factor in self._transforms:
-            numbers += factor.basis(numbers[self._source[factor.variable]], _ON_FLOATS)
+            flags = [0.0 if x == x else 1.0 for x in raw]
+            numbers = [x if x == x else fill for x, fill in zip(raw, self._fills, strict=True)] + flags
+        numbers = [*numbers, 1.0]
+        if self._needs_scope:
+            values = dict(zip(self._names, raw + codes[1:], strict=True))
+            self._derive(Scope(self._encoding, values, FLOATS), numbers, codes)
         for places in self._products:
             numbers.append(math.prod([numbers[place] for place in places]))
-        return numbers
+        for parts in self._crossed:
+            cell = 0
+            for place, size in parts:
+                cell = cell * size + codes[place]
+            codes.append(cell)
+        return numbers, codes
 
-    def _codes(self, row: Mapping[str, Any]) -> list[int]:
-        codes = [0]
-        for name, exact, variable in self._levels:
-            value = row[name]
-            codes.append(
-                exact[value] if value in exact else -1 if value in self._markers else variable.code(value)
-            )
-        if self._crossed:
-            by_name = {name: code for (name, _, _), code in zip(self._levels, codes[1:], strict=True)}
-            codes += [effect.cell(by_name) for effect in self._crossed]
-        return codes
+    def _derive(self, scope: Scope, numbers: list[float], codes: list[int]) -> None:
+        """Append what expressions and bands make of the source columns."""
+        if self._encoding.offset is not None:
+            numbers.append(scope.unfilled().value(self._encoding.offset))
+        for factor in self._derived:
+            numbers += scope.basis(factor)
+        for factor, unseen in self._derived_codes:
+            codes.append(int(scope.codes(factor)))
+            if codes[-1] == unseen:
+                raise ValueError

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
-from logitkit.data.encoding.variables import MISSING, UNSEEN, Categorical, Numeric
-from logitkit.exports.effects import Markers, effects, numeric_bases, numeric_inputs
+from logitkit.data.encoding import Encoding
+from logitkit.data.encoding.expressions import sources, walk
+from logitkit.data.encoding.factors import Banded
+from logitkit.data.encoding.scope import Scope
+from logitkit.data.encoding.variables import Numeric, Variable
+from logitkit.exports.codebook import Codebook
+from logitkit.exports.effects import Factors, Markers, effects, require_by_rows, total
 from logitkit.model.predictor import Predictor
+from logitkit.model.random_effects import TermEffects
 
 _FAR = 1e300  # stands in for an ordinal model's infinite outer thresholds
 
@@ -38,23 +43,32 @@ class Symbol:
     __mul__, __rmul__ = _operator("Mul"), _operator("Mul", reflected=True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
     __pow__, __neg__, __abs__ = _operator("Pow"), _operator("Neg"), _operator("Abs")
-    __gt__, __ge__, __lt__ = _operator("Greater"), _operator("GreaterOrEqual"), _operator("Less")
+    __gt__, __ge__ = _operator("Greater"), _operator("GreaterOrEqual")
+    __lt__, __le__ = _operator("Less"), _operator("LessOrEqual")
 
 
 class Language(ABC):
     """The part of NumPy that prediction needs. NaN stands for no value, and spreads as it does there."""
 
     @abstractmethod
-    def inputs(self, numerics: list[Numeric], categoricals: list[Codebook]) -> dict[str, Symbol]:
-        """By name, each source column's numbers or its levels' codes."""
+    def number(self, variable: Numeric) -> Symbol:
+        """A source column's numbers, or its dates as days."""
+
+    @abstractmethod
+    def code(self, book: Codebook) -> Symbol:
+        """The codes of a source column's levels."""
 
     @abstractmethod
     def apply(self, operator: str, *operands: Any) -> Symbol:
         """An elementwise operator, by its name in ONNX."""
 
     @abstractmethod
-    def take(self, table: np.ndarray, cell: Symbol, axis: int) -> Symbol:
-        """A row of a (cells, K) table."""
+    def lookup(self, table: Sequence[float] | np.ndarray, codes: Symbol) -> Symbol:
+        """An entry of a list, or a row of a (cells, K) table."""
+
+    @abstractmethod
+    def digitize(self, x: Symbol, edges: Sequence[float]) -> Symbol:
+        """How many of the increasing edges are not above x."""
 
     @abstractmethod
     def add_up(self, addends: list[Any]) -> Symbol: ...
@@ -64,8 +78,8 @@ class Language(ABC):
         """The "Sum" or the "Max" of each row."""
 
     @abstractmethod
-    def after_zero(self, values: Symbol) -> Symbol:
-        """The same, with a class of zeros put first."""
+    def pad(self, values: Symbol, before: int, after: int) -> Symbol:
+        """The same, with so many classes of zeros before and after."""
 
     @abstractmethod
     def label(self, probabilities: Symbol, predictor: Predictor) -> Symbol:
@@ -75,8 +89,20 @@ class Language(ABC):
         """Mark values that are used more than once, for a language that would repeat the work."""
         return values
 
+    def index_of(self, x: Symbol, values: Sequence[float]) -> Symbol:
+        """The position of x among the values, or one past the last."""
+        order = np.argsort(values)
+        ordered = np.asarray(values, np.float64)[order]
+        below = self.digitize(x, ordered[1:].tolist())
+        found = self.where(self.equal(x, self.lookup(ordered, below)), self.lookup(order, below), len(values))
+        return self.where(self.isnan(x), np.nan, found)
+
     def exp(self, x: Symbol) -> Symbol:
         return self.apply("Exp", x)
+
+    def odds(self, log_odds: Symbol) -> Symbol:
+        """`exp`, where a result that is merely huge will do for one that overflows."""
+        return self.exp(log_odds)
 
     def log(self, x: Symbol) -> Symbol:
         return self.apply("Log", x)
@@ -87,68 +113,119 @@ class Language(ABC):
     def isnan(self, x: Symbol) -> Symbol:
         return self.apply("IsNaN", x)
 
+    def equal(self, a: Any, b: Any) -> Symbol:
+        return self.apply("Equal", a, b)
+
     def where(self, condition: Symbol, then: Any, otherwise: Any) -> Symbol:
         return self.apply("Where", condition, then, otherwise)
 
     def without(self, x: Symbol, values: Iterable[float]) -> Symbol:
         """NaN in place of any of these values."""
-        matches = [self.apply("Equal", x, value) for value in values]
+        matches = [self.equal(x, value) for value in values]
         return self.where(reduce(partial(self.apply, "Or"), matches), np.nan, x) if matches else x
 
     def maximum(self, x: Symbol, floor: float) -> Symbol:
         return self.where(x < floor, floor, x)  # SQL's GREATEST would drop a NULL
 
 
-class Codebook:
-    """The codes that Python gives to the values of a categorical column, for a language to copy."""
+class Reader:
+    """A model's source columns as symbols, each read once."""
 
-    def __init__(self, variable: Categorical, markers: Markers) -> None:
-        self.variable, self.name, self.markers = variable, variable.name, markers
-        self.unseen = len(variable.levels)
-        texts = [str(level) for level in variable.levels if level is not None]
-        self.spellings = ["", *texts, *(normalize("NFD", text) for text in texts), *markers.texts]
+    def __init__(self, predictor: Predictor, xp: Language) -> None:
+        require_by_rows(predictor, "export")
+        self.predictor, self.xp, self._markers = predictor, xp, Markers(predictor.na)
+        self._read: dict[str, tuple[Variable, Symbol]] = {}
+        self.factors = self._factors(predictor.encoding)
 
-    def code(self, value: object) -> float:
-        """The position of the value's level, one past the last if it is unseen, or NaN if it is missing."""
-        code = self.variable.code(None if value in self.markers else value)
-        return {MISSING: np.nan, UNSEEN: self.unseen}.get(code, code)
+    def scores(self) -> Symbol:
+        predictor, encoding = self.predictor, self.predictor.encoding
+        terms = effects(encoding, predictor.slopes)
+        addends = [addend for effect in terms for addend in effect.addends(self.factors, self.xp)]
+        if encoding.offset is not None:
+            addends.append(self.factors.scope.unfilled().value(encoding.offset))
+        return with_intercepts(predictor, addends + self.group_effects + self._gaps(), self.xp)
 
-    def known(self, values: Iterable[Any]) -> dict[Any, float]:
-        """The codes of those values that do not count as an unseen level."""
-        return {value: code for value in values if (code := self.code(value)) != self.unseen}
+    def _gaps(self) -> list[Symbol]:
+        """Zeros, or NaN for a value that is missing from a branch of `ifelse`, taken or not."""
+        encoding, scope = self.predictor.encoding, self.factors.scope
+        expressions = [f.argument for f in encoding.factors if not isinstance(f, Banded)] + [
+            encoding.offset or 0.0
+        ]
+        choices = [part for e in expressions for part in walk(e) if getattr(part, "function", "") == "ifelse"]
+        return [
+            0.0 * scope.number(name) for name in dict.fromkeys(n for part in choices for n in sources(part))
+        ]
+
+    @cached_property
+    def group_effects(self) -> list[Symbol]:
+        """What each random term adds to the score."""
+        random = self.predictor.random_effects
+        return [self.xp.let("group", self._group_effect(each)) for each in (random.terms if random else [])]
+
+    def _group_effect(self, each: TermEffects) -> Symbol:
+        xp, slopes = self.xp, each.term.slopes
+        position = xp.let("position", each.position(self._columns(each.term.groups), xp))
+        factors, columns = self._factors(slopes), [1.0] if each.term.intercept else []
+        for unit, term in zip(np.eye(slopes.n_columns), slopes.term_of, strict=True):
+            columns.append(total(effects(slopes, unit[None])[term].addends(factors, xp)))
+        return total([xp.lookup(row, position) * x for row, x in zip(each.table, columns, strict=True)])
+
+    def _factors(self, encoding: Encoding) -> Factors:
+        return Factors(Scope(encoding, self._columns(encoding.inputs.values()), self.xp))
+
+    def _columns(self, variables: Iterable[Variable]) -> dict[str, Symbol]:
+        return {variable.name: self._column(variable) for variable in variables}
+
+    def _column(self, variable: Variable) -> Symbol:
+        xp, name, markers = self.xp, variable.name, self._markers
+        if name not in self._read or self._read[name][0] != variable:  # a group may also be a number
+            if isinstance(variable, Numeric):
+                column = xp.without(xp.number(variable), markers.days if variable.date else markers.numbers)
+            else:
+                column = xp.code(Codebook(variable, markers))
+            self._read[name] = variable, xp.let(name, column)
+        return self._read[name][1]
 
 
-def trace(predictor: Predictor, xp: Language) -> tuple[Symbol, Symbol]:
-    """The predicted class and the probabilities, as expressions in the source columns."""
-    encoding, markers = predictor.encoding, Markers(predictor.na)
-    numerics = list(numeric_inputs(encoding).values())
-    columns = xp.inputs(
-        numerics, [Codebook(v, markers) for v in encoding.variables if isinstance(v, Categorical)]
-    )
-    for variable in numerics:
-        columns[variable.name] = xp.without(
-            columns[variable.name], markers.days if variable.date else markers.numbers
-        )
-    bases = numeric_bases(encoding, columns, xp)
+def with_intercepts(predictor: Predictor, addends: list[Any], xp: Language) -> Symbol:
+    first = np.zeros(1) if predictor.family.ordered else predictor.intercepts
+    return xp.let("score", xp.add_up([first, *addends]))
 
-    addends: list[Any] = [np.zeros(1) if predictor.kind == "ordinal" else predictor.intercepts]
-    addends += [addend for effect in effects(predictor) for addend in effect.addends(bases, columns, xp)]
-    if encoding.offset is not None:
-        addends.append(columns[encoding.offset])
-    probabilities = xp.let("p", _link(predictor, xp.let("score", xp.add_up(addends)), xp))
+
+def predictions(predictor: Predictor, scores: Symbol) -> tuple[Symbol, Symbol]:
+    """The predicted class and the probabilities."""
+    xp = scores.language
+    probabilities = xp.let("p", _LINKS[predictor.kind](predictor, scores, xp))
     return xp.label(probabilities, predictor), probabilities
 
 
-def _link(predictor: Predictor, scores: Symbol, xp: Language) -> Symbol:
-    if predictor.kind == "binary":
-        return 1.0 / (1.0 + xp.exp(scores * np.array([1.0, -1.0])))
-    if predictor.kind == "ordinal":  # as a product, in which nothing cancels
-        edges = np.concatenate([[-_FAR], predictor.intercepts, [_FAR]])
-        widths = -np.expm1(-np.diff(edges))
-        return widths / (1.0 + xp.exp(scores - edges[1:])) / (1.0 + xp.exp(edges[:-1] - scores))
-    if predictor.kind == "ovr":  # the binary models' probabilities, scaled to add up to 1
-        scores = xp.let("log_p", -xp.maximum(-scores, 0.0) - xp.log(1.0 + xp.exp(-abs(scores))))
-    elif len(predictor.slopes) < len(predictor.classes):
-        scores = xp.after_zero(scores)
+def _logistic(predictor: Predictor, scores: Symbol, xp: Language) -> Symbol:
+    return 1.0 / (1.0 + xp.odds(scores * np.array([1.0, -1.0])))
+
+
+def _cumulative(predictor: Predictor, scores: Symbol, xp: Language) -> Symbol:
+    """The difference of two cumulative probabilities, as a product in which nothing cancels."""
+    edges = np.concatenate([[-_FAR], predictor.intercepts, [_FAR]])
+    if len(predictor.slopes) == 1:
+        upper, lower, widths = edges[1:] - scores, edges[:-1] - scores, -np.expm1(-np.diff(edges))
+    else:  # a score for each threshold; a row whose thresholds cross has no prediction
+        upper, lower = edges[1:] - xp.pad(scores, 0, 1), edges[:-1] - xp.pad(scores, 1, 0)
+        crossing = xp.let("crossing", xp.over_classes("Max", lower - upper))
+        widths = xp.where(crossing > 0.0, np.nan, 1.0 - xp.odds(lower - upper))
+    return widths / (1.0 + xp.odds(-upper)) / (1.0 + xp.odds(lower))
+
+
+def _softmax(predictor: Predictor, scores: Symbol, xp: Language) -> Symbol:
+    if len(predictor.slopes) < len(predictor.classes):
+        scores = xp.pad(scores, 1, 0)
     odds = xp.let("odds", xp.exp(scores - xp.let("top", xp.over_classes("Max", scores))))
     return odds / xp.let("total", xp.over_classes("Sum", odds))
+
+
+def _normalized_logistics(predictor: Predictor, scores: Symbol, xp: Language) -> Symbol:
+    """The binary models' probabilities, scaled to add up to 1."""
+    log_p = xp.let("log_p", -xp.maximum(-scores, 0.0) - xp.log(1.0 + xp.exp(-abs(scores))))
+    return _softmax(predictor, log_p, xp)
+
+
+_LINKS = {"binary": _logistic, "ordinal": _cumulative, "multinomial": _softmax, "ovr": _normalized_logistics}
