@@ -70,6 +70,7 @@ class Encoded:
     faults: dict[str, np.ndarray]  # each reason for having no prediction, with the rows that it applies to
     unseen: dict[str, tuple[np.ndarray, list[Any]]]  # by column, the rows with an unseen level and its value
     codes: Callable[[Factor], np.ndarray]  # each row's level or band of a factor
+    offset_variance: np.ndarray | None = None  # where the offset holds estimates, such as groups' effects
 
     @property
     def unscored(self) -> np.ndarray:
