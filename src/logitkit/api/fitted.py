@@ -209,6 +209,7 @@ def _from_training(training: Training) -> Fit:
         result.known_losses.append(_log_loss(result))
     if training.held_out is not None:
         result.known_losses.append(result.known_losses[0] + result.evaluate().tally.log_loss)
+    result._keep_baseline()
     return result
 
 

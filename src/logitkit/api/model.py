@@ -213,7 +213,7 @@ class Model(Multilevel, Deployment):
         """Write the model as JSON, for `lk.load`."""
         from logitkit.model.file import save
 
-        save(self, self._output(path))
+        save(self._with_baseline(), self._output(path))
 
     def summary(
         self, per: Mapping[str, float] | None = None, level: float = 0.95, interval: str | None = None

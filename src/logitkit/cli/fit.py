@@ -39,6 +39,7 @@ def run(
     output: str | None = None,
     report: str | None = None,
     influence: str | None = None,
+    scorecard: str | None = None,
     table: Sequence[str] = (),
     crude: bool = False,
     labels: dict[str, str] | None = None,
@@ -49,7 +50,7 @@ def run(
     per: Units | None = None,
     **flags: Any,
 ) -> None:
-    check_outputs(data, output, report, influence, *table)
+    check_outputs(data, output, report, influence, scorecard, *table)
     if (crude or labels) and not table:
         raise DataError(
             "--crude and --labels shape a paper's table. Add --table FILE, such as --table table.docx."
@@ -65,12 +66,14 @@ def run(
             f'A formula looks like "y ~ a + b", and {formula!r} has no ~. For a target alone, use --target.'
         )
     extras = {name: flags.pop(name) for name in _EXTRAS if name in flags}
+    scale = {name: flags.pop(name) for name in ("points", "odds", "pdo") if name in flags}
     if "firth" in flags:
         flags["firth"] = {"true": True, "false": False}.get(flags["firth"], "auto")
 
     with on_cluster(scheduler, source(data)) as rows, ExitStack() as later:
         with quiet_findings(shown_later=not json):
             model = fit(formula or target or "", rows, **flags)
+        model = model.with_scale(**scale) if scale else model
         if output is not None:  # first, so that a table that cannot be made does not cost the fit
             model.save(output)
             later.enter_context(_already_saved(output))
@@ -81,6 +84,8 @@ def run(
             from logitkit.inference import diagnostics
 
             write_csv([diagnostics.influence(model, model.training)], influence)
+        if scorecard is not None:
+            model.to_scorecard(scorecard, round=True)
         if report is not None:
             model.report(report, per=per, level=level, interval=interval)
         if table:
@@ -88,7 +93,7 @@ def run(
             for path in table:
                 made.save(path)
     show(text)
-    if written := [path for path in (output, report, influence, *table) if path is not None]:
+    if written := [path for path in (output, report, influence, scorecard, *table) if path is not None]:
         say(f"Wrote {', '.join(written)}")
 
 

@@ -218,6 +218,12 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     cutoff.add_argument("--costs", nargs=2, type=float, metavar=("FP", "FN"),
         help="choose the threshold from the costs of a false positive and a false negative")  # fmt: skip
 
+    add = command.add_argument_group("scorecard; the model keeps its scale").add_argument
+    add("--scorecard", type=str, metavar="FILE", help="write the card of whole points, as CSV")
+    add("--points", type=float, help="the score at the given odds (default: 600)")
+    add("--odds", type=float, help="against the event, at that score (default: 50)")
+    add("--pdo", type=float, help="points that double the odds (default: 20)")
+
     add = command.add_argument_group("output").add_argument
     add("-o", "--output", type=str, metavar="FILE", help="save the model, as JSON")
     add("--influence", type=str, metavar="FILE", help="write each row's leverage and Cook's distance, as CSV")

@@ -132,7 +132,7 @@ class Conditional(Binary):
         are.
         """
         name = model.roles.matched
-        group = table.labels(table.find(name, any_case=True)).codes
+        group = table.labels(table.find(name)).codes
         faults = encoded.faults | (
             {f"missing {name}": np.flatnonzero(group < 0)} if (group < 0).any() else {}
         )

@@ -34,7 +34,7 @@ _PARTIAL_REMEDY = (
     "coefficients "
     "that they bear on have profile limits. The other estimates and errors are those of maximum likelihood."
 )
-_NO_LIMITS = " A coefficient with no limits is one that the data does not determine."
+_NO_LIMITS = " Where a coefficient has no limits, its estimate is only a placeholder: do not report it."
 
 
 def maximize_likelihood(problem: Problem) -> Estimate:

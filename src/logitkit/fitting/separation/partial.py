@@ -117,7 +117,9 @@ def finite_estimate(
     rises = shifts.rises(
         partial(loss.log_probabilities, intercepts=intercepts), rows.scores(slopes), counts / unit
     )
-    tails = Tails.of(shifts.directions, covariance * unit, one_sided, rises, information * unit)
+    # These profiles take the rows as independent, which would flatter a model of groups.
+    bounded = one_sided & ("profile" not in problem.family.unsupported)
+    tails = Tails.of(shifts.directions, covariance * unit, bounded, rises, information * unit)
     return Finite(replace(limit, theta=theta, hessian=hessian, status=Status.CONVERGED), tails)
 
 
