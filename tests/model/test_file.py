@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from scipy import sparse
 from support import data_path, reference
 
 import logitkit as lk
@@ -77,6 +78,20 @@ def test_everything_is_identical_after_loading(tmp_path, formula, options):
     assert_frame_equal(model.coefficients(), fit.coefficients(), check_exact=True)
     assert (str(model), model.statistics, model.na) == (str(fit), fit.statistics, fit.na)
     assert model.evaluate(BIRTHS).in_sample
+
+
+def test_a_wide_model_is_as_large_as_its_slopes_that_are_not_zero(tmp_path):
+    rng = np.random.default_rng(0)
+    places = np.repeat(np.arange(300), 10), rng.zipf(1.3, 3000) % 2**20
+    X, y = sparse.csr_array((np.ones(3000), places), (300, 2**20)), rng.integers(2, size=300)
+    estimator = lk.LogisticRegression().fit(X, y)
+    estimator.model_.save(tmp_path / "m.json")
+    assert (tmp_path / "m.json").stat().st_size < 100 * np.count_nonzero(estimator.coef_) < 100_000
+    model = lk.load(tmp_path / "m.json")
+    assert_array_equal(model.slopes, estimator.coef_)
+    assert_allclose(model.predict_proba(X), estimator.predict_proba(X), rtol=1e-12)
+    assert model.evaluate((X, y)).metrics["accuracy"] == pytest.approx(estimator.score(X, y))
+    assert "variables" not in vars(model.encoding)  # a million of them would take seconds to make
 
 
 def test_the_file_holds_no_training_rows(tmp_path):

@@ -226,18 +226,27 @@ def _check(model: Predictor) -> None:
     _require(
         np.isfinite(model.intercepts).all() and np.isfinite(model.slopes).all(), "it lacks a coefficient"
     )
-    _require(
-        not model.family.ordered or (model.intercepts[:-1] <= model.intercepts[1:]).all(),
-        "its thresholds are out of order",
-    )
+    if model.family.ordered and loss.n_scores == 1:  # else their order depends on the row
+        _require((model.intercepts[:-1] <= model.intercepts[1:]).all(), "its thresholds are out of order")
     for variable in [] if isinstance(encoding, MatrixEncoding) else encoding.variables:
         if isinstance(variable, Categorical):
             shares = variable.frequencies
             _require(
                 min(shares) >= 0 and isclose(sum(shares), 1, rel_tol=1e-6), "level frequencies do not add up"
             )
+    _require(
+        len(model.method.nonparallel) in (0, encoding.n_columns), "it marks columns that it does not have"
+    )
     size = loss.n_intercepts * model.method.intercept + model.slopes.size
     if model.covariance is not None:
         _require(len(model.covariance) == size, "its covariance does not match its coefficients")
         _require(not (model.covariance.diagonal() < 0).any(), "a variance is negative")
+    if (deviations := model.degrees.deviations) is not None:
+        _require(deviations.shape[1] == size, "its pooled estimates do not match its coefficients")
+    if (random := model.random_effects) is not None:
+        _require(
+            loss.n_scores == 1 and len(random.covariance) == size + random.n_variances,
+            "its random effects do not match its coefficients",
+        )
+    _require(model.baseline is None or model.baseline.score.events, "its score bands have no events")
     _require(model.profile is None or model.profile.shape == (3, size), "its profile limits are wrong")

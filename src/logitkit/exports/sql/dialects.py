@@ -177,7 +177,6 @@ _DIALECTS = [
         contains="REGEXP_INSTR({0}, '{1}') > 0",
         text_dates=False,
         folds_case=False,
-        max_bytes=2**20,
     ),
     Dialect(
         "spark",
