@@ -50,7 +50,7 @@ def bands(model: Any, variable: str | None = None, *, ax: Axes | None = None) ->
     counts, events = np.array(found.counts), np.array(found.events)
     rates = np.divide(events, counts, out=np.zeros(len(counts)), where=counts > 0)
     remarks = [
-        f"{share:.0%} of rows, WoE {woe:z.2f}"
+        f"{share:.0%} of rows\nWoE {woe:z.2f}" if len(counts) <= 8 else f"{share:.0%}, WoE {woe:z.2f}"
         for share, woe in zip(counts / counts.sum(), found.woe, strict=True)
     ]
     ax = _bars(ax, found.names, rates, remarks, n_ordered=found.n_ordered)
@@ -70,7 +70,7 @@ def _bars(
     ax: Axes | None, names: Sequence[str], values: Any, remarks: Sequence[str], n_ordered: int | None = None
 ) -> Axes:
     """A bar for each name, with a remark beside the axes. Those past `n_ordered` are grey."""
-    ax = style.axes(ax, size=(6.0, 1.5 + 0.3 * len(names)))
+    ax = style.axes(ax, size=(6.0, 1.5 + 0.36 * len(names)))
     n_coloured = len(names) if n_ordered is None else n_ordered
     colors = [style.color(0) if row < n_coloured else style.GUIDE["color"] for row in range(len(names))]
     ax.barh(range(len(names)), values, 0.65, color=colors)
@@ -87,5 +87,5 @@ def _bars(
         )
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.locator_params(axis="x", nbins=4)
-    style.name_ticks(ax.yaxis, names, 24)
+    style.name_ticks(ax.yaxis, names, 20)
     return ax

@@ -11,7 +11,7 @@ from logitkit import __version__
 from logitkit.inference.tables import odds_ratios
 from logitkit.model.formatting import model_name
 from logitkit.output import PathLike, atomic_write
-from logitkit.report import pictures, tables, words
+from logitkit.report import pictures, scorecard, tables, words
 
 if TYPE_CHECKING:
     from logitkit.evaluation import Evaluation
@@ -49,6 +49,7 @@ def write_report(
         words=words,
         tables=tables,
         odds=tables.odds_ratios(model, ratios, level),
+        scorecard=scorecard.tables(model, evaluation),
         level=level,
         pictures=pictures.draw(model, evaluation, level),
     )

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from logitkit.model.predictor import Predictor
 
 _MAX_EFFECTS = 3
+_MAX_BAND_PICTURES = 6
 _MAX_NOMOGRAM_VARIABLES = 10
 _SETTINGS = {"svg.fonttype": "none", "font.size": 10.5}
 _ONE_AT_A_TIME = threading.Lock()  # Matplotlib's settings are global, and are borrowed while drawing
@@ -43,6 +44,7 @@ def draw(model: Predictor, evaluation: Evaluation | None, level: float) -> dict[
     """The pictures of each section. They look the same whatever the user's own Matplotlib style."""
     sections = {
         "effects": islice(_effects(model, level), _MAX_EFFECTS),
+        "bands": islice(_bands(model), _MAX_BAND_PICTURES),
         "groups": islice(_groups(model, level), _MAX_EFFECTS),
         "performance": _performance(evaluation) if evaluation else [],
         "training": _training(model),
@@ -65,6 +67,14 @@ def _effects(model: Predictor, level: float) -> Iterator[Drawing]:
     for name in prominent_variables(model) if model.family.by_rows else ():
         if name not in banded and (has_rows or isinstance(model.encoding.variable[name], Categorical)):
             yield partial(plot.effect, model, name, level=level), ""
+
+
+def _bands(model: Predictor) -> Iterator[Drawing]:
+    factors = by_information(model)
+    if factors[1:]:
+        yield partial(plot.bands, model), ""
+    for factor in factors:
+        yield partial(plot.bands, model, factor.label), ""
 
 
 def _groups(model: Predictor, level: float) -> Iterator[Drawing]:
@@ -101,7 +111,8 @@ def _training(model: Predictor) -> Iterator[Drawing]:
 
 
 def _nomogram(model: Predictor) -> list[Picture]:
-    if not 2 <= len(model.encoding.variables) <= _MAX_NOMOGRAM_VARIABLES:
+    # A model with bands has its card instead.
+    if by_information(model) or not 2 <= len(model.encoding.variables) <= _MAX_NOMOGRAM_VARIABLES:
         return []
     try:
         ax: Any = plot.nomogram(model, ax=_axes())

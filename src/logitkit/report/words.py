@@ -7,6 +7,7 @@ from math import isfinite, nan
 from typing import TYPE_CHECKING, Any
 
 from logitkit.data.messages import count
+from logitkit.evaluation.summary import drift
 from logitkit.model.formatting import design, odds_of
 from logitkit.plot.style import short
 from logitkit.plot.terms import prominent_variables
@@ -121,6 +122,10 @@ def cautions(model: Predictor, evaluation: Evaluation | None) -> list[str]:
             f"Its probabilities are too {'low' if lower > 1 else 'high'} on the whole: there are "
             f"{figures['observed_expected']:.2f} times as many events as it expects."
         )
+    if (stability := evaluation.stability) is not None:
+        moved = [name for name, psi in zip(*stability.values(), strict=True) if drift(psi) == "large"]
+        if moved:
+            sentences.append(f"These rows have drifted far from the training rows in {_series(moved, 6)}.")
     if unpicked := [classes[code] for code in (sizes * (confusion.sum(axis=0) == 0)).nonzero()[0]]:
         remedy = " A threshold chosen from costs would change that." if model.family.has_event else ""
         noun = "classes" if unpicked[1:] else "class"
