@@ -47,6 +47,8 @@ def as_type(array: Array, dtype: Any) -> Array:
 
 
 def as_float64(array: Array) -> Array:
+    if isinstance(array, np.ndarray):
+        return array.astype(np.float64, copy=False)
     return as_type(array, namespace(array).float64)
 
 
@@ -78,10 +80,17 @@ def sum_by_code(codes: Array, values: Array | None, count: int) -> Floats:
     return row_sums(mask if values is None else mask * values)
 
 
+def own_entries(array: Array, codes: Array) -> Array:
+    """From a (K, n) array, the (1, n) entries at each row's own code."""
+    xp = namespace(array)
+    places = as_type(codes, xp.int64) * codes.shape[0] + xp.arange(codes.shape[0], device=codes.device)
+    return xp.take(xp.reshape(array, (-1,)), places)[None, :]
+
+
 def subtract_at(array: Array, codes: Array) -> Array:
     """A copy of a (K, n) array with 1 taken from each row's own code."""
-    if not isinstance(array, np.ndarray):
+    if not isinstance(array, np.ndarray) or len(array) < 8:
         return array - as_type(indicators(codes, array.shape[0]), array.dtype)
     result = array.copy()
-    result[codes, np.arange(len(codes))] -= 1.0
+    result.ravel()[codes.astype(np.intp) * len(codes) + np.arange(len(codes))] -= 1.0
     return result

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logitkit.engine.arrays import Floats, namespace
+from logitkit.engine.arrays import Floats, namespace, to_host
 from logitkit.engine.designs import Dense
 from logitkit.engine.memory import fits_in_memory
 from logitkit.engine.objective import Local, Objective
@@ -13,6 +13,8 @@ from logitkit.engine.threads import parallel_map
 _LEAST_WORK = 2**21
 # A copy of X in float32 is made for one score only up to this many bytes: such a fit takes few passes.
 _SMALL_COPY = 2**26
+# Of a column's mean square. Rounding reaches about a hundredth of this in a float32 Hessian.
+_RIDGE_SHARE = 3e-6
 
 
 class MixedPrecision:
@@ -24,6 +26,14 @@ class MixedPrecision:
     @property
     def single(self) -> bool:
         return self.objective is not self._exact
+
+    def for_curvature(self) -> Objective:
+        """The float32 objective if the ridge dwarfs what rounding adds to a Hessian, else the exact one."""
+        if self.single:
+            rows = to_host(self._exact.centered(self._exact.source.preview).design.to_dense())
+            if np.all(self._exact.penalty.l2 > _RIDGE_SHARE * np.mean(rows**2, axis=0)):
+                return self.objective
+        return self._exact
 
     def promote(self) -> None:
         self.objective = self._exact

@@ -13,6 +13,7 @@ from logitkit.engine.objective import Objective, require_finite
 from logitkit.engine.preconditioners import Inverse
 from logitkit.engine.row_space import restated, suits_row_space
 from logitkit.engine.solvers.absent_classes import without_absent_classes
+from logitkit.engine.solvers.monitor import Verdict
 from logitkit.engine.solvers.newton import newton
 from logitkit.engine.solvers.one_vs_rest import class_by_class
 from logitkit.engine.solvers.quasi_newton import quasi_newton
@@ -31,6 +32,8 @@ _PATIENCE = 300
 _ROWS_PER_COEFFICIENT = (8000, 400, 90, 40)
 # A value this many times its column's usual spread is a code for "missing", or some such accident.
 _OUTLIER = 1e5
+# Whoever asks for a gap above this wants only a start, which is not worth checking.
+_ROUGH = 1e-5
 
 
 @watched()
@@ -95,31 +98,27 @@ def _by_quasi_newton(
     objective: Objective, start: Floats, stop: Stop, costs: Costs, guess: Inverse | None
 ) -> Solution:
     """Newton takes over where the Hessian is wanted, or where the run leaves doubt and it can be afforded."""
-    n_rows = objective.source.n_rows
-    hessian_cost = costs.hessian(n_rows)
-
-    def newton_costs_under(passes: int) -> bool:
-        return costs.affords_hessian(_NEGLIGIBLE, passes)
-
     # Before exact steps, go so far that one Hessian serves for both the last step and the covariance.
-    gap = stop.exact_gap(n_rows) if stop.exact and hessian_cost > 2 * costs.one_pass else stop.gap
-    limit = (
-        min(stop.max_iterations, _PATIENCE) if stop.exact or newton_costs_under(100) else stop.max_iterations
+    gap = (
+        stop.gap
+        if not stop.exact or costs.affords_hessian(passes=2)
+        else stop.exact_gap(objective.source.n_rows)
     )
-    rough, certain = quasi_newton(objective, start, Stop(gap, stop.exact, limit), guess)
+    affordable = stop.exact or costs.affords_hessian(_NEGLIGIBLE, passes=100)
+    limit = min(stop.max_iterations, _PATIENCE) if affordable else stop.max_iterations
+    rough, verdict = quasi_newton(objective, start, Stop(gap, stop.exact, limit), guess)
     if not stop.exact:
-        roughly_will_do = stop.gap > 1e-5
-        if (
-            certain
-            or roughly_will_do
-            or rough.status is Status.UNBOUNDED
-            or rough.iterations > stop.max_iterations
-        ):
+        over = rough.status is Status.UNBOUNDED or rough.iterations > stop.max_iterations
+        if over or stop.gap > _ROUGH or verdict in (Verdict.CERTAIN, Verdict.ONE_STEP_AWAY):
             return rough
-        doubt = not rough.converged or _has_outliers(objective)
-        if not newton_costs_under(100 if doubt else rough.iterations):
-            return _much_further(rough, stop) if doubt else rough
-        stop = stop if doubt else replace(stop, gap=30 * stop.gap)  # a check needs no great precision
+        if rough.converged and not _has_outliers(objective):
+            if verdict is Verdict.BARRING_OUTLIERS or not costs.affords_hessian(
+                _NEGLIGIBLE, rough.iterations
+            ):
+                return rough
+            stop = replace(stop, gap=30 * stop.gap)  # a check needs no great precision
+        elif not affordable:
+            return _much_further(rough, stop)
     final = newton(objective, rough.theta, stop)
     return replace(final, method="quasi-Newton, then Newton", iterations=rough.iterations + final.iterations)
 

@@ -114,6 +114,7 @@ class MemorySource(Source):
     def __init__(self, block: Block) -> None:
         super().__init__(*block.design.shape)
         self.block = block
+        self._one_piece = block.group is not None or self.n_rows < min(block.design.block_rows, 512)
 
     def reduce(
         self,
@@ -122,7 +123,7 @@ class MemorySource(Source):
         min_rows: int = 1,
         n_scores: int = 1,
     ) -> Result:
-        if self.block.group is not None or len(spans := self.layout.row_spans(min_rows, n_scores)) == 1:
+        if self._one_piece or len(spans := self.layout.row_spans(min_rows, n_scores)) == 1:
             return function(self.block)
         with threads_for(self.layout):
             return fold(lambda span: function(self.block.rows(span)), spans, combine)

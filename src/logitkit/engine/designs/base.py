@@ -6,9 +6,6 @@ from typing import Any, Self
 
 from logitkit.engine.arrays import Array, Floats, Indices
 
-# With fewer rows than this, adding up a piece's sums for many classes costs too much beside making them.
-_LEAST_ROWS = 1024
-
 
 class Design(ABC):
     """An (n, p) matrix X. Per-row arrays are (K, n) and stay on its device; sums come back as NumPy."""
@@ -40,7 +37,9 @@ class Design(ABC):
         count = n_rows // max(self.block_rows, min_rows)
         count = min(count, 8 + count // 2)  # given plenty, pieces twice as large wait less for the GIL
         if n_scores > 1:
-            count = max(count, n_rows // max(self.block_scores // n_scores, _LEAST_ROWS))
+            # With fewer rows than this, adding up a piece's sums costs too much beside making them.
+            least = int(32 * self.shape[1] / (1 + self.row_size / 16)) + 1
+            count = max(count, n_rows // max(self.block_scores // n_scores, least))
         count = 1 if count < 2 else count + count % 2
         return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
 

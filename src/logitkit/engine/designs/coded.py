@@ -25,7 +25,7 @@ class Codes(Design):
     def __init__(self, codes: Indices, n_columns: int, values: Floats | None = None) -> None:
         self.codes, self.values = codes, values
         self.shape = (len(codes), n_columns)
-        self._compiled = len(codes) >= _WORTH_COMPILING
+        self._all_rows = len(codes)  # of the design that this is a block of
 
     @property
     def row_size(self) -> float:
@@ -37,7 +37,7 @@ class Codes(Design):
 
     def rows(self, index: slice | Indices) -> "Codes":
         part = Codes(self.codes[index], self.shape[1], None if self.values is None else self.values[index])
-        part._compiled = self._compiled
+        part._all_rows = self._all_rows
         return part
 
     def columns(self, index: Indices) -> "Codes":
@@ -53,9 +53,13 @@ class Codes(Design):
     def scaled(self, values: Floats) -> Floats:
         return values if self.values is None else values * self.values
 
+    def _compiles(self, n_scores: int) -> bool:
+        return self._all_rows * (1 + n_scores // 8) >= _WORTH_COMPILING
+
     def sum_by(self, slots: Indices, values: Floats, size: int) -> Floats:
-        if not self._compiled:
-            return sum_by_code(slots, values, size)
+        """The (K, size) totals of (K, n) `values`."""
+        if not self._compiles(len(values)):
+            return np.array([sum_by_code(slots, row, size) for row in values]).reshape(-1, size)
         from logitkit.engine.kernels.coded import sum_by_slot
 
         return sum_by_slot(slots, np.ascontiguousarray(values, np.float64), size)
@@ -64,16 +68,14 @@ class Codes(Design):
         return self.scaled(_by_slot(slopes).take(self.slots, axis=1, mode="clip"))
 
     def add_product(self, slopes: Floats, scores: Floats) -> None:
-        if not self._compiled or self.values is not None:
+        if not self._compiles(len(slopes)) or self.values is not None:
             return super().add_product(slopes, scores)
         from logitkit.engine.kernels.coded import add_by_slot
 
         return add_by_slot(self.slots, _by_slot(slopes), scores)
 
     def multiply_transposed(self, values: Floats) -> Floats:
-        slots, width = self.slots, self.shape[1] + 1
-        sums = [self.sum_by(slots, row, width) for row in self.scaled(values)]
-        return np.array(sums, np.float64).reshape(-1, width)[:, 1:]
+        return self.sum_by(self.slots, self.scaled(values), self.shape[1] + 1)[:, 1:]
 
     def squares(self, weights: Floats) -> Floats:
         return self.multiply_transposed(self.scaled(weights))
@@ -118,7 +120,9 @@ def cross(left: Design, right: Design, weights: Floats) -> Floats:
     if not isinstance(left, Codes):
         return cross(right, left, weights).T
     height, width = left.shape[1] + 1, right.shape[1] + 1
-    sums = left.sum_by(left.slots * width + right.slots, left.scaled(right.scaled(weights)), height * width)
+    sums = left.sum_by(
+        left.slots * width + right.slots, left.scaled(right.scaled(weights))[None], height * width
+    )
     return sums.reshape(height, width)[1:, 1:]
 
 

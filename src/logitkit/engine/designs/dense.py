@@ -44,7 +44,7 @@ def _product(left: Array, right: Array) -> Array:
 
 def _panel_rows(n_scores: int, values: Array, most: int) -> int:
     """The height of a panel, or 0 where panels would not help."""
-    if not (1 < n_scores <= _MOST_PANEL_CLASSES and isinstance(values, np.ndarray) and values.size):
+    if not (1 < n_scores <= _MOST_PANEL_CLASSES and isinstance(values, np.ndarray) and values.size > 2**14):
         return 0
     rows = min(_PANEL_WORK // (n_scores * values.shape[1]), most)
     return rows if 24 <= rows <= len(values) // 4 else 0
@@ -79,11 +79,12 @@ def _sums(weights: Array, values: Array) -> Floats:
 class Dense(Design):
     """A 2-D array of any order and real type. Products are float64 or, if `single`, float32."""
 
-    single = False
+    single = _ready = False
 
     def __init__(self, values: Array, single: bool = False) -> None:
         self.values, self.single = values, single
-        self.shape = values.shape
+        self.shape, xp = values.shape, namespace(values)
+        self._ready = values.dtype == (xp.float32 if single else xp.float64)  # for products, as it is
 
     @property
     def row_size(self) -> float:
@@ -113,6 +114,8 @@ class Dense(Design):
         return Dense(take_rows(self.values, index), self.single)
 
     def for_products(self) -> "Dense":
+        if self._ready:
+            return self
         xp = namespace(self.values)
         return Dense(as_type(self.values, xp.float32 if self.single else xp.float64), self.single)
 
@@ -120,24 +123,32 @@ class Dense(Design):
         return Dense(take_rows(self.values.T, index).T)
 
     def multiply(self, slopes: Floats) -> Array:
-        slopes = slopes.astype(np.float32) if self.single else slopes
-        parts = [_scores(to_device(slopes, values), values) for _, values in self._pieces()]
-        scores = parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=1)
+        if not self._ready:
+            parts = [piece.multiply(slopes) for _, piece in self._pieces()]
+            return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=1)
+        if not self.single:
+            return _scores(to_device(slopes, self.values), self.values)
+        scores = _scores(to_device(slopes.astype(np.float32), self.values), self.values)
         return scores if len(slopes) > 1 else as_float64(scores)  # only the softmax gains from float32
 
     def multiply_transposed(self, values: Array) -> Floats:
-        return reduce(np.add, (_sums(as_type(values[:, span], x.dtype), x) for span, x in self._pieces()))
+        if not self._ready:
+            return reduce(np.add, (piece.multiply_transposed(values[:, at]) for at, piece in self._pieces()))
+        return _sums(as_type(values, self.values.dtype), self.values)
 
     def squares(self, weights: Array) -> Floats:
-        return _sums(weights, namespace(weights).square(self.to_dense()))
+        values = self.for_products().values
+        return _sums(as_type(weights, values.dtype), values * values)
 
     def gram(self, weights: Array) -> Floats:
-        values = self.to_dense()
+        values = self.for_products().values
+        weights = as_type(weights, values.dtype)
         if _panel_rows(self.shape[1], values, 256):
             gram = _sums(values.T * weights, values)
             return (gram + gram.T) / 2
         scaled = values.T * namespace(weights).sqrt(weights)
-        return to_host(_product(scaled, scaled.T))  # BLAS does half the work when both factors are one array
+        # BLAS does half the work when both factors are one array.
+        return as_float64(to_host(_product(scaled, scaled.T)))
 
     def extent(self) -> Floats:
         xp = namespace(self.values)
@@ -150,15 +161,11 @@ class Dense(Design):
     def concatenate(cls, designs: Sequence[Self]) -> "Dense":
         return Dense(namespace(designs[0].values).concat([design.values for design in designs], axis=0))
 
-    def _pieces(self) -> Iterable[tuple[slice, Array]]:
+    def _pieces(self) -> Iterable[tuple[slice, "Dense"]]:
         """The rows as products take them: all at once, unless that would take a large copy."""
-        if self.shape[0] * self.shape[1] < _WORTH_NOT_COPYING or self._is_ready():
-            return [(slice(None), self.for_products().values)]
-        return ((span, self.rows(span).for_products().values) for span in self.row_spans())
-
-    def _is_ready(self) -> bool:
-        xp = namespace(self.values)
-        return bool(self.values.dtype == (xp.float32 if self.single else xp.float64))
+        if self.shape[0] * self.shape[1] < _WORTH_NOT_COPYING:
+            return [(slice(None), self.for_products())]
+        return ((span, self.rows(span).for_products()) for span in self.row_spans())
 
     def center(self) -> Floats:
         # A median ignores outliers, and turns a constant column into exact zeros.
@@ -183,9 +190,6 @@ class Columns(Dense):
     @property
     def block_rows(self) -> int:
         return max(super().block_rows, min(8192, 2**21 // self.shape[1]))  # each column's copy is a call
-
-    def _is_ready(self) -> bool:
-        return False
 
     @cached_property
     def values(self) -> Array:

@@ -10,10 +10,15 @@ from logitkit.engine.kernels.jit import kernel
 def sum_by_slot(slots: Indices, values: Floats, size: int) -> Floats:
     # Neighbouring rows add to different copies, so that neither waits for the other.
     copies = 4 if 16 * size < len(slots) else 1
-    sums = np.zeros((copies, size))
-    for row in range(len(slots)):
-        sums[row & (copies - 1), np.uintp(slots[row])] += values[row]
-    return sums.sum(axis=0)
+    sums, totals = np.zeros((len(values), copies, size)), np.zeros((len(values), size))
+    for k in range(len(values)):
+        own = sums[k]
+        for row in range(len(slots)):
+            own[row & (copies - 1), np.uintp(slots[row])] += values[k, row]
+        for copy in range(copies):
+            for slot in range(size):
+                totals[k, slot] += own[copy, slot]
+    return totals
 
 
 @kernel

@@ -10,6 +10,7 @@ from logitkit.engine.arrays import (
     as_float64,
     as_type,
     namespace,
+    own_entries,
     row_sums,
     subtract_at,
     to_device,
@@ -31,11 +32,8 @@ def _softmax(logits: Array) -> tuple[Array, Array]:
 
 class MultinomialPoint(Point):
     def __init__(self, logits: Array, target: Array, weights: Array | None, first: int) -> None:
-        xp = namespace(logits)
         probabilities, losses = _softmax(logits)
-        losses = as_float64(losses) - xp.take_along_axis(
-            logits, xp.astype(target, xp.int64, copy=False)[None, :], axis=0
-        )
+        losses = as_float64(losses) - own_entries(logits, target)
         self._every_class, self._probabilities, self._losses = probabilities, probabilities[first:, :], losses
         self._weights, self._target, self._first = weights, target, first
         self.residuals = subtract_at(probabilities, target)[first:, :]

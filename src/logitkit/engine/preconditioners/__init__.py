@@ -4,6 +4,6 @@ A preconditioner changes how fast the optimum is reached, never where it is.
 """
 
 from logitkit.engine.preconditioners.forms import Inverse, exact
-from logitkit.engine.preconditioners.schedule import Schedule, Structure
+from logitkit.engine.preconditioners.schedule import Schedule
 
-__all__ = ["Inverse", "Schedule", "Structure", "exact"]
+__all__ = ["Inverse", "Schedule", "exact"]

@@ -1,7 +1,6 @@
 """Which preconditioner to use when: a cheap one first, and a dearer one when slow progress pays for it."""
 
 from collections.abc import Callable, Iterator
-from enum import IntEnum
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -15,7 +14,8 @@ from logitkit.engine.precision import MixedPrecision
 from logitkit.engine.preconditioners import forms
 from logitkit.engine.preconditioners.curvature import Curvature
 from logitkit.engine.preconditioners.forms import Inverse
-from logitkit.engine.sources import Block, MemorySource
+from logitkit.engine.solvers.monitor import Monitor, Structure
+from logitkit.engine.sources import Block, MemorySource, Source
 
 _CURVATURE_PASSES = 2
 _MOST_ENTRIES = 2**25  # of a preconditioner
@@ -25,19 +25,15 @@ _HUGE_CATEGORY = 200
 _AFFORDABLE = 14
 
 
-class Structure(IntEnum):
-    """How much of the Hessian a preconditioner holds."""
-
-    DIAGONAL = 0
-    BLOCK_DIAGONAL = 1  # nothing between classes
-    FULL = 2
-
-
 class Preconditioner(NamedTuple):
     cost: float  # in passes, to build
     structure: Structure
     build: Callable[[Floats, float], Inverse]  # from `theta` and the damping
-    renewal: float | None = None  # the cost of building it again, if that is less
+    reused: float = 0.0  # the part of the cost that is paid only once
+
+    @property
+    def renewal(self) -> float:
+        return self.cost - self.reused
 
 
 class Schedule:
@@ -46,20 +42,21 @@ class Schedule:
     def __init__(self, objective: Objective, precision: MixedPrecision, guess: Inverse | None) -> None:
         kept: list[Preconditioner] = []
         for candidate in _candidates(objective, precision):
-            while kept and kept[-1].cost > candidate.cost / 1.5:
+            while kept and kept[-1].cost + kept[-1].renewal > 2 * candidate.cost / 1.5:
                 kept.pop()
             kept.append(candidate)
         # Only a ridge can prove that a diagonal has not missed two nearly equal columns.
         if len(kept) > 1 and kept[0].structure is Structure.DIAGONAL and not np.all(objective.penalty.l2):
             del kept[0]
         # Start with the best that is affordable. At the null model no other improves on the Kronecker form.
-        while len(kept) > 1 and kept[1].cost <= _AFFORDABLE and kept[0].structure < Structure.FULL:
-            if kept[0].renewal:
+        affordable = 2 * _AFFORDABLE if precision.single else _AFFORDABLE
+        while len(kept) > 1 and kept[1].cost <= affordable and kept[0].structure < Structure.FULL:
+            if kept[0].reused:
                 break
             del kept[0]
         self.guessing = guess is not None
         self._left = kept if guess is None else [Preconditioner(0, Structure.FULL, lambda *_: guess), *kept]
-        self._steps = 0  # with the current one
+        self._spent = 0.0  # passes, with the current one
 
     @property
     def current(self) -> Preconditioner:
@@ -74,19 +71,31 @@ class Schedule:
         if self.exhausted:
             return False
         del self._left[0]
-        self.guessing, self._steps = False, 0
+        self.guessing, self._spent = False, 0.0
         return True
 
-    def worth_building(self, age: int, remaining: float, stale: bool) -> bool:
+    def outdated(self, monitor: Monitor) -> bool:
+        """Whether the preconditioner is from so far back that it may hide a gap, and is cheap to renew."""
+        far_back = monitor.values[-len(monitor.gaps)] > (1 + 1e-5) * monitor.values[-1]
+        return far_back and not self.guessing and len(monitor.gaps) > 10 + 2 * self.current.renewal
+
+    def worth_building(self, monitor: Monitor, remaining: float) -> bool:
         """Asked before each step. If the answer is yes, `current` is the one to build."""
-        self._steps += 1
+        age, stale, plunging = len(monitor.gaps), monitor.stale, monitor.plunging
+        self._spent += 1
         if not self.exhausted and age > 2:
-            # The ski-rental rule: pay once waiting has cost about as much, if many steps remain.
+            # The ski-rental rule: pay once waiting has cost about as much, if many steps remain. While the
+            # objective is still `plunging`, a dear preconditioner would be stale at once.
             price = self._left[1].cost
-            if (self.guessing and stale) or (2 * self._steps > price and remaining > 1.5 * price + 3):
+            due = 2 * self._spent > price and remaining > 1.5 * price + 3
+            if (self.guessing and stale) or (due and (self._spent > price or not plunging)):
                 return self.upgrade()
-        price = self.current.renewal or self.current.cost
-        return stale and age > max(3, 0.6 * price) and remaining > price
+        # Rare columns' curvature goes on changing when the objective no longer does, so age counts too.
+        price = self.current.renewal
+        old = age > max(6, 2 * price, len(monitor.values) / 2) and remaining > 3 + 2 * price
+        if renew := old or (stale and age > max(3, 0.6 * price) and remaining > price):
+            self._spent += price
+        return renew
 
 
 def _candidates(objective: Objective, precision: MixedPrecision) -> Iterator[Preconditioner]:
@@ -94,9 +103,13 @@ def _candidates(objective: Objective, precision: MixedPrecision) -> Iterator[Pre
     costs, source, size = Costs(objective), objective.source, objective.size
     n_rows, (n_scores, width) = source.n_rows, objective.slope_shape
     one_pass = costs.one_pass / 2 if precision.single else costs.one_pass
+    # A pass in the precision in which curvature is measured, by which all that work is priced.
+    unit = one_pass if precision.for_curvature() is objective else costs.one_pass
     curvature = _CURVATURE_PASSES * costs.one_pass
     yield Preconditioner(
-        curvature / one_pass, Structure.DIAGONAL, lambda *at: forms.diagonal(Curvature(objective, *at))
+        curvature / unit,
+        Structure.DIAGONAL,
+        lambda *at: forms.diagonal(Curvature(precision.for_curvature(), *at)),
     )
     if objective.wide:
         return  # wide data never gets a p x p matrix
@@ -105,28 +118,31 @@ def _candidates(objective: Objective, precision: MixedPrecision) -> Iterator[Pre
     blocks = Structure.FULL if objective.loss.n_intercepts == 1 else Structure.BLOCK_DIAGONAL
 
     @cache
-    def pool() -> Block:
-        if isinstance(source, MemorySource) and n_rows * n_scores <= _MOST_ROW_CURVATURES:
-            return source.block
-        return source.sample(pool_rows, objective.loss.n_classes)
+    def pool(rows: Source) -> Block:
+        if isinstance(rows, MemorySource) and n_rows * n_scores <= _MOST_ROW_CURVATURES:
+            return rows.block
+        return rows.sample(pool_rows, objective.loss.n_classes)
 
     def fits(entries: int) -> bool:
         return entries <= _MOST_ENTRIES and fits_in_memory(32 * entries)
 
     def from_pool(form: Callable[[Curvature], Inverse], structure: Structure, cost: float) -> Preconditioner:
-        return Preconditioner(
-            (curvature + cost) / one_pass, structure, lambda *at: form(Curvature(objective, *at, pool()))
-        )
+        def build(theta: Floats, damping: float) -> Inverse:
+            measured = precision.for_curvature()
+            return form(Curvature(measured, theta, damping, pool(measured.source)))
+
+        return Preconditioner((curvature + cost) / unit, structure, build)
 
     drawn = min(max(5 * width, 2000), n_rows)
     block = costs.gram(drawn) + costs.factor(width)
     if n_scores > 1 and fits(width**2):
         basis = cache(partial(forms.eigenbasis, objective, max(drawn, int(one_pass / costs.gram(1)))))
+        once = (block + 10 * costs.factor(width)) / one_pass
         yield Preconditioner(
-            1 + (block + 20 * costs.factor(width)) / one_pass,
+            1 + once,
             blocks,
             lambda *at: forms.kronecker(Curvature(precision.objective, *at, squares=False), *basis()),
-            renewal=1,
+            reused=once,
         )
     if n_scores > 1 and fits(n_scores * width**2):
         yield from_pool(partial(forms.class_blocks, n_rows=drawn), blocks, n_scores * block)
@@ -145,4 +161,6 @@ def _candidates(objective: Objective, precision: MixedPrecision) -> Iterator[Pre
         drawn *= 4
     if fits(size**2) and fits_in_memory(objective.hessian_bytes):
         cost = costs.one_pass + costs.hessian(n_rows)
-        yield Preconditioner(cost / one_pass, Structure.FULL, partial(forms.exact, objective))
+        yield Preconditioner(
+            cost / unit, Structure.FULL, lambda *at: forms.exact(precision.for_curvature(), *at)
+        )

@@ -26,6 +26,18 @@ def first_point(objective: Objective, evaluate: Callable[[Floats], Local], start
     return here
 
 
+def first_stride(objective: Objective, here: Local, gap: float) -> float:
+    """How many times Newton's step to take. From the null model one falls short, which costs an iteration.
+
+    That step is least squares on the classes. Over 1 - R^2 it is the linear discriminant, which for normal
+    columns estimates the logistic slopes (Haggstrom, 1983).
+    """
+    if not (objective.intercept and objective.by_rows) or objective.split(here.theta)[1].any():
+        return 1.0
+    r_squared = 2 * gap / (objective.loss.n_scores - objective.loss.symmetric)
+    return 1 / (1 - min(r_squared, 0.5))
+
+
 def backtrack(
     evaluate: Callable[[Floats], Local], here: Local, direction: Floats, tries: int = 60
 ) -> Local | None:

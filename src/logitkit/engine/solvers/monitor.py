@@ -6,13 +6,12 @@ pushed into the tail, it holds the curvature and hides the rest; the gap then *c
 factor, where near a true optimum it *collapses*. And an estimate of H hides whatever it overrates.
 """
 
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from math import inf, log
 
 import numpy as np
 
 from logitkit.engine.objective import Local, Objective
-from logitkit.engine.preconditioners import Structure
 
 # A preconditioner is stale once the objective has fallen by this share since it was built.
 _STALE = 0.02
@@ -20,9 +19,18 @@ _STALE = 0.02
 _ROUNDING = 1e-19
 
 
+class Structure(IntEnum):
+    """How much of the Hessian an estimate holds."""
+
+    DIAGONAL = 0
+    BLOCK_DIAGONAL = 1  # nothing between classes
+    FULL = 2
+
+
 class Verdict(Enum):
     FAR = auto()
     LIKELY = auto()  # progress has all but stopped, which an exact Hessian should confirm where it can
+    BARRING_OUTLIERS = auto()  # certain, unless a wild value hides its column
     CERTAIN = auto()
     ONE_STEP_AWAY = auto()  # within the gap, but so narrowly that one more step is taken, unchecked
 
@@ -79,12 +87,23 @@ class Monitor:
             return Verdict.CERTAIN
         lately = self.values[-min(len(self.values), 4 + len(self.values) // 6)] - here.value
         margin = 0.1 if structure > Structure.DIAGONAL else 1e-5 if best else 0.0
-        settled = gap <= 10 * _ROUNDING * here.value or (lately <= allowed / 2 and gap <= margin * allowed)
+        # Either the objective has stopped falling, or the gap has fallen fast for a while, and far enough.
+        fast = len(self.gaps) > 4 and gap <= min(
+            self.gaps[-5] / 300, self.previous_gap / 2, margin * allowed / 3
+        )
+        if fast and structure is Structure.FULL and not self.stale:
+            return Verdict.BARRING_OUTLIERS
+        level = lately <= allowed / 2 and gap <= margin * allowed
+        settled = fast or level or gap <= 10 * _ROUNDING * here.value
         return Verdict.LIKELY if settled else Verdict.FAR
 
     @property
     def stale(self) -> bool:
         return self.values[-len(self.gaps)] > (1 + _STALE) * self.values[-1]
+
+    @property
+    def plunging(self) -> bool:
+        return self.values[-4:][0] > 1.1 * self.values[-1]
 
     def remaining(self, wanted: float) -> float:
         """How many more steps it would take at the pace of the later half of `gaps`."""

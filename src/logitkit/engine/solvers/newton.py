@@ -12,7 +12,7 @@ from logitkit.engine.arrays import Floats
 from logitkit.engine.linear import solve_semidefinite
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.damping import Damping
-from logitkit.engine.solvers.line_search import backtrack, first_point, is_short
+from logitkit.engine.solvers.line_search import backtrack, first_point, first_stride, is_short
 from logitkit.engine.solvers.monitor import Monitor
 from logitkit.engine.solvers.result import (
     LOSS_ROUNDING,
@@ -66,13 +66,16 @@ def newton(
             if trusted and is_short(step, here.hessian, scale):
                 here = Local(here.theta + step, here.value - gap, here.gradient, here.hessian)
             else:  # along a flat direction even this step can throw a row out of the tail
-                here = backtrack(objective.second_order, here, step, tries=1) or here
+                check = objective.second_order if stop.exact else objective.first_order
+                here = backtrack(check, here, step, tries=1) or here
             status = Status.CONVERGED
             break
         used = level
         if damping:
             damping.update(gap if gap > _UNDAMPED * scale else 0.0, scale)
             evaluate = partial(objective.second_order, damping=(level := damping.level))
+        if iterations == 1 and not damping and free is None:
+            step *= first_stride(objective, here, gap)
         if there := backtrack(evaluate, here, step):
             here = there
         elif level != used:

@@ -4,6 +4,7 @@ See Nocedal and Wright, Numerical Optimization (2006), algorithms 7.4 and 7.5.
 """
 
 from collections import deque
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +13,25 @@ from scipy.linalg.blas import daxpy
 from logitkit.engine.arrays import Floats
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.precision import MixedPrecision
-from logitkit.engine.preconditioners import Inverse, Schedule, Structure
+from logitkit.engine.preconditioners import Inverse, Schedule
 from logitkit.engine.solvers.damping import Damping
-from logitkit.engine.solvers.line_search import backtrack, first_point
-from logitkit.engine.solvers.monitor import Monitor, Verdict
-from logitkit.engine.solvers.result import LOSS_ROUNDING, PERFECT_FIT, Solution, Status, Stop, ran_out_of_loss
-from logitkit.progress import advance
+from logitkit.engine.solvers.line_search import backtrack, first_point, first_stride
+from logitkit.engine.solvers.monitor import Monitor, Structure, Verdict
+from logitkit.engine.solvers.result import (
+    LOSS_ROUNDING,
+    PERFECT_FIT,
+    Solution,
+    Status,
+    Stop,
+    observe,
+    ran_out_of_loss,
+)
 
 # The corrections are believed when they shrink the predicted gap by up to this factor.
 _CORRECTABLE = 4
 # Only curvature that has vanished predicts a fall of this many times the objective.
 _ABSURD = 100
+_MOST_PAIRS = 30
 # In float32 a step that gains less than this share of the objective is lost in rounding.
 _SINGLE_ROUNDING = 1e-10
 
@@ -32,6 +41,7 @@ class _Pair(NamedTuple):
     change: Floats  # in the gradient
     solved: Floats  # that change, preconditioned
     curvature: float
+    scale: float  # by which the preconditioner would match that curvature
 
 
 class _Memory:
@@ -39,7 +49,7 @@ class _Memory:
 
     def __init__(self, objective: Objective) -> None:
         self._balanced = objective.balanced
-        self._pairs: deque[_Pair] = deque(maxlen=30 if objective.size < 20_000 else 7)
+        self._pairs: deque[_Pair] = deque(maxlen=_MOST_PAIRS if objective.size < 20_000 else 7)
 
     def precondition(self, inverse: Inverse, here: Local, keep: int) -> None:
         """Take up a new preconditioner, and correct it by the last `keep` steps."""
@@ -70,16 +80,16 @@ class _Memory:
             shares.append(pair.step @ gradient / pair.curvature)
             gradient = daxpy(pair.change, gradient, a=-shares[-1])
             result = daxpy(pair.solved, result, a=-shares[-1])
-        if self._pairs:
-            last = self._pairs[-1]
-            result *= last.curvature / (last.change @ last.solved)
+        # The textbook scales by the last pair alone, which swings widely and costs a sixth more passes.
+        if scales := [pair.scale for pair in self._pairs][-4:]:
+            result *= prod(scales) ** (1 / len(scales))
         for pair in self._pairs:
             result = daxpy(pair.step, result, a=shares.pop() - pair.change @ result / pair.curvature)
         return result
 
     def _remember(self, step: Floats, change: Floats, solved: Floats) -> None:
-        if (curvature := float(step @ change)) > 0 and change @ solved > 0:
-            self._pairs.append(_Pair(step, change, solved, curvature))
+        if (curvature := float(step @ change)) > 0 and (predicted := float(change @ solved)) > 0:
+            self._pairs.append(_Pair(step, change, solved, curvature, curvature / predicted))
 
 
 def quasi_newton(
@@ -88,13 +98,14 @@ def quasi_newton(
     stop: Stop,
     guess: Inverse | None = None,
     damping: Damping | None = None,
-) -> tuple[Solution, bool]:
+) -> tuple[Solution, Verdict]:
     """Minimise from `start`. `guess` is an inverse of the whole Hessian there, if a sample has given one.
 
-    Also says whether the solution is certain, or only likely, to be within the gap. Like Newton's, a run
-    that goes astray starts again with damping.
+    Also gives the monitor's last verdict. Like Newton's, a run that goes astray starts again with damping.
     """
-    precision = MixedPrecision(objective, many_passes=guess is None)
+    precision = MixedPrecision(objective, many_passes=not (guess or damping))
+    if damping:
+        precision.promote()
     here = first_point(objective, precision.evaluate, start)
     schedule = Schedule(objective, precision, guess if here.theta is start else None)
     monitor, memory = Monitor(), _Memory(objective)
@@ -117,6 +128,9 @@ def quasi_newton(
                 continue
         monitor.record(max(gap, memory.plain_gap() / _CORRECTABLE, 1e-300))
         verdict = monitor.verdict(objective, here, stop.gap, structure, schedule.exhausted)
+        if verdict is Verdict.LIKELY and schedule.outdated(monitor):
+            monitor.gaps, keep = [], _MOST_PAIRS
+            continue
         finished = verdict is not Verdict.FAR or here.value < PERFECT_FIT
         if precision.single and (finished or gap < _SINGLE_ROUNDING * here.value):
             here = _in_float64(precision, here, monitor, memory)
@@ -126,19 +140,19 @@ def quasi_newton(
                 here = Local(here.theta + step, here.value - gap, here.gradient)
             status = ran_out_of_loss(objective) if here.value < PERFECT_FIT else Status.CONVERGED
             break
-        if schedule.worth_building(len(monitor.gaps), monitor.remaining(stop.gap), monitor.stale):
-            monitor.gaps, keep = [], 3
+        if schedule.worth_building(monitor, monitor.remaining(stop.gap)):
+            monitor.gaps, keep = [], 3 if monitor.stale else _MOST_PAIRS
             continue
 
+        if len(monitor.values) == 1 and structure > Structure.DIAGONAL and not damping:
+            step *= first_stride(objective, here, gap)
         # A guess whose step fails has missed some rare rows, and shorter steps would not mend that.
-        tries = (
-            1 if schedule.guessing else 40 if not precision.single else 5 if gap > 1e-6 * here.value else 1
-        )
+        tries = 1 if schedule.guessing else 3 if precision.single and gap < 1e-5 * here.value else 40
         if gap > 0 and (there := backtrack(precision.evaluate, here, step, tries)):
             memory.learn(there.theta - here.theta, there)
             here = there
             monitor.values.append(here.value)
-            advance("Fitting, passes", objective.passes)
+            observe(objective, here.theta)
         elif precision.single:
             here = _in_float64(precision, here, monitor, memory)
         elif (len(monitor.gaps) > 1 and not schedule.guessing) or schedule.upgrade():
@@ -148,10 +162,11 @@ def quasi_newton(
             break
     if precision.single:  # it ran out of iterations
         here = objective.first_order(here.theta)
+    observe(objective, here.theta)
     found = Solution(
         objective, here.theta, here.value, status, "quasi-Newton", len(monitor.values), None, step
     )
-    return found, verdict in (Verdict.CERTAIN, Verdict.ONE_STEP_AWAY)
+    return found, verdict
 
 
 def _in_float64(precision: MixedPrecision, here: Local, monitor: Monitor, memory: _Memory) -> Local:

@@ -1,0 +1,76 @@
+"""Seeded random problems on the large routes, each finished by exact Newton to measure its true gap.
+
+LOGITKIT_FUZZ=500 runs that many in place of the quick slice.
+"""
+
+import os
+
+import numpy as np
+import pytest
+
+from logitkit.engine.designs import Dense
+from logitkit.engine.losses import Binary, Multinomial, Ordinal
+from logitkit.engine.objective import Objective
+from logitkit.engine.penalty import Penalty
+from logitkit.engine.solve import solve
+from logitkit.engine.solvers.newton import newton
+from logitkit.engine.solvers.result import Stop
+from logitkit.engine.sources import Block, MemorySource
+
+
+def random_objective(seed):
+    rng = np.random.default_rng(seed)
+    n_classes = int(rng.choice([2, 2, 3, 5, 12, 30]))
+    width = int(rng.uniform(0.3, 1) * (400 if n_classes == 2 else 600 / n_classes))
+    n = int(rng.uniform(1, 2.5) * 2**21 / (width * (n_classes - 1)))
+    X = rng.standard_t(rng.choice([1.5, 4, 100]), (n, width)) + rng.choice([0, 3]) * rng.normal(size=(n, 1))
+    rare = int(width * rng.choice([0, 0.3]))
+    X[:, :rare] = rng.random((n, rare)) < 10 ** rng.uniform(-3.3, -1, rare)
+    logits = np.clip(X, -8, 8) @ rng.normal(size=(width, n_classes))
+    logits = logits * (10 ** rng.uniform(-0.3, 1) / logits.std()) + rng.choice([0, 2]) * rng.normal(
+        size=n_classes
+    )
+    y = np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
+    y[:n_classes] = range(n_classes)
+    if rng.random() < 0.3:
+        X[:, -1] = X[:, -2] + 10 ** rng.uniform(-5, -1) * X[:, -1]
+    if rng.random() < 0.5:
+        X = (X + rng.choice([0, 5, 300], width)) * 10 ** rng.uniform(-3, 4, width)
+    weights = rng.lognormal(0, 1.5, n) if rng.random() < 0.25 else None
+    loss = (
+        Binary() if n_classes == 2 else Ordinal(n_classes) if rng.random() < 0.15 else Multinomial(n_classes)
+    )
+    source = MemorySource(
+        Block(Dense(X.astype(rng.choice(["f4", "f8"]), rng.choice(["C", "F"]))), y, weights)
+    )
+    return Objective(
+        source,
+        loss,
+        Penalty(l2=10 ** rng.uniform(-5, 1) / n),
+        isinstance(loss, Ordinal) or rng.random() < 0.9,
+    )
+
+
+def true_gap(solution):
+    best = newton(solution.objective, solution.theta, Stop(1e-9))
+    return solution.objective.first_order(solution.theta).value / best.value - 1
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LOGITKIT_FUZZ", 16))))
+def test_the_default_gap_is_reached(seed):
+    solution = solve(random_objective(seed))
+    assert solution.converged
+    assert true_gap(solution) < 1e-7
+    assert solution.value == pytest.approx(solution.objective.first_order(solution.theta).value, rel=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-60, 1e-25, 1e25, 1e60])
+@pytest.mark.parametrize("l2", [0.0, 1e-3])
+def test_units_beyond_float32_cost_only_time(unit, l2):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 40))
+    y = np.argmax(X[:, :12] + rng.gumbel(size=(6000, 12)), axis=1)
+    X[:, 0] *= unit
+    solution = solve(Objective(MemorySource(Block(Dense(X), y)), Multinomial(12), Penalty(l2=l2)))
+    assert solution.converged
+    assert true_gap(solution) < 1e-7
