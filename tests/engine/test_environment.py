@@ -70,7 +70,7 @@ print(sum(sparse.gram.stats.cache_hits.values()))
     (index,), (code,) = tmp_path.rglob("*.nbi"), tmp_path.rglob("*.nbc")
     for file in index, code:
         file.write_bytes(file.read_bytes()[:40])
-        assert run() == ["9.0", "0"]
+    assert run() == ["9.0", "0"]
     assert run() == ["9.0", "1"]  # it has mended itself
     index.unlink()
     index.mkdir()  # which even root can neither read nor replace

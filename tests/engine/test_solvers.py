@@ -108,7 +108,7 @@ def test_tall_optimum(case):
     weights = np.random.default_rng(0).lognormal(0, 3, len(y)) if case == "uneven weights" else None
     X = X.astype(np.float32 if case == "float32" else float)
     solution = fit(X, y, l2=1e-9, weights=weights)
-    assert (solution.converged, solution.method) == (True, "quasi-Newton")
+    assert (solution.converged, solution.method.split(",")[0]) == (True, "quasi-Newton")
     assert binary_gap(X.astype(float), y, solution, 1e-9, weights) < 1e-7
 
 

@@ -226,7 +226,7 @@ def require_finite(local: Local) -> Local:
     """NaN or infinity anywhere in X reaches the gradient, so the first pass doubles as the input check."""
     if not np.isfinite(local.value + local.gradient.sum()):
         raise DataError(
-            "X contains NaN or infinity (or values too large to add up). Drop or impute those rows, "
+            "Input X contains NaN or infinity (or values too large to add up). Drop or impute those rows, "
             "or use logitkit.fit, which handles missing values."
         )
     if local.hessian is not None:

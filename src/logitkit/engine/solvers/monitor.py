@@ -73,11 +73,11 @@ class Monitor:
         if gap > allowed:
             return Verdict.FAR
         # Only an estimate that acts like the true Hessian cuts the gap so sharply at every step.
-        rates = np.divide(self.gaps[1:], self.gaps[:-1])[-3:]
-        sharp = len(rates) and rates.max() <= 0.15 and self._gained_as_predicted()
+        rates = np.divide(self.gaps[1:], self.gaps[:-1])
+        sharp = len(rates) and rates[-3:].max() <= 0.15 and self._gained_as_predicted()
         if structure is Structure.FULL and not self.stale and sharp:
             # A pace that keeps slackening shows a direction that the estimate has misjudged.
-            slackening = len(rates) == 3 and np.all(rates[1:] > 1.5 * rates[:-1])
+            slackening = len(rates) >= 3 and np.all(rates[-2:] > 1.5 * rates[-3:-1])
             if gap * (200 if slackening else 40) * rates[-1] > allowed:
                 return Verdict.FAR
             return Verdict.CERTAIN if gap <= allowed / 4 else Verdict.ONE_STEP_AWAY
@@ -87,11 +87,11 @@ class Monitor:
             return Verdict.CERTAIN
         lately = self.values[-min(len(self.values), 4 + len(self.values) // 6)] - here.value
         margin = 0.1 if structure > Structure.DIAGONAL else 1e-5 if best else 0.0
-        # Either the objective has stopped falling, or the gap has fallen fast for a while, and far enough.
-        fast = len(self.gaps) > 4 and gap <= min(
-            self.gaps[-5] / 300, self.previous_gap / 2, margin * allowed / 3
+        # A gap that has fallen at every step, and lately too fast for creeping, needs no long wait.
+        fast = (
+            len(rates) >= 4 and rates.max() < 0.7 and gap <= min(self.gaps[-5] / 2000, margin * allowed / 3)
         )
-        if fast and structure is Structure.FULL and not self.stale:
+        if fast and structure is Structure.FULL:
             return Verdict.BARRING_OUTLIERS
         level = lately <= allowed / 2 and gap <= margin * allowed
         settled = fast or level or gap <= 10 * _ROUNDING * here.value
