@@ -46,6 +46,7 @@ def test_a_variable_is_tested_with_all_its_terms_on_the_same_rows(births):
     table = lk.fit("low ~ age + I(age**2) + race * smoke", data).tests().set_index("term")
     without = {
         "age": "race * smoke",
+        "age (nonlinear)": "age + race * smoke",
         "race": "age + I(age**2) + smoke",
         "smoke": "age + I(age**2) + race",
         "race:smoke": "age + I(age**2) + race + smoke",

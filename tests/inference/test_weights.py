@@ -105,4 +105,5 @@ def test_sandwiches_over_many_blocks_and_levels():
 def test_too_few_clusters_give_no_joint_test():
     data = sample("binary")
     table = lk.fit(FORMULA, data.assign(site=data.site % 2), cluster="site").tests()
-    assert table.p.isna().all()
+    assert list(table.p.isna()) == list(table.df > 1)
+    assert (table.df > 1).any()

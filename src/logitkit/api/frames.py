@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.progress import watched
+
 if TYPE_CHECKING:
+    from typing import ParamSpec
+
     from pandas import DataFrame
+
+    from logitkit.inference.result import Result
+
+    Arguments = ParamSpec("Arguments")
 
 
 def to_frame(table: Mapping[str, np.ndarray], like: Any = None) -> DataFrame:
@@ -17,6 +26,18 @@ def to_frame(table: Mapping[str, np.ndarray], like: Any = None) -> DataFrame:
 
     frame = pd.DataFrame(table, index=like.index if isinstance(like, pd.DataFrame) else None, copy=False)
     if note := getattr(table, "note", ""):
-        frame.attrs["note"] = note
+        frame.attrs.update(note=note, method=table.method)  # type: ignore[attr-defined]
         frame.columns.name = table.label  # type: ignore[attr-defined]  # pandas prints this above the table
     return frame
+
+
+def framed(function: Callable[Arguments, Result]) -> Callable[Arguments, DataFrame]:
+    """Give a table as a frame, and show its progress. `plain_table` reaches the same without pandas."""
+    plain = watched()(function)
+
+    @wraps(function)
+    def as_frame(*args: Arguments.args, **kwargs: Arguments.kwargs) -> DataFrame:
+        return to_frame(plain(*args, **kwargs))
+
+    as_frame.plain = plain  # type: ignore[attr-defined]
+    return as_frame

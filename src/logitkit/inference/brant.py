@@ -15,9 +15,11 @@ from logitkit.families.binary import Binary
 from logitkit.fitting.collinearity import bordered_gram
 from logitkit.fitting.separation import find_separation
 from logitkit.fitting.training import Training
-from logitkit.inference.covariance import inverse_information, meat
-from logitkit.inference.hypotheses import chi_square_table, wald_statistic
-from logitkit.inference.tables import Result, method_note, require_covariance
+from logitkit.inference.covariance import Covariance, inverse_information
+from logitkit.inference.hypotheses import test_table
+from logitkit.inference.result import Result, require_covariance
+from logitkit.inference.rows import require_independent_rows
+from logitkit.inference.sandwich import meat
 from logitkit.model.predictor import Predictor
 
 
@@ -28,7 +30,13 @@ def proportional_odds_test(predictor: Predictor, training: Training) -> Result:
         raise DataError(
             "Proportional odds are assumed only by an ordinal model with predictors and three or more levels."
         )
+    if predictor.method.nonparallel:
+        raise DataError(
+            "Brant's test is for a model whose slopes are all parallel. Fit without nonparallel, or test "
+            "this fit against that one with lk.compare."
+        )
     require_covariance(predictor, "tests")
+    require_independent_rows(predictor, "Brant's test")
     fits = [_fit_above(predictor, training, code) for code in range(m)]
     thetas = np.array([fit.theta for fit in fits])
     bread = block_diag(*map(inverse_information, fits))
@@ -38,13 +46,12 @@ def proportional_odds_test(predictor: Predictor, training: Training) -> Result:
     differences = (thetas[1:] - thetas[0])[:, 1:]
     covariance = covariance[1:] - covariance[:1]
     covariance = (covariance[:, :, 1:] - covariance[:, :, :1])[:, 1:, :, 1:]
-    statistics = [
-        wald_statistic(training, differences.ravel(), covariance.reshape(differences.size, -1)),
-        *(wald_statistic(training, differences[:, j], covariance[:, j, :, j]) for j in range(width)),
-    ]
-    df = [differences.size] + [m - 1] * width
-    return chi_square_table(
-        ["omnibus", *predictor.encoding.names], statistics, df, method_note(predictor.method)
+    n_clusters = predictor.statistics.get("n_clusters", np.inf)
+    joint = Covariance(covariance.reshape(differences.size, -1), predictor.degrees.df)
+    places = np.arange(differences.size).reshape(differences.shape)
+    groups = {"omnibus": places.ravel()} | dict(zip(predictor.encoding.names, places.T, strict=True))
+    return test_table(
+        predictor, {name: joint.test(differences.ravel(), at, n_clusters) for name, at in groups.items()}
     )
 
 
@@ -92,5 +99,5 @@ def _meat(training: Training, thetas: Floats) -> Floats:
         return objective.sum(expected, size)[0]
     # Several binary fits side by side have the flat vector of a multinomial one.
     order = np.column_stack([np.arange(m), m + np.arange(m * (size - 1)).reshape(m, -1)]).ravel()
-    observed = meat(objective, Multinomial(m + 1, reference=True), residuals, len(training.prepared.clusters))
+    observed = meat(training, Multinomial(m + 1, reference=True), residuals).matrix
     return observed[np.ix_(order, order)]

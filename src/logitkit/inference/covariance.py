@@ -1,122 +1,153 @@
-"""The covariance of the estimates: the inverse information, or a sandwich of it."""
+"""A covariance with its degrees of freedom. Every error, limit and Wald test comes from here."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
-from logitkit.engine.arrays import Floats
-from logitkit.engine.blocks import Block
-from logitkit.engine.designs import Design
-from logitkit.engine.losses import Loss
-from logitkit.engine.memory import require_memory
-from logitkit.engine.objective import Objective
-from logitkit.engine.solvers.result import Solution
+from logitkit.engine.linear import solve_semidefinite
 from logitkit.errors import DataError
-from logitkit.fitting.firth import FirthObjective
-from logitkit.fitting.training import Training
-from logitkit.inference.rows import by_score, copies, deletion
+from logitkit.fitting.options import check_number
 
-# From a centred block, the derivatives of its rows' losses by their logits: (m, n), weights included.
-Residuals = Callable[[Block], Floats]
+if TYPE_CHECKING:
+    from logitkit.engine.arrays import Floats, Indices
+    from logitkit.engine.solvers.result import Solution
+    from logitkit.model.covariance import DegreesOfFreedom
+    from logitkit.model.predictor import Predictor
 
 
-def inverse(matrix: Floats) -> Floats:
-    """The inverse of a positive definite matrix, whatever the units of its columns."""
+class Test(NamedTuple):
+    """A chi-square statistic or, if it has a denominator, an F."""
+
+    statistic: float
+    df: int
+    df_denominator: float | None = None
+
+    @property
+    def p(self) -> float:
+        if self.df_denominator is None:
+            return float(chdtrc(self.df, self.statistic))
+        return float(fdtrc(self.df, self.df_denominator, self.statistic))
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """It covers the flat vector, in which a model without intercepts has zeros for them."""
+
+    matrix: Floats | None
+    df: float | None = None
+    deviations: Floats | None = None  # as in `DegreesOfFreedom`
+
+    @classmethod
+    def of(cls, model: Predictor) -> Covariance:
+        return cls.padded(model.covariance, model.degrees, len(model.intercepts) + model.slopes.size)
+
+    @classmethod
+    def padded(cls, matrix: Floats | None, degrees: DegreesOfFreedom, size: int) -> Covariance:
+        deviations = degrees.deviations
+        if matrix is not None and (lacking := size - len(matrix)):
+            matrix = np.pad(matrix, (lacking, 0))
+            deviations = None if deviations is None else np.pad(deviations, ((0, 0), (lacking, 0)))
+        return cls(matrix, degrees.df, deviations)
+
+    def wald(self, estimates: Floats, level: float, gradients: Floats | None = None) -> dict[str, Floats]:
+        """A table's figures for the flat vector or, by the delta method, for functions with `gradients`."""
+        variances = np.full(len(estimates), np.nan)
+        if self.matrix is not None:
+            own = (
+                self.matrix.diagonal() if gradients is None else np.vecdot(gradients @ self.matrix, gradients)
+            )
+            variances = np.where(own > 0, own, np.nan)  # a slope that its sign holds at zero has no error
+        se, df, pooled = np.sqrt(variances), self.df, {}
+        if self.deviations is not None:
+            deviations = self.deviations if gradients is None else self.deviations @ gradients.T
+            pooled["df"] = df = self._pooled_df(self._between(deviations**2).sum(axis=0) / variances)
+        z, reach = estimates / se, critical_value(level, df) * se
+        p = 2 * (ndtr(-np.abs(z)) if df is None else stdtr(df, -np.abs(z)))
+        limits = {"lower": estimates - reach, "upper": estimates + reach}
+        return {"estimate": estimates, "se": se, "z": z, **pooled, "p": p, **limits}
+
+    def reach(self, level: float) -> float:
+        """A critical value for any function. A pooled model's is that of its least certain coefficient."""
+        if self.deviations is None:
+            return float(critical_value(level, self.df))
+        return float(critical_value(level, np.nanmin(self.wald(self.deviations[0], level)["df"])))
+
+    def test(self, estimates: Floats, places: Indices, n_clusters: float = np.inf) -> Test:
+        """Wald's test that these entries are all zero. NaN if too few units estimate their covariance."""
+        assert self.matrix is not None
+        values, matrix, k = estimates[places], self.matrix[np.ix_(places, places)], len(places)
+        if self.deviations is not None:
+            return self._pooled_test(values, matrix, self.deviations[:, places])
+        statistic = float(values @ solve_semidefinite(matrix, values))
+        if k > min(self.df or np.inf, n_clusters - 1):
+            statistic = np.nan
+        return Test(statistic, k) if self.df is None else Test(statistic / k, k, self.df)
+
+    def _between(self, products: Floats) -> Floats:
+        """From products of deviations, their part of the total covariance: Rubin's (1 + 1/m) B."""
+        assert self.deviations is not None
+        m = len(self.deviations)
+        return products * (1 + 1 / m) / (m - 1)
+
+    def _pooled_df(self, share: Floats, large_sample: float | None = None) -> Floats:
+        """Barnard and Rubin (1999), from the share of the variance that is due to the missing values."""
+        assert self.deviations is not None and self.df is not None
+        observed = (self.df + 1) / (self.df + 3) * self.df * (1 - share)
+        return 1 / (
+            1 / observed + (1 / large_sample if large_sample else share**2 / (len(self.deviations) - 1))
+        )
+
+    def _pooled_test(self, values: Floats, total: Floats, deviations: Floats) -> Test:
+        """D1 of Li, Raghunathan and Rubin (1991), with its denominator shrunk as for one estimate."""
+        k, t = len(values), len(values) * (len(deviations) - 1)
+        within = total - self._between(deviations.T @ deviations)
+        distances = np.array([each @ solve_semidefinite(within, each) for each in (values, *deviations)])
+        increase = max(self._between(distances[1:]).sum() / k, 1e-12)
+        if k == 1 or t <= 4:
+            df = t * (1 + 1 / k) * (1 + 1 / increase) ** 2 / 2
+        else:
+            df = 4 + (t - 4) * (1 + (1 - 2 / t) / increase) ** 2
+        share = np.array(increase / (1 + increase))
+        return Test(float(distances[0] / k / (1 + increase)), k, float(self._pooled_df(share, df)))
+
+
+def critical_value(level: float, df: Floats | float | None = None) -> Floats:
+    """How many standard errors a two-sided interval reaches."""
+    share = 0.5 + check_number("level", level, 0, 1) / 2
+    return ndtri(share) if df is None else stdtrit(df, share)
+
+
+def inverse_root(matrix: Floats) -> Floats:
+    """`W` with `W @ matrix @ W.T` the identity, whatever the units of the columns."""
     factor, failed = dpotrf(matrix, lower=True)
     if failed:
         raise DataError(
             "The information matrix is singular. Leave out nearly collinear columns, or add a penalty."
         )
-    root = dtrtri(factor, lower=True, overwrite_c=True)[0]
+    return dtrtri(factor, lower=True, overwrite_c=True)[0] if len(matrix) else matrix
+
+
+def inverse(matrix: Floats) -> Floats:
+    """The inverse of a positive definite matrix."""
+    root = inverse_root(matrix)
     return root.T @ root
 
 
-def inverse_information(solution: Solution, held: np.ndarray | None = None) -> Floats:
-    """The model's own covariance of `theta`. Entries that are `held` at zero have none."""
+def information_root(solution: Solution, free: np.ndarray | None = None) -> Floats:
+    """`W` with `W.T @ W` the model's own covariance of `theta`, which is `free` times the free parameters."""
     assert solution.hessian is not None
-    if held is None:
-        return inverse(solution.hessian) / solution.objective.total_weight
-    free, result = np.ix_(~held, ~held), np.zeros_like(solution.hessian)
-    result[free] = inverse(solution.hessian[free]) / solution.objective.total_weight
-    return result
+    scale = np.sqrt(solution.objective.total_weight)
+    if free is None:
+        return inverse_root(solution.hessian) / scale
+    free = free if free.ndim == 2 else np.eye(len(free))[:, ~free]
+    return inverse_root(free.T @ solution.hessian @ free) @ free.T / scale
 
 
-def covariance(training: Training, n_observations: float) -> Floats:
-    """The covariance that the fit asked for, over the raw intercepts and slopes."""
-    objective, kind = training.objective, training.method.covariance
-    bread = inverse_information(training.solution, training.held)
-    if kind == "model":
-        return training.raw_covariance(bread)
-    loss, (intercepts, slopes) = objective.loss, objective.split(training.solution.theta)
-    point_at = objective.point_function(training.solution.theta)
-
-    def residuals(block: Block) -> Floats:
-        if kind == "hc3":
-            return deletion(loss, block, intercepts, slopes, bread).residuals * copies(block)
-        return point_at(block).intercept_residuals()
-
-    filling = meat(objective, loss, residuals, len(training.prepared.clusters))
-    if np.isnan(filling).any() or (kind == "hc1" and n_observations <= objective.size):
-        raise DataError(
-            f"{kind.upper()} errors are undefined where one row alone determines a coefficient. "
-            "Merge its level with another, or pass covariance='hc0'."
-        )
-    if kind == "hc1":
-        filling *= n_observations / (n_observations - objective.size)
-    if training.method.estimator == "firth":
-        filling += _meat_of_penalty(training)
-    return training.raw_covariance(bread @ filling @ bread)
-
-
-def meat(objective: Objective, loss: Loss, residuals: Residuals, n_clusters: int) -> Floats:
-    """The variance of the gradient, taking clusters to be independent or, without any, copies of rows."""
-    size = loss.n_intercepts + loss.n_scores * objective.source.n_columns
-
-    def by_row(block: Block) -> tuple[Floats]:
-        return (_squares(loss, block.design, residuals(block) / np.sqrt(copies(block))),)
-
-    def by_cluster(block: Block) -> tuple[Floats]:
-        from scipy.sparse import csc_array
-
-        n_rows = block.n_rows
-        members = csc_array((np.ones(n_rows), block.cluster, np.arange(n_rows + 1)), (n_clusters, n_rows))
-        return (_dense(members @ _gradients(loss, block.design, residuals(block))),)
-
-    if not n_clusters:
-        return objective.sum(by_row, size)[0]
-    require_memory(64 * n_clusters * size, f"The sandwich of {n_clusters:,} clusters", "Use fewer columns.")
-    sums = objective.sum(by_cluster, n_clusters)[0]
-    return sums.T @ sums * (n_clusters / (n_clusters - 1))
-
-
-def _meat_of_penalty(training: Training) -> Floats:
-    """Rows of a level with no events all agree, and would claim no variance without Firth's added rows."""
-    unit = training.problem.unit_weight
-    objective, theta = FirthObjective(training.objective, unit), training.solution.theta
-    point_at, total = objective.point_function(theta), np.zeros((objective.size, objective.size))
-    for block in objective.pseudo_observations(theta):
-        residuals = point_at(block._replace(weights=np.sqrt(block.row_weights()))).intercept_residuals()
-        total += _squares(objective.loss, block.design, residuals)
-    return total * unit**2
-
-
-def _squares(loss: Loss, design: Design, residuals: Floats) -> Floats:
-    gradients = _gradients(loss, design, residuals)
-    return _dense(gradients.T @ gradients)
-
-
-def _gradients(loss: Loss, design: Design, residuals: Floats) -> Any:
-    """Each row's gradient by the flat vector. The matrix is sparse if the design mostly is."""
-    by_scores = by_score(loss, residuals)[:, :, None]
-    if 20 * design.row_size >= design.shape[1]:
-        return np.hstack([residuals.T, *(design.to_dense() * by_scores)])
-    from scipy.sparse import hstack
-
-    columns = design.to_csc()
-    return hstack([residuals.T, *(columns * values for values in by_scores)])
-
-
-def _dense(matrix: Any) -> Floats:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+def inverse_information(solution: Solution, free: np.ndarray | None = None) -> Floats:
+    root = information_root(solution, free)
+    return root.T @ root

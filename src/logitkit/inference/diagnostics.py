@@ -9,10 +9,10 @@ from logitkit.evaluation.ranking import Ranking
 from logitkit.fitting.options import check_count
 from logitkit.fitting.separation.columns import class_shares
 from logitkit.fitting.training import Training
-from logitkit.inference.covariance import inverse, inverse_information
-from logitkit.inference.hypotheses import chi_square_table
-from logitkit.inference.rows import deletion, rows_in_memory
-from logitkit.inference.tables import Result, labels, method_note, require_covariance
+from logitkit.inference.covariance import Test, inverse, inverse_information
+from logitkit.inference.hypotheses import slope_places, test_table
+from logitkit.inference.result import Result, require_covariance, table_of, texts
+from logitkit.inference.rows import deletion, require_independent_rows, rows_in_memory, with_intercepts
 from logitkit.model.predictor import Predictor
 
 _MOST_DISTINCT = 2**20
@@ -21,10 +21,11 @@ _MOST_DISTINCT = 2**20
 def goodness_of_fit(predictor: Predictor, training: Training, groups: int = 10) -> Result:
     """The Hosmer-Lemeshow test; Pearson's statistic and the deviance, which are tests only with trials."""
     require_covariance(predictor, "tests")
-    if training.options.reweighted or training.options.cluster:
+    require_independent_rows(predictor, "A test of fit")
+    if training.options.reweighted or training.options.cluster or training.options.strata:
         raise DataError(
             "Goodness-of-fit tests count each row as an independent draw, which sampling weights, class "
-            "weights and clusters rule out. Look at the calibration curve of evaluate() instead."
+            "weights, strata and clusters rule out. Look at the calibration curve of evaluate() instead."
         )
     loss, intercepts, slopes = predictor.loss, predictor.intercepts, predictor.slopes
     cuts = _risk_cuts(predictor, training, check_count("groups", groups, 3))
@@ -43,11 +44,11 @@ def goodness_of_fit(predictor: Predictor, training: Training, groups: int = 10) 
 
     observed, expected, pearson = training.source.sum(totals)
     # Fagerland and Hosmer's degrees of freedom for more than two classes.
-    df = (len(cuts) - 1) * (loss.n_classes - 1) + (loss.n_classes - 2) * (predictor.family.ordered)
+    df = (len(cuts) - 1) * (loss.n_classes - 1) + (loss.n_classes - 2 if predictor.family.ordered else 0)
     statistics = [_pearson(observed, expected).sum(), pearson, predictor.statistics["deviance"]]
     residual_df = predictor.statistics["df_residual"]
-    names, note = ["Hosmer-Lemeshow", "Pearson", "deviance"], method_note(predictor.method)
-    table = chi_square_table(names, statistics, [max(df, 0), residual_df, residual_df], note)
+    tests = map(Test, statistics, [max(df, 0), residual_df, residual_df])
+    table = test_table(predictor, dict(zip(["Hosmer-Lemeshow", "Pearson", "deviance"], tests, strict=True)))
     table["p"][(table["df"] <= 0) | [len(cuts) < 2, *[not training.options.trials] * 2]] = np.nan
     return table
 
@@ -79,36 +80,38 @@ def _pearson(observed: Floats, expected: Floats) -> Floats:
 def variance_inflation(predictor: Predictor, training: Training) -> Result:
     """Fox and Monette's generalised factor for each term, and its root on the scale of one column."""
     require_covariance(predictor, "variances to inflate")
-    m, encoding = training.objective.n_intercepts, predictor.encoding
-    covariance = training.raw_covariance(inverse_information(training.solution))[m:, m:]
-    precision = inverse(covariance) if len(covariance) else covariance
-    term_of = np.tile(encoding.term_of, len(predictor.slopes))
+    m, encoding = len(predictor.intercepts), predictor.encoding
+    whole = training.raw_covariance(inverse_information(training.solution, training.free))
+    whole = with_intercepts(training.objective, whole)
+    places = slope_places(predictor, np.arange(encoding.n_columns))
+    places = places[whole.diagonal()[places] > 0]
+    covariance = whole[np.ix_(places, places)]
+    precision, term_of = inverse(covariance), np.tile(encoding.term_of, len(predictor.slopes))[places - m]
     blocks = [np.ix_(term_of == term, term_of == term) for term in range(len(encoding.terms))]
     logs = np.array(
         [np.linalg.slogdet(covariance[at])[1] + np.linalg.slogdet(precision[at])[1] for at in blocks]
     )
-    df = np.array(encoding.widths) * len(predictor.slopes)
-    with np.errstate(over="ignore"):
+    df = np.bincount(term_of, minlength=len(blocks))
+    with np.errstate(over="ignore", invalid="ignore"):
         columns = {"df": df, "gvif": np.exp(logs), "vif": np.exp(logs / df)}
-    return Result(
-        labels([term.label for term in encoding.terms], None) | columns, method_note(predictor.method)
-    )
+    return table_of(predictor, {"term": texts([term.label for term in encoding.terms])} | columns)
 
 
 def influence(predictor: Predictor, training: Training) -> Result:
     """Each row's leverage and Cook's distance; with frequency weights, those of one of its copies."""
     require_covariance(predictor, "leverages")
+    require_independent_rows(predictor, "A row's influence")
     objective, table = training.objective, training.prepared.table
     rows_in_memory(training.source, "A figure for each row")
     assert table is not None
     loss, (intercepts, slopes) = objective.loss, objective.split(training.solution.theta)
-    bread = inverse_information(training.solution, training.held)
+    bread = with_intercepts(objective, inverse_information(training.solution, training.free))
 
     def measure(block: Block) -> tuple[list[Floats]]:
         leverage, _, distance = deletion(loss, block, intercepts, slopes, bread)
         return ([np.stack([leverage, distance])],)
 
     leverage, distance = np.hstack(objective.sum(measure)[0])
-    distance /= objective.size * training.problem.unit_weight
+    distance /= predictor.statistics["n_params"] * training.problem.unit_weight
     columns = {"row": np.asarray(table.origin.numbers), "leverage": leverage, "cooks_distance": distance}
-    return Result(columns, method_note(predictor.method))
+    return table_of(predictor, columns)

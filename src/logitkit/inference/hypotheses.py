@@ -1,71 +1,103 @@
 """Tests that several coefficients are zero together."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import chdtrc
 
-from logitkit.data.encoding import Encoding
-from logitkit.engine.arrays import Floats, Indices
-from logitkit.engine.linear import solve_semidefinite
-from logitkit.fitting.reduced import slope_places
-from logitkit.fitting.training import Training
-from logitkit.inference.likelihood import ratio_statistics
-from logitkit.inference.tables import Result, labels, method_note, require_covariance
-from logitkit.model.predictor import Predictor
+from logitkit.errors import DataError, suggestion
+from logitkit.inference.covariance import Covariance, Test
+from logitkit.inference.curves import bending_columns, curves_of
+from logitkit.inference.result import Result, flat_vector, require_covariance, table_of, texts, tied_columns
 from logitkit.progress import advance
 
+if TYPE_CHECKING:
+    from logitkit.data.encoding import Encoding
+    from logitkit.engine.arrays import Indices
+    from logitkit.fitting.training import Training
+    from logitkit.model.predictor import Predictor
 
-def tests(predictor: Predictor, training: Training) -> Result:
-    """Test each variable, and each interaction, by dropping it with every term that contains it."""
-    name, test = tester(training, require_covariance(predictor, "tests"))
-    groups = term_groups(predictor.encoding)
-    statistics = []
-    for done, columns in enumerate(groups.values()):
+
+def tests(model: Predictor, training: Training | None) -> Result:
+    """Test each variable, each curve's bend and each interaction, with every term that contains it."""
+    return _tested(model, training, term_groups(model.encoding))
+
+
+def test(model: Predictor, training: Training | None, terms: Sequence[str]) -> Result:
+    """Test these together. Each is a row of `tests`, a term or a coefficient."""
+    encoding, terms = model.encoding, [terms] if isinstance(terms, str) else list(terms)
+    factors = [{factor.label for factor in term.factors} for term in encoding.terms]
+    known = {name: np.array([column]) for column, name in enumerate(encoding.names)}
+    for term, own in zip(encoding.terms, factors, strict=True):
+        if term.label in terms:
+            known[term.label] = np.flatnonzero(
+                np.array([own <= other for other in factors])[encoding.term_of]
+            )
+    known |= term_groups(encoding)
+    if not terms:
+        raise DataError("Name the variables or terms to test, as in test(['age', 'race']).")
+    for name in (name for name in terms if name not in known):
+        hint = suggestion(str(name), [*known, *(term.label for term in encoding.terms)])
+        raise DataError(f"{name!r} is no variable, term or coefficient of the model.{hint}")
+    return _tested(model, training, {", ".join(terms): np.unique(np.concatenate([known[t] for t in terms]))})
+
+
+def _tested(model: Predictor, training: Training | None, groups: Mapping[str, Indices]) -> Result:
+    name, test_of = tester(model, training)
+    found = {}
+    for done, (term, columns) in enumerate(groups.items()):
         advance("Testing", done, len(groups))
-        statistics.append(test(columns))
-    df = [len(columns) * len(predictor.slopes) for columns in groups.values()]
-    note = method_note(predictor.method)
-    return chi_square_table(list(groups), statistics, df, note, f"{name} tests" * bool(note))
+        found[term] = test_of(columns)
+    return test_table(model, found, "" if name == "likelihood ratio" else f"{name} tests")
 
 
-def tester(training: Training, covariance: Floats) -> tuple[str, Callable[[Indices], float]]:
-    """The test that suits a fit: its name, and its statistic for some design columns having no effect."""
-    if training.method.covariance == "model":
-        return "penalised " * (training.method.estimator == "firth") + "likelihood ratio", ratio_statistics(
-            training
-        )
-    places = slope_places(training.objective)
+def tester(model: Predictor, training: Training | None) -> tuple[str, Callable[[Indices], Test]]:
+    """The name of the test that suits a model, and that test of some design columns having no effect."""
+    require_covariance(model, "tests")
+    if training is not None and model.method.covariance == "model":
+        from logitkit.inference.likelihood import ratio_statistics
 
-    def test(columns: Indices) -> float:
-        at = places[:, columns].ravel()
-        return wald_statistic(training, training.slopes[:, columns].ravel(), covariance[np.ix_(at, at)])
-
-    return "Wald", test
-
-
-def wald_statistic(training: Training, estimates: Floats, covariance: Floats) -> float:
-    """NaN where there are too few clusters to estimate so large a covariance."""
-    if 0 < len(training.prepared.clusters) <= len(estimates):
-        return np.nan
-    return float(estimates @ solve_semidefinite(covariance, estimates))
+        statistic = ratio_statistics(training)
+        name = "penalised likelihood ratio" if model.method.estimator == "firth" else "likelihood ratio"
+        return name, lambda columns: Test(statistic(columns), len(slope_places(model, columns)))
+    covariance, estimates = Covariance.of(model), flat_vector(model)
+    n_clusters = model.statistics.get("n_clusters", np.inf)
+    name = "Wald" if covariance.df is None else "Wald F"
+    return name, lambda columns: covariance.test(estimates, slope_places(model, columns), n_clusters)
 
 
-def chi_square_table(
-    terms: list[str], statistics: Sequence[float], df: Sequence[float], *notes: str
-) -> Result:
-    return Result(
-        labels(terms, None) | {"statistic": statistics, "df": df, "p": chdtrc(df, statistics)}, *notes
-    )
+def slope_places(model: Predictor, columns: Indices) -> Indices:
+    """Where the slopes of these design columns lie in the flat vector. A tied slope counts once."""
+    n_scores, width = model.slopes.shape
+    scores = np.arange(n_scores)[:, None]
+    places = len(model.intercepts) + scores * width + columns
+    return places[(scores == 0) | ~tied_columns(model)[columns]]
+
+
+def test_table(model: Predictor, found: Mapping[str, Test], *notes: str) -> Result:
+    names = ["statistic", "df", "df_denominator", "p"]
+    if all(each.df_denominator is None for each in found.values()):
+        names.remove("df_denominator")
+    columns = {name: np.array([getattr(each, name) for each in found.values()]) for name in names}
+    return table_of(model, {"term": texts(list(found))} | columns, *notes)
 
 
 def term_groups(encoding: Encoding) -> dict[str, Indices]:
-    """The design columns that involve each variable, and then each set of interacting variables."""
-    involved = [frozenset(term.variables) for term in encoding.terms]
-    names = {frozenset([name]): name for term in encoding.terms for name in term.variables}
-    for variables, term in zip(involved, encoding.terms, strict=True):
-        names.setdefault(variables, ":".join(term.variables))
-    return {
-        name: np.flatnonzero(np.array([variables <= own for own in involved])[encoding.term_of])
-        for variables, name in names.items()
-    }
+    """The design columns of each variable, of its bend if it has one, and then of each interaction."""
+    terms_of: dict[str, set[int]] = {}
+    for place, term in enumerate(encoding.terms):
+        for name in term.variables:
+            terms_of.setdefault(name, set()).add(place)
+    sets = {frozenset([name]): name for name in terms_of}
+    for term in encoding.terms:
+        sets.setdefault(frozenset(term.variables), ":".join(term.variables))
+    groups, curves = {}, curves_of(encoding)
+    for variables, name in sets.items():
+        terms = set.intersection(*(terms_of[variable] for variable in variables))
+        groups[name] = np.flatnonzero(np.isin(encoding.term_of, list(terms)))
+        for key, curve in curves.items():
+            if variables == set(curve.factors[0].variables) and len(bend := bending_columns(encoding, curve)):
+                groups[f"{key} (nonlinear)"] = bend
+    return groups

@@ -6,40 +6,56 @@ from scipy.special import softmax
 from logitkit.engine.arrays import Floats
 from logitkit.engine.designs import Design
 from logitkit.engine.losses import sigmoid
+from logitkit.errors import DataError
+from logitkit.inference.covariance import Covariance
+from logitkit.inference.result import Result, require_covariance, table_of
 from logitkit.inference.rows import class_gradients, logit_covariances, spans
-from logitkit.inference.tables import Result, method_note, normal_quantile, require_covariance
 from logitkit.model.predictor import Predictor
 
 
 def probability_intervals(
-    predictor: Predictor, design: Design, offset: Floats | None = None, level: float = 0.95
+    predictor: Predictor,
+    design: Design,
+    offset: Floats | None = None,
+    level: float = 0.95,
+    offset_variance: Floats | None = None,
 ) -> Result:
     """The columns `p_<class>`, `lower_<class>` and `upper_<class>`, for encoded rows."""
-    limits = probability_limits(predictor, design, offset, level)
+    limits = probability_limits(predictor, design, offset, level, offset_variance)
     columns = {
         f"{name}_{label}": values[code]
         for code, label in enumerate(predictor.classes)
         for name, values in zip(("p", "lower", "upper"), limits, strict=True)
     }
-    return Result(columns, method_note(predictor.method))
+    return table_of(predictor, columns)
 
 
 def probability_limits(
-    predictor: Predictor, design: Design, offset: Floats | None = None, level: float = 0.95
+    predictor: Predictor,
+    design: Design,
+    offset: Floats | None = None,
+    level: float = 0.95,
+    offset_variance: Floats | None = None,
 ) -> Floats:
     """(3, n_classes, n): probabilities, lower limits and upper limits.
 
     The delta method is applied to each class's log odds, which keeps the limits between 0 and 1.
     """
-    covariance, loss = require_covariance(predictor, "intervals"), predictor.loss
-    reach = normal_quantile(level) * np.array([[0.0], [-1.0], [1.0]])
+    require_covariance(predictor, "intervals")
+    if not predictor.family.by_rows:
+        raise DataError("A row's chance depends on the rest of its matched set, so it has no interval here.")
+    covariance, loss = Covariance.of(predictor), predictor.loss
+    assert covariance.matrix is not None
+    reach = covariance.reach(level) * np.array([[0.0], [-1.0], [1.0]])
     limits = np.empty((3, loss.n_classes, design.shape[0]))
     for span in spans(design.shape[0], loss.n_classes * loss.n_intercepts):
         rows = design.rows(span)
         scores = rows.multiply(predictor.slopes) + (0.0 if offset is None else offset[span])
         logs = loss.log_probabilities(scores, predictor.intercepts)
         gradients = class_gradients(loss, scores, predictor.intercepts)
-        spread = logit_covariances(loss, rows, covariance)
+        spread = logit_covariances(loss, rows, covariance.matrix)
+        if offset_variance is not None:  # of a group's random effect, which moves every logit alike
+            spread = spread + offset_variance[span]
         for code in range(loss.n_classes):
             others = np.arange(loss.n_classes) != code
             shares = softmax(logs[others], axis=0)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from logitkit.engine.blocks import Block
     from logitkit.engine.designs import Design
     from logitkit.engine.losses import Loss
+    from logitkit.engine.objective import Objective
+    from logitkit.model.predictor import Predictor
 
 _DENSE_ENTRIES = 2**20
 
@@ -27,6 +29,12 @@ def rows_in_memory(source: Source, wanted: str) -> Block:
     return source.block
 
 
+def require_independent_rows(model: Predictor, wanted: str) -> None:
+    if model.random_effects is not None or not model.family.by_rows:
+        groups = "random effects" if model.family.by_rows else "matched sets"
+        raise DataError(f"{wanted} needs each row to have a likelihood of its own, which {groups} rule out.")
+
+
 def spans(n_rows: int, width: int) -> list[slice]:
     """Runs of rows small enough to be held densely, `width` numbers to a row."""
     step = max(_DENSE_ENTRIES // max(width, 32), 64)
@@ -35,14 +43,24 @@ def spans(n_rows: int, width: int) -> list[slice]:
 
 def by_score(loss: Loss, by_logit: Floats) -> Floats:
     """From derivatives by the logits, (..., m, n), those by the scores, (..., K, n)."""
-    if loss.n_scores == loss.n_intercepts and loss.intercept_sign > 0:
-        return by_logit
-    return loss.intercept_sign * by_logit.sum(axis=-2, keepdims=True)
+    sums = by_logit if loss.n_scores == loss.n_intercepts else by_logit.sum(axis=-2, keepdims=True)
+    return sums if loss.intercept_sign > 0 else -sums
 
 
-def class_gradients(loss: Loss, scores: Floats, intercepts: Floats) -> Floats:
-    """(n_classes, m, n): the derivative of each class's log-probability by each logit."""
-    targets = (np.full(scores.shape[1], code) for code in range(loss.n_classes))
+def without_intercepts(objective: Objective, flat: Floats) -> Floats:
+    """A matrix, or several, over the flat vector, less any intercepts that the model lacks."""
+    lacking = objective.loss.n_intercepts - objective.n_intercepts
+    return flat[..., lacking:, lacking:]
+
+
+def with_intercepts(objective: Objective, covariance: Floats) -> Floats:
+    """The reverse, with zeros for them."""
+    return np.pad(covariance, (objective.loss.n_intercepts - objective.n_intercepts, 0))
+
+
+def class_gradients(loss: Loss, scores: Floats, intercepts: Floats, first: int = 0) -> Floats:
+    """(n_classes, m, n): the derivative by each logit of each class's log-probability, from `first`."""
+    targets = (np.full(scores.shape[1], code) for code in range(first, loss.n_classes))
     return -np.array([loss.evaluate(scores, intercepts, target).intercept_residuals() for target in targets])
 
 
@@ -64,9 +82,7 @@ class Deletion(NamedTuple):
     """The effect of leaving out one copy of each row, by one Newton step."""
 
     leverage: Floats
-    residuals: (
-        Floats  # (m, n): the loss's gradient as the fit without the copy would have it; NaN at leverage 1
-    )
+    residuals: Floats  # (m, n): the loss's gradient at the fit without the copy; NaN at leverage 1
     distance: Floats  # the squared change of the coefficients, in standard errors
 
 

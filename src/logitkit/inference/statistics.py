@@ -1,40 +1,76 @@
-"""All that inference adds to a fitted model: covariance, statistics and, for Firth, profile limits."""
+"""All that inference adds to a fitted model: covariance, statistics, profile limits and findings."""
 
 from dataclasses import replace
 from math import expm1, log
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, gammaln, xlogy
+from scipy.special import gammaln, xlogy
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.blocks import Block
+from logitkit.engine.penalty import Penalty
 from logitkit.engine.solve import solve
 from logitkit.fitting.training import Training
-from logitkit.inference.covariance import covariance
+from logitkit.inference.checks import doubts
+from logitkit.inference.covariance import Test
 from logitkit.inference.hypotheses import tester
-from logitkit.inference.likelihood import profile_table
+from logitkit.inference.likelihood import stored_profile
 from logitkit.inference.rows import copies
-from logitkit.inference.tables import STORED_LEVEL
+from logitkit.inference.sandwich import estimate_covariance, n_free
+from logitkit.inference.typical import typical_values
+from logitkit.model.covariance import DegreesOfFreedom
+from logitkit.model.predictor import Predictor
 
 
 def infer(training: Training) -> dict[str, Any]:
-    """The fields `covariance`, `why_no_covariance`, `profile` and `statistics` of a `Predictor`."""
-    statistics, why = _statistics(training), _why_no_covariance(training)
-    if why:
-        return {"why_no_covariance": why, "statistics": _plain(statistics)}
-    matrix, method = covariance(training, statistics["n_observations"]), training.method
-    if df := statistics["n_params"] - training.objective.n_intercepts:
-        name, statistic = "likelihood ratio", 2 * max(statistics["loglik"] - statistics["loglik_null"], 0.0)
-        if method.estimator == "firth" or method.covariance != "model":
-            name, test = tester(training, matrix)
-            statistic = test(np.arange(training.encoding.n_columns))
-        if np.isfinite(statistic):
-            p = float(chdtrc(df, statistic))
-            statistics |= {"model_test": name, "model_statistic": statistic, "model_df": df, "model_p": p}
-    profiled = method.estimator == "firth" and method.covariance == "model"
-    profile = profile_table(training, STORED_LEVEL, tests=True) if profiled else None
-    return {"covariance": matrix, "profile": profile, "statistics": _plain(statistics)}
+    """The fields of a `Predictor` that say how far its coefficients can be trusted."""
+    model = Predictor(
+        kind=training.family.kind,
+        classes=training.prepared.classes,
+        encoding=training.encoding,
+        intercepts=training.intercepts,
+        slopes=training.slopes,
+        method=training.method,
+        statistics=_statistics(training),
+        why_no_covariance=_why_no_covariance(training),
+    )
+    if not model.why_no_covariance:
+        variance = estimate_covariance(training, model.statistics["n_observations"])
+        model.covariance, model.degrees = variance.matrix, DegreesOfFreedom(variance.df)
+        model.profile = stored_profile(training, variance.matrix)
+        model.statistics |= variance.statistics
+        model.statistics |= _model_test(model, training) if model.slopes.size else {}
+        model.findings += variance.findings
+    return {
+        **{name: getattr(model, name) for name in ("covariance", "why_no_covariance", "degrees", "profile")},
+        "statistics": _plain(model.statistics),
+        "typical": typical_values(training),
+        "findings": model.findings + doubts(model, training),
+    }
+
+
+def _model_test(model: Predictor, training: Training) -> dict[str, Any]:
+    """That all slopes are zero."""
+    statistics = model.statistics
+    if model.method.estimator == "firth" or model.method.covariance != "model":
+        name, test_of = tester(model, training)
+        test = test_of(np.arange(model.slopes.shape[1]))
+    else:
+        gain, df = (
+            statistics["loglik"] - statistics["loglik_null"],
+            statistics["n_params"] - training.objective.n_intercepts,
+        )
+        name, test = "likelihood ratio", Test(2 * max(gain, 0.0), df)
+    return described_test(name, test)
+
+
+def described_test(name: str, test: Test) -> dict[str, Any]:
+    """The statistics of a model's test, if it has a result."""
+    figures = {f"model_{key}": value for key, value in test._asdict().items() if value is not None}
+    return (
+        {"model_test": name, **figures, "model_p": test.p} if test.df and np.isfinite(test.statistic) else {}
+    )
 
 
 def _plain(statistics: dict[str, Any]) -> dict[str, Any]:
@@ -64,12 +100,11 @@ def _statistics(training: Training) -> dict[str, Any]:
     scale = trials / objective.total_weight
     fitted, null = solution.loglik * scale, _null_loglik(training) * scale
     saturated *= scale
-    ways *= not options.reweighted
+    ways = 0.0 if options.reweighted else ways
 
     n = int(n) if n % 1 == 0 else n
     penalized = training.method.estimator == "penalized"
-    k = objective.n_intercepts + int(np.count_nonzero(solution.slopes)) if penalized else objective.size
-    k -= 0 if training.held is None else int(training.held.sum())
+    k = objective.n_intercepts + int(np.count_nonzero(solution.slopes)) if penalized else n_free(training)
     true_likelihood = not penalized and not options.reweighted
     cox_snell = -expm1(2 * (null - fitted) / trials)
     statistics = {
@@ -114,9 +149,11 @@ def _null_loglik(training: Training) -> float:
     objective = training.objective
     if objective.intercept and objective.source.preview.offset is None:
         return float(xlogy(objective.class_weights, objective.class_weights / objective.total_weight).sum())
-    null = replace(training.problem.with_columns(np.arange(0)), strength=0.0).objective
-    return (
-        -null.first_order(np.empty(0)).value * null.total_weight
-        if not null.size
-        else solve(null, gap=1e-10).loglik
-    )
+    if not objective.intercept:
+        return (
+            -objective.variant(penalty=Penalty()).first_order(np.zeros(objective.size)).value
+            * objective.total_weight
+        )
+    return solve(
+        replace(training.problem.with_columns(np.arange(0)), strength=0.0).objective, gap=1e-10
+    ).loglik

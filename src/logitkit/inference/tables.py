@@ -1,186 +1,146 @@
-"""Tables of estimates with their errors, tests and intervals."""
+"""Tables of estimates with their errors, tests and intervals. They need only the model."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
-from logitkit.data.encoding.factors import Linear
-from logitkit.errors import DataError, suggestion
-from logitkit.fitting.options import check_choice, check_number
+from logitkit.errors import DataError
+from logitkit.fitting.options import check_choice
+from logitkit.fitting.profile import STORED_LEVEL
+from logitkit.inference.covariance import Covariance, critical_value
+from logitkit.inference.ratios import Ratio, ratios_of
+from logitkit.inference.result import Result as Result
+from logitkit.inference.result import by_logit, exponentiated, flat_vector, table_of, texts, tied_columns
+from logitkit.inference.result import require_covariance as require_covariance
 
 if TYPE_CHECKING:
-    from logitkit.engine.arrays import Floats
+    from logitkit.engine.arrays import Floats, Indices
     from logitkit.fitting.training import Training
-    from logitkit.model.predictor import Method, Predictor
+    from logitkit.model.predictor import Predictor
 
-STORED_LEVEL = 0.95  # of the profile limits that a Firth model carries
-
-
-class Result(dict[str, np.ndarray]):
-    """Columns by name, and a `note` that must be shown with them unless it is empty."""
-
-    def __init__(self, columns: Mapping[str, Any], *notes: str) -> None:
-        super().__init__({name: np.asarray(values) for name, values in columns.items()})
-        self.note = "; ".join(filter(None, notes))
-
-    @property
-    def label(self) -> str:
-        """The note's first words, for where there is little room."""
-        return self.note.partition(";")[0]
-
-
-def method_note(method: Method) -> str:
-    """How the figures were made, unless it is by maximum likelihood with the usual errors."""
-    if method.estimator == "penalized":
-        chosen = "cross-validated " * method.cross_validated
-        return f"penalised; {chosen}lambda {method.penalty:.3g}, no p-values"
-    errors = "cluster-robust" if method.covariance == "cluster" else method.covariance.upper()
-    notes = ["Firth's method"] * (method.estimator == "firth") + [f"{errors} errors"] * (errors != "MODEL")
-    return "; ".join(notes)
-
-
-def require_covariance(predictor: Predictor, wanted: str) -> Floats:
-    if predictor.covariance is None:
-        raise DataError(f"This model has no {wanted}. {predictor.why_no_covariance}")
-    return predictor.covariance
-
-
-def normal_quantile(level: float) -> float:
-    return float(ndtri(0.5 + check_number("level", level, 0, 1) / 2))
-
-
-def wald(estimate: Floats, variance: Floats, level: float) -> dict[str, Floats]:
-    """The columns of normal theory."""
-    se = np.sqrt(np.maximum(variance, 0.0))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        z = estimate / se
-    reach = normal_quantile(level) * se
-    tails = 2 * ndtr(-np.abs(z))
-    return {
-        "estimate": estimate,
-        "se": se,
-        "z": z,
-        "p": tails,
-        "lower": estimate - reach,
-        "upper": estimate + reach,
-    }
-
-
-def labels(terms: list[str], classes: list[Any] | None) -> dict[str, np.ndarray]:
-    """The first columns of a table: its terms, repeated in a block for each class if there are classes."""
-    if classes is None:
-        return {"term": np.array(terms, object)}
-    return {
-        "class": np.repeat(np.array(classes, object), len(terms)),
-        "term": np.array(terms * len(classes), object),
-    }
+normal_quantile = critical_value
 
 
 def coefficients(
-    predictor: Predictor, level: float = 0.95, interval: str | None = None, training: Training | None = None
+    model: Predictor, level: float = 0.95, interval: str | None = None, training: Training | None = None
 ) -> Result:
-    """Estimates on the log-odds scale. `interval` is "wald" or "profile", by default the latter for Firth."""
-    columns, notes = _flat(predictor, level, interval, training)
-    m, names = len(predictor.intercepts), predictor.encoding.names
-    rows = m + np.arange(predictor.slopes.size).reshape(predictor.slopes.shape)
-    if not predictor.family.ordered and predictor.method.intercept:
-        rows, names = np.column_stack([np.arange(m), rows]), ["Intercept", *names]
-    classes = predictor.classes[-len(rows) :] if predictor.family.by_class else None
-    return Result(
-        labels(names, classes) | {name: values[rows.ravel()] for name, values in columns.items()}, *notes
-    )
+    """Estimates on the log-odds scale. `interval` is "wald" or "profile"; by default as the model needs."""
+    columns, note = linear_figures(model, flat_vector(model), level, interval, training)
+    first = 0 if model.method.intercept and not model.family.ordered else 1
+    names = texts(["Intercept", *model.encoding.names][first:])
+    classes, scores, entries = by_logit(model, np.append(False, tied_columns(model))[first:])
+    places = _places(model, scores, entries + first)
+    figures = {name: values[places] for name, values in columns.items()}
+    return table_of(model, classes | {"term": names[entries]} | figures, note, odds=True)
 
 
 def thresholds(
-    predictor: Predictor, level: float = 0.95, interval: str | None = None, training: Training | None = None
+    model: Predictor, level: float = 0.95, interval: str | None = None, training: Training | None = None
 ) -> Result:
     """The thresholds of an ordinal model, each named by the two levels that it parts."""
-    if not predictor.family.ordered:
+    if not model.family.ordered:
         raise DataError(
-            f"Only an ordinal model has thresholds, and this one is {predictor.kind}. See coefficients()."
+            f"Only an ordinal model has thresholds, and this one is {model.kind}. See coefficients()."
         )
-    columns, notes = _flat(predictor, level, interval, training)
-    names = [f"{low}|{high}" for low, high in zip(predictor.classes, predictor.classes[1:], strict=False)]
-    return Result(
-        labels(names, None) | {name: values[: len(names)].copy() for name, values in columns.items()}, *notes
+    columns, note = linear_figures(model, flat_vector(model), level, interval, training)
+    names = texts([f"{low}|{high}" for low, high in pairwise(model.classes)])
+    return table_of(
+        model, {"term": names} | {name: v[: len(names)].copy() for name, v in columns.items()}, note
     )
 
 
 def odds_ratios(
-    predictor: Predictor,
+    model: Predictor,
     per: Mapping[str, float] | None = None,
     level: float = 0.95,
     interval: str | None = None,
     training: Training | None = None,
 ) -> Result:
-    """The exponential of `coefficients`, for a change of `per` units. The intercept's is the base odds."""
-    table = coefficients(predictor, level, interval, training)
-    by_term = _units(predictor, {} if per is None else per)
-    units = np.array([by_term.get(term, 1.0) for term in table["term"]])
-    with np.errstate(over="ignore", invalid="ignore"):
-        ratios = np.exp(table["estimate"] * units)
-        lower, upper = np.exp(table["lower"] * units), np.exp(table["upper"] * units)
-        scaled = {"estimate": ratios, "se": ratios * table["se"] * units, "lower": lower, "upper": upper}
-    return Result(table | scaled, table.note, *(f"{name} per {unit:g}" for name, unit in (per or {}).items()))
+    """A line for each of `ratios_of`, and for each class. The intercept's is the base odds."""
+    columns, note = linear_figures(model, flat_vector(model), level, interval, training)
+    ratios, tied = ratios_of(model, {} if per is None else per), np.append(False, tied_columns(model))
+    sizes = np.array([len(ratio.columns) for ratio in ratios], np.intp)
+    own = np.fromiter(chain.from_iterable(ratio.columns for ratio in ratios), np.intp)
+    weights = np.fromiter(chain.from_iterable(ratio.weights for ratio in ratios), np.float64)
+    starts = sizes.cumsum() - sizes
+    classes, scores, entries = by_logit(model, np.logical_and.reduceat(tied[own], starts))
+
+    places = _places(model, scores, own[starts[entries]])
+    figures = {name: values[places] for name, values in columns.items()}
+    notes = [note, *(f"{name} per {unit:g}" for name, unit in (per or {}).items())]
+    combined = np.flatnonzero(((sizes > 1) | (weights[starts] != 1))[entries])
+    if len(combined):
+        everywhere = columns["estimate"][_places(model, np.arange(len(model.slopes))[:, None], own)]
+        estimates = np.add.reduceat(everywhere * weights, starts, axis=1)[scores[combined], entries[combined]]
+        lines = [] if model.covariance is None else [(scores[i], ratios[entries[i]]) for i in combined]
+        more, other_note = linear_figures(
+            model, estimates, level, interval, training, _gradients(model, lines)
+        )
+        for name, values in more.items():
+            figures[name][combined] = values
+        if other_note != note:
+            notes.append("Wald's where a ratio combines coefficients")
+
+    words = {
+        name: texts([getattr(ratio, name) for ratio in ratios])[entries]
+        for name in ("term", "variable", "contrast", "at")
+    }
+    figures = exponentiated(figures, np.array([ratio.unit for ratio in ratios])[entries])
+    return table_of(model, classes | {"term": words.pop("term")} | figures | words, *notes, odds=True)
 
 
-def _flat(
-    predictor: Predictor, level: float, interval: str | None, training: Training | None
-) -> tuple[dict[str, Floats], list[str]]:
-    """The columns for the whole flat vector, and their notes."""
-    estimate = np.concatenate([predictor.intercepts, predictor.slopes.ravel()])
-    variance = np.full(len(estimate), np.nan)
+def _places(model: Predictor, scores: Indices, columns: Indices) -> Indices:
+    """Positions in the flat vector. Column 0 is the intercept, and the design columns follow."""
+    return np.where(columns, len(model.intercepts) + scores * model.slopes.shape[1] + columns - 1, scores)
+
+
+def _gradients(model: Predictor, lines: list[tuple[Indices, Ratio]]) -> Floats:
+    gradients = np.zeros((len(lines), len(model.intercepts) + model.slopes.size))
+    for gradient, (score, ratio) in zip(gradients, lines, strict=True):
+        np.add.at(gradient, _places(model, score, np.array(ratio.columns)), ratio.weights)
+    return gradients
+
+
+def linear_figures(
+    model: Predictor,
+    estimates: Floats,
+    level: float,
+    interval: str | None = None,
+    training: Training | None = None,
+    contrasts: Floats | None = None,
+) -> tuple[dict[str, Floats], str]:
+    """The figures of the flat vector, or of its products with `contrasts`, and a note on their intervals."""
     if interval is not None:
         check_choice("interval", interval, ("wald", "profile"))
-        require_covariance(predictor, "intervals or p-values")
-    if predictor.covariance is not None:
-        variance[-len(predictor.covariance) :] = predictor.covariance.diagonal()
-        variance[variance == 0] = np.nan  # a slope that its sign holds at zero
-    columns, notes = wald(estimate, variance, level), [method_note(predictor.method)]
+        require_covariance(model, "intervals or p-values")
+    columns = Covariance.of(model).wald(estimates, level, contrasts)
+    stored, firth = model.profile, model.method.estimator == "firth"
+    out_of_reach = training is None and contrasts is not None
+    if interval == "wald" or (interval is None and stored is None) or out_of_reach:
+        return columns, "" if stored is None else "Wald intervals and p-values"
 
-    stored = predictor.profile
-    if interval == "wald" or (interval is None and stored is None):
-        return columns, notes + ["Wald intervals and p-values"] * (stored is not None)
-    if stored is not None and level == STORED_LEVEL:
-        columns["lower"], columns["upper"] = stored[:2]
-    elif training is not None:
-        from logitkit.inference.likelihood import profile_table
-
-        columns["lower"], columns["upper"] = profile_table(training, level)
-    else:
+    only_separated, covariance = interval is None and not firth, require_covariance(model, "intervals")
+    own = None if contrasts is None else contrasts[:, -len(covariance) :]
+    if stored is not None and own is None and level == STORED_LEVEL and (firth or only_separated):
+        profile: Any = stored
+    elif training is None:
         raise DataError(
             f"Profile intervals at level {level:g} refit the model, and only a fit has the training rows "
             "for that. Fit again, or pass interval='wald'."
         )
-    if stored is None:
-        return columns, [*notes, "profile intervals"]
-    return columns | {"p": stored[2]}, [*notes, "profile intervals and penalised likelihood-ratio p-values"]
+    elif only_separated:
+        profile = training.separated_limits(covariance, level, own)
+    else:
+        from logitkit.inference.likelihood import profile_table
 
-
-def _units(predictor: Predictor, per: Mapping[str, float]) -> dict[str, float]:
-    """The unit of each design column that `per` changes. A key is a numeric variable or a transform."""
-    if not isinstance(per, Mapping):
-        raise DataError(f"per must map columns to units, as in {{'age': 10}}, not {per!r}.")
-    encoding = predictor.encoding
-    units: dict[str, float] = {}
-    for key, unit in per.items():
-        check_number(f"The unit of {key!r}", unit, 0)
-        numeric = {f.label: f for term in encoding.terms for f in term.factors if isinstance(f, Linear)}
-        forms = [label for label, factor in numeric.items() if key in (label, factor.variable)]
-        if not forms:
-            raise DataError(
-                f"per names {key!r}, which is no numeric column of the model.{suggestion(key, numeric)}"
-            )
-        if forms != [key] or len(numeric[key].names) > 1:
-            raise DataError(
-                f"{key} enters the model as {', '.join(forms)}, so its odds ratio changes along its range. "
-                "Use margins(), or plot its effect."
-            )
-        for name, column in zip(encoding.names, encoding.columns, strict=True):
-            if numeric[key] in column.term.factors:
-                units[name] = units.get(name, 1.0) * unit
-    return units
+        profile = profile_table(training, level, True, own)
+    found = np.flatnonzero(~np.isnan(profile[2]) | (not only_separated))
+    for name, values in zip(("lower", "upper", "p"), profile, strict=True):
+        columns[name][found - len(values)] = values[found]  # it may lack the intercepts
+    if only_separated:
+        return columns, "profile limits for the separated terms"
+    return columns, f"profile intervals and {'penalised ' if firth else ''}likelihood-ratio p-values"

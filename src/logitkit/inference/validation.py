@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from logitkit.data.table.columns import Rows
+from logitkit.data.survey import Survey
+from logitkit.data.table.columns import RowIndex
 from logitkit.engine.arrays import Floats
 from logitkit.engine.blocks import Block
 from logitkit.errors import DataError
@@ -10,8 +11,8 @@ from logitkit.evaluation.calibration import calibration_line
 from logitkit.evaluation.tally import Predictions, Tally
 from logitkit.fitting.options import check_count
 from logitkit.fitting.training import Training
-from logitkit.inference.rows import rows_in_memory
-from logitkit.inference.tables import Result, method_note
+from logitkit.inference.result import Result, table_of, texts
+from logitkit.inference.rows import require_independent_rows, rows_in_memory
 from logitkit.model.predictor import Predictor
 from logitkit.progress import advance
 
@@ -20,14 +21,15 @@ _METRICS = ["auc", "brier", "calibration_slope"]
 
 def validate(predictor: Predictor, training: Training, resamples: int = 200, seed: int = 0) -> Result:
     """Refit on resamples, and correct each metric by how much better they score on their own rows."""
+    require_independent_rows(predictor, "The bootstrap")
     # Class weights shape the fit, not its scores.
     observed = rows_in_memory(training.observed, "The bootstrap")
     resamples = check_count("resamples", resamples)
     generator = np.random.default_rng(check_count("seed", seed, 0))
-    gains = np.full((resamples, len(_METRICS)), np.nan)
+    gains, survey = np.full((resamples, len(_METRICS)), np.nan), training.prepared.survey
     for done in range(resamples):
         advance("Resampling", done, resamples)
-        drawn = _draw(observed, generator)
+        drawn = _draw(observed, generator) if survey is None else _draw_units(survey, observed, generator)
         if observed.reweighted(drawn).class_weights(len(predictor.classes)).all():
             rows, *coefficients = training.resampled(drawn)
             own, everywhere = _scores(
@@ -45,8 +47,8 @@ def validate(predictor: Predictor, training: Training, resamples: int = 200, see
         "corrected": apparent - optimism,
         "resamples": usable,
     }
-    fixed = "the penalty is not chosen again in each resample" * predictor.method.cross_validated
-    return Result({"metric": np.array(_METRICS, object)} | columns, method_note(predictor.method), fixed)
+    fixed = "the penalty is not chosen again in each resample" if predictor.method.cross_validated else ""
+    return table_of(predictor, {"metric": texts(_METRICS)} | columns, fixed)
 
 
 def _draw(block: Block, generator: np.random.Generator) -> Floats:
@@ -59,11 +61,21 @@ def _draw(block: Block, generator: np.random.Generator) -> Floats:
     return drawn if block.cluster is None else drawn[block.cluster]
 
 
+def _draw_units(survey: Survey, block: Block, generator: np.random.Generator) -> Floats:
+    """The same for a survey, by Rao and Wu's bootstrap: n - 1 of each stratum's n units."""
+    strata = survey.stratum_of if survey.units else block.stratum
+    sizes, drawn = survey.sizes, np.ones(len(strata))
+    for code in np.flatnonzero(sizes > 1):
+        own, n = np.flatnonzero(strata == code), sizes[code]
+        drawn[own] = np.bincount(generator.integers(n, size=n - 1), minlength=n)[: len(own)] * n / (n - 1)
+    return drawn if block.cluster is None else drawn[block.cluster]
+
+
 def _scores(probabilities: Floats, block: Block, factors: list[Floats | float]) -> Floats:
     """The metrics under each factor on the weights. Past two classes, AUC and slope are class means."""
     scores, predicted = [], np.zeros(block.n_rows, np.intp)  # no metric here uses the predicted class
 
-    def predict(rows: Rows) -> Predictions:
+    def predict(rows: RowIndex) -> Predictions:
         return Predictions(probabilities[:, rows], predicted[rows])
 
     for factor in factors:

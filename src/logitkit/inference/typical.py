@@ -1,0 +1,81 @@
+"""Learn from the training rows which values of a numeric variable a contrast should compare."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from logitkit.data.encoding import Encoding
+from logitkit.data.encoding.expressions import Expression
+from logitkit.data.encoding.factors import Linear
+from logitkit.data.encoding.passes import Batch, Learning, Pass, run, together
+from logitkit.data.encoding.quantiles import quantiles
+from logitkit.data.encoding.scope import Scope
+from logitkit.data.encoding.variables import Numeric
+from logitkit.data.learning.formula import TrainingValues
+from logitkit.data.learning.plan import Plan
+from logitkit.data.table import Table
+from logitkit.fitting.training import Training
+from logitkit.inference.curves import curves_of
+from logitkit.model.typical import TypicalValues
+
+# Past this many variables nobody reads each one's contrast, and looking at them would slow the fit.
+_MOST_VARIABLES = 5_000
+
+
+def typical_values(training: Training) -> TypicalValues:
+    """What a model keeps. It costs no pass unless there is a curve, or a column that looks like 0 and 1."""
+    encoding = training.encoding
+    if len(encoding.variables) > _MOST_VARIABLES:
+        return TypicalValues()
+    curves = {name: curve.argument for name, curve in curves_of(encoding).items()}
+    return learn_typical(training, encoding, _may_be_binary(training), curves)
+
+
+def learn_typical(
+    training: Training, encoding: Encoding, names: Sequence[str], spread: Mapping[str, Expression]
+) -> TypicalValues:
+    """Which of `names` are only 0 and 1, and the quartiles of what is in `spread`."""
+    if not names and not spread:
+        return TypicalValues()
+
+    def scan(function: Callable[[Batch], Any], combine: Callable[[Any, Any], Any]) -> Any:
+        return training.tables.reduce(partial(_on_batch, training.prepared.plan, encoding, function), combine)
+
+    learnings: list[Learning[Any]] = [_binary(names), *map(_quartiles, spread.values())]
+    binary, *found = run(together(learnings), scan)
+    return TypicalValues(binary, dict(zip(spread, found, strict=True)))
+
+
+def _may_be_binary(training: Training) -> list[str]:
+    encoding, few = training.encoding, training.source.preview.design.to_dense()
+    others = np.flatnonzero(((few != 0) & (few != 1)).any(axis=0))
+    terms = (encoding.terms[place].factors for place in encoding.term_of[others])
+    seen = {first.argument for first, *more in terms if type(first) is Linear and not more}
+    numeric = (v for v in encoding.variables if isinstance(v, Numeric) and 0 < v.mean < 1)
+    return [v.name for v in numeric if v.name not in seen or v.fill is not None]
+
+
+def _binary(names: Sequence[str]) -> Learning[list[str]]:
+    flags = yield Pass(partial(_are_binary, names), np.logical_and)
+    return [name for name, flag in zip(names, flags, strict=True) if flag]
+
+
+def _are_binary(names: Sequence[str], batch: Batch) -> np.ndarray:
+    columns = (batch.scope.values[name] for name in names)
+    return np.array([((x == 0) | (x == 1) | np.isnan(x)).all() for x in columns], bool)
+
+
+def _quartiles(expression: Expression) -> Learning[tuple[float, float]]:
+    for tail in (0.25, 0.05, 0.0):
+        low, high = yield from quantiles(expression, [tail, 1 - tail])
+        if low < high:
+            break
+    return low, high
+
+
+def _on_batch(plan: Plan, encoding: Encoding, function: Callable[[Batch], Any], table: Table) -> Any:
+    rows = plan.rows(table)
+    scope = Scope(encoding, TrainingValues(encoding, rows.table), fills=False)
+    return function(Batch(scope, len(rows.table), rows.weights))
