@@ -205,11 +205,10 @@ def _from_training(training: Training) -> Fit:
         events = float(training.objective.class_weights[1])
         result.statistics["n_events"] = round(events) if abs(events - round(events)) < 1e-6 else events
 
-    if not result.known_losses:
-        result.known_losses.append(_log_loss(result))
+    result.known_losses.append(_log_loss(result))
+    result._keep_baseline()
     if training.held_out is not None:
         result.known_losses.append(result.known_losses[0] + result.evaluate().tally.log_loss)
-    result._keep_baseline()
     return result
 
 

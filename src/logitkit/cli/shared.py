@@ -25,7 +25,7 @@ def source(data: list[str]) -> Any:
 
 def check_outputs(inputs: list[str], *outputs: str | None) -> None:
     """Before any work: each output can be written, and replaces neither an input nor another output."""
-    read = [Path("/dev/stdin")] * ("-" in inputs) + find_paths(inputs)
+    read = ([Path("/dev/stdin")] if "-" in inputs else []) + find_paths(inputs)
     if Path("/dev/stdout").is_file():  # redirected: appending to an input would feed it back in
         check_destination("/dev/stdout", read)
     named = [output for output in outputs if output is not None]
@@ -60,8 +60,11 @@ def evaluation_record(evaluation: "Evaluation") -> dict[str, Any]:
     marks = {
         "sample": evaluation.sample,
         "in_sample": evaluation.in_sample,
+        "event": evaluation.event,
         "threshold": evaluation.threshold,
     }
+    drift = {"stability": evaluation.stability, "score_bands": evaluation.score_bands}
+    marks |= {name: records(table) for name, table in drift.items() if table is not None}
     return marks | evaluation.metrics | {"confusion": evaluation.confusion.tolist()}
 
 
