@@ -124,7 +124,7 @@ def changed(values, new):
         ((X, Y, np.zeros(90)), "All weights are zero"),
         ((X, Y, Y), "Only one class, 1, has"),
         ((X, Y, np.ones(89)), "one weight"),
-        ((FRAME, Y, pd.Series(np.ones(90), index=range(1, 91))), "X and sample_weight disagree"),
+        ((FRAME, Y, pd.Series(np.ones(90), index=range(89, -1, -1))), "X and sample_weight disagree"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )

@@ -1,5 +1,6 @@
 """What the estimators share: the fitted attributes, and everything that is computed from them."""
 
+import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,9 +15,10 @@ from logitkit.engine.arrays import Array, Floats, namespace, to_device, to_host
 from logitkit.engine.devices import is_device_array, working_on
 from logitkit.errors import DataError
 from logitkit.estimators.dataset import Dataset
-from logitkit.estimators.features import Features, require_aligned
+from logitkit.estimators.features import Features, as_numpy, require_aligned
 from logitkit.estimators.parameters import ConvergenceWarning
 from logitkit.estimators.scoring import accuracy_on_device, apply
+from logitkit.estimators.targets import read_target
 from logitkit.families import Family, OneVsRest, family_of
 from logitkit.findings import REMARKS, FindingWarning, warn
 from logitkit.fitting.estimate import estimate
@@ -39,6 +41,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     coef_: Any
     intercept_: Any
     n_iter_: Any
+    class_weight: Any
+    fit_intercept = True
 
     _kind = "multinomial"  # with more than two classes
     _features: Features | None = None
@@ -46,19 +50,39 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     _ranks: np.ndarray | None = None  # each class's code in the loss, if not its place in `classes_`
 
     def decision_function(self, X: Any) -> Array:
-        """The logit of the second class or, with more than two classes, an (n, n_classes) array of scores."""
+        """The logit of the second class or, with more than two classes, an (n, n_classes) array of scores.
+
+        >>> model = lk.LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.decision_function([[0], [3]]).round(2)
+        array([-1.44,  1.44])
+        """
         return self._apply(X, "decision_function")
 
     def predict_proba(self, X: Any) -> Array:
-        """(n, n_classes) probabilities, in the order of `classes_`."""
+        """(n, n_classes) probabilities, in the order of `classes_`.
+
+        >>> model = lk.LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.predict_proba([[3]]).round(2)
+        array([[0.19, 0.81]])
+        """
         return self._apply(X, "predict_proba")
 
     def predict_log_proba(self, X: Any) -> Array:
-        """Their logarithms, exact even where a probability is too small for a float."""
+        """Their logarithms, exact even where a probability is too small for a float.
+
+        >>> model = lk.LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.predict_log_proba([[1000]]).round()
+        array([[-957.,   -0.]])
+        """
         return self._apply(X, "predict_log_proba")
 
     def predict(self, X: Any) -> Array:
-        """Each row's most probable class."""
+        """Each row's most probable class.
+
+        >>> model = lk.LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.predict([[0], [3]]).tolist()
+        ['no', 'yes']
+        """
         codes = self._apply(X, "predict")
         if is_dask(codes):  # each partition has been given its classes
             return codes
@@ -69,26 +93,70 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return namespace(codes).take(to_device(classes, codes), codes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The weighted share of rows whose class is predicted rightly."""
+        """The weighted share of rows whose class is predicted rightly.
+
+        >>> model = lk.LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.score([[0], [3]], ["no", "no"])
+        0.5
+        """
         if is_dask(X):
             from logitkit.estimators.lazy import score_lazily
 
             return score_lazily(self, X, y, sample_weight)
         require_aligned(X=X, y=y, sample_weight=sample_weight)
-        predicted = self.predict(X)
+        predicted = as_numpy(self.predict(X), "X")
         if is_device_array(predicted):
             return accuracy_on_device(predicted, y, sample_weight)
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
+        classes, codes, _ = read_target(y) if is_device_array(y) else (None, None, None)
+        y = y if classes is None else classes[to_host(codes)]
+        return accuracy_score(y, predicted, sample_weight=as_numpy(sample_weight, "sample_weight"))
+
+    def to_sklearn(self) -> Any:
+        """scikit-learn's own fitted estimator with the same predictions, which needs no logitkit.
+
+        It is a `LogisticRegression`, or for `multi_class="ovr"` a `OneVsRestClassifier` of them. Where X had
+        levels, it is the last step of a pipeline that encodes them.
+
+        >>> model = lk.LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.to_sklearn().predict_proba([[3]]).round(2)
+        array([[0.19, 0.81]])
+        """
+        from logitkit.estimators.conversion import to_sklearn
+
+        return to_sklearn(self)
 
     def sparsify(self) -> Self:
-        """Hold `coef_` as a sparse matrix, which is smaller when an L1 penalty has zeroed most of it."""
+        """Hold `coef_` as a sparse matrix, which is smaller when an L1 penalty has zeroed most of it.
+
+        >>> model = lk.LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.sparsify().coef_.nnz
+        1
+        """
         self.coef_ = csr_matrix(self._coefficients()[1])
         return self
 
     def densify(self) -> Self:
-        """Hold `coef_` as an array again."""
+        """Hold `coef_` as an array again.
+
+        >>> model = lk.LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+        >>> model.sparsify().densify().coef_.round(2)
+        array([[0.96]])
+        """
         self.coef_ = self._coefficients()[1]
         return self
+
+    @property
+    def coef_names_(self) -> np.ndarray:
+        """The name of each column of `coef_`, such as "age", "race[white]" or, for an array, "x0"."""
+        return np.array(self._known_features().design_names(), dtype=object)
+
+    @property
+    def importances_(self) -> Floats:
+        """For each column of X, its absolute coefficients added over the classes: the largest, of levels."""
+        features, sizes = self._known_features(), np.abs(self._coefficients()[1]).sum(axis=0)
+        if features.encoding is None:
+            return sizes
+        return np.array([sizes[columns].max(initial=0.0) for columns in features.columns_by_feature()])
 
     @cached_property
     def model_(self) -> "Model":
@@ -96,22 +164,41 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         from logitkit.api import Model
 
         intercepts, slopes = self._coefficients()
-        features = self._features or Features(slopes.shape[1])
         classes = self._coded_classes()
         means, fields = self._record
         return Model(
             kind=self._family(len(classes)).kind,
             classes=[each if isinstance(each, int | float) else str(each) for each in classes.tolist()],
-            encoding=features.as_encoding(means),
+            encoding=self._known_features().as_encoding(means),
             intercepts=self._family(len(classes)).loss.intercept_sign * intercepts,
             slopes=slopes.copy(),
             why_no_covariance="An estimator computes no standard errors; logitkit.fit does.",
             **fields,
         )
 
+    def _sklearn_parameters(self) -> dict[str, Any]:
+        """Those with which scikit-learn's `LogisticRegression` would minimise the same objective."""
+        C, ratio = self._penalty_used()
+        solver = {"solver": "saga"} if ratio else {}
+        return {
+            "C": C,
+            "l1_ratio": ratio,
+            "fit_intercept": self.fit_intercept,
+            "class_weight": self.class_weight,
+            **solver,
+        }
+
+    def _penalty_used(self) -> tuple[float, float]:
+        """`C` and `l1_ratio`."""
+        raise NotImplementedError
+
     def _family(self, n_classes: int) -> Family:
         family = family_of(self._kind, n_classes, reference=False)
         return family_of("binary", 2) if n_classes == 2 and family.by_class else family
+
+    def _known_features(self) -> Features:
+        """Those of the fit, or of coefficients that were set by hand."""
+        return self._features or Features(self._coefficients()[1].shape[1])
 
     def _coded_classes(self) -> np.ndarray:
         """The classes in the order of the loss, which for an ordinal model is from low to high."""
@@ -120,28 +207,34 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def _estimate(self, rows: Dataset, problem: Problem) -> Estimate:
         """Fit, set the fitted attributes, and warn of what was found. `_kind` must be set already."""
+        _refuse_blind_selector(rows.features)
         result = estimate(problem)
-        features, loss = rows.features, problem.family.loss
-        means = None if features.encoding else rows._replace(source=problem.source).means()
-        self._record = means, _described(result)
-        self._features, self.n_features_in_ = features, features.width
-        self.__dict__.pop("model_", None)
-        self.__dict__.pop("feature_names_in_", None)
-        if features.names:
-            self.feature_names_in_ = np.array(features.names, dtype=object)
-        ranks = rows.classes.argsort()
-        self.classes_ = rows.classes[ranks]
-        self._ranks = None if ranks.tolist() == list(range(len(ranks))) else ranks
-        self.coef_, self.intercept_ = result.all_slopes(), loss.intercept_sign * result.intercepts
+        means = None if rows.features.encoding else rows._replace(source=problem.source).means()
+        self._adopt(rows, means, _described(result))
+        self.coef_, self.intercept_ = (
+            result.all_slopes(),
+            problem.family.loss.intercept_sign * result.intercepts,
+        )
         self.n_iter_ = np.array([result.solution.iterations], np.int32)
-        if rows.on_device and get_config()["array_api_dispatch"]:  # scikit-learn then expects them there
+        if rows.array is not None and get_config()["array_api_dispatch"]:  # scikit-learn expects them there
             for name in ("coef_", "intercept_", "n_iter_"):
-                setattr(self, name, to_device(getattr(self, name), rows.source.preview.target))
+                setattr(self, name, to_device(getattr(self, name), rows.array))
         for finding in result.findings:
             if finding.code not in (*REMARKS, "penalty_from_sample"):
                 no_optimum = finding.code in ("separation", "not_converged")
                 warn(finding.message, ConvergenceWarning if no_optimum else FindingWarning)
         return result
+
+    def _adopt(self, rows: Dataset, means: Floats | None, fields: dict[str, Any]) -> None:
+        """Set every fitted attribute but the coefficients."""
+        features, ranks = rows.features, rows.classes.argsort()
+        self._features, self.n_features_in_, self._record = features, features.width, (means, fields)
+        self.__dict__.pop("model_", None)
+        self.__dict__.pop("feature_names_in_", None)
+        if features.names:
+            self.feature_names_in_ = np.array(features.names, dtype=object)
+        self.classes_ = rows.classes[ranks]
+        self._ranks = None if ranks.tolist() == list(range(len(ranks))) else ranks
 
     def _coefficients(self) -> tuple[Floats, Floats]:
         """`intercept_` and `coef_` as NumPy arrays."""
@@ -160,10 +253,14 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
             return apply_lazily(self, method, X)
         loss, owner = self._family(len(self.classes_)).loss, type(self).__name__
-        design = (self._features or Features(slopes.shape[1])).design(X, owner)
-        if slopes is not self.coef_ and is_device_array(self.coef_) and design.on_host:
+        foreign = is_device_array(X)
+        if not foreign and slopes is not self.coef_ and is_device_array(self.coef_):
             raise DataError(f"{owner}.{method}() must use the same namespace as fit. Move X to that device.")
-        return apply(method, design, loss, loss.intercept_sign * intercepts, slopes, self._ranks)
+        design = self._known_features().design(as_numpy(X, "X") if foreign else X, owner)
+        result = apply(method, design, loss, loss.intercept_sign * intercepts, slopes, self._ranks)
+        if foreign and design.on_host and get_config()["array_api_dispatch"]:
+            return to_device(result, X)
+        return result
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
@@ -172,6 +269,28 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _refuse_blind_selector(features: Features) -> None:
+    """scikit-learn's selectors take the columns of `coef_` for those of X, and would pick the wrong ones.
+
+    They offer an estimator no way to say otherwise, so look at who is calling.
+    """
+    if features.encoding is None:
+        return
+    frame: Any = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(("logitkit.", "contextlib", "sklearn.")):
+        if frame.f_globals["__name__"].startswith("sklearn.feature_selection"):
+            selector = frame.f_locals.get("self")
+            if getattr(selector, "importance_getter", None) == "auto" and any(
+                len(columns) != 1 for columns in features.columns_by_feature()
+            ):
+                raise DataError(
+                    f"{type(selector).__name__} expects a coefficient for each column of X, but a column of "
+                    'categories has one for each level. Pass it importance_getter="importances_", or '
+                    "encode the categories first with OneHotEncoder."
+                )
+        frame = frame.f_back
 
 
 def _described(result: Estimate) -> dict[str, Any]:

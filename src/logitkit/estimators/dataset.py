@@ -11,7 +11,7 @@ from logitkit.engine.designs import Dense
 from logitkit.engine.devices import is_device_array
 from logitkit.engine.sources import Block, MemorySource, Source
 from logitkit.errors import DataError
-from logitkit.estimators.features import Features, learn_features, require_aligned
+from logitkit.estimators.features import Features, as_numpy, learn_features, require_aligned
 from logitkit.estimators.targets import class_factors, positions, read_target, read_weights
 from logitkit.families import Family
 from logitkit.fitting.class_weights import by_class, with_class_factors
@@ -28,10 +28,7 @@ class Dataset(NamedTuple):
     classes: np.ndarray  # in the order of the source's class codes
     order: Sequence[Any] | None = None  # the levels of y from low to high, if it declares them
     target: str = "y"  # its name, by which `model_` finds it in new data
-
-    @property
-    def on_device(self) -> bool:
-        return not self.source.layout.on_host
+    array: Any = None  # X, if it is a tensor or the like
 
     def recoded(self, classes: np.ndarray, name: str) -> "Dataset":
         """The same rows with codes that refer to other `classes`, which the user knows as `name`."""
@@ -110,12 +107,18 @@ def read_dataset(
 
         return Dataset(*read_lazily(X, y, sample_weight, penalized, like), target)
     require_aligned(X=X, y=y, sample_weight=sample_weight)
+    array, X = X if is_device_array(X) else None, as_numpy(X, "X")
     features, design = (like, like.design(X)) if like else learn_features(X, penalized)
     classes, codes, order = read_target(y)
     if codes.shape[0] != (n_rows := design.shape[0]):
-        raise DataError(f"X has {n_rows} rows but y has {codes.shape[0]}. Give each row of X one class.")
+        raise DataError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows but y has "
+            f"{codes.shape[0]}. Give each row of X one class."
+        )
     weights = None if sample_weight is None else moved_to(X, read_weights(sample_weight, n_rows))
-    return Dataset(MemorySource(Block(design, moved_to(X, codes), weights)), features, classes, order, target)
+    return Dataset(
+        MemorySource(Block(design, moved_to(X, codes), weights)), features, classes, order, target, array
+    )
 
 
 def moved_to(X: Any, values: Array) -> Array:

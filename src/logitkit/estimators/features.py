@@ -1,5 +1,7 @@
 """From `X` in any form to a design, without copying or scanning it."""
 
+from itertools import combinations
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,14 +9,18 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from logitkit.data.encoding import Encoding
+from logitkit.data.messages import listing
 from logitkit.data.prepare import prepare_predictors
 from logitkit.data.reading import read_table
-from logitkit.data.table import column_names
+from logitkit.data.table import Table, column_names
+from logitkit.data.table.cells import number_label
 from logitkit.engine.arrays import Floats
 from logitkit.engine.designs import Dense, Design, Sparse, stack
 from logitkit.engine.devices import device_array, is_device_array
 from logitkit.errors import DataError
 from logitkit.findings import warn
+
+Spellings = dict[str, set[Any]]
 
 
 class Features(NamedTuple):
@@ -23,16 +29,21 @@ class Features(NamedTuple):
     width: int
     names: list[str] | None = None  # a frame's, if they are all text
     encoding: Encoding | None = None  # only where some column is not a number
+    table_names: list[str] | None = None  # what the encoding calls the columns
+    spellings: Spellings | None = None  # the values of those columns as X has them, spaces and all
 
     def design_names(self) -> list[str]:
         """A name for each coefficient."""
-        if self.encoding is not None:
-            return self.encoding.names
-        return column_names(self.names) if self.names else [f"x{i}" for i in range(self.width)]
+        return self.encoding.names if self.encoding else self.names or [f"x{i}" for i in range(self.width)]
 
     def as_encoding(self, means: Floats | None = None) -> Encoding:
         means = np.zeros(self.width) if means is None else means
-        return self.encoding or Encoding.for_matrix(self.design_names(), means)
+        return self.encoding or Encoding.for_matrix(self.names and column_names(self.names), means)
+
+    def columns_by_feature(self) -> list[np.ndarray]:
+        """For each column of X, the positions of its coefficients."""
+        assert self.encoding is not None and self.table_names is not None
+        return [self.encoding.columns_of(name) for name in self.table_names]
 
     def design(self, X: Any, owner: str = "logitkit") -> Design:
         """The design of new rows. A frame's columns are matched by name, if training had names."""
@@ -74,7 +85,47 @@ def learn_features(X: Any, penalized: bool) -> tuple[Features, Design]:
     if table.names and len(table) and all(_is_numeric(column) for column in table.columns.values()):
         return Features(len(table.names), names), stack(list(table.columns.values()))  # type: ignore[arg-type]
     encoding, design = prepare_predictors(table, penalized)
-    return Features(len(table.names), names, encoding), design
+    return encoded_features(names, table.names, encoding, spellings_in(X, table)), design
+
+
+def encoded_features(
+    names: list[str] | None, table_names: list[str], encoding: Encoding, spellings: Spellings
+) -> Features:
+    """The features of a frame with levels. It warns of those that scikit-learn would take as numbers."""
+    if numeric := [name for name, values in spellings.items() if all(map(_spells_number, values))]:
+        warn(
+            f"{listing(list(map(repr, numeric)))}: these numbers are stored as categories or text, so they "
+            "are fitted as levels, where scikit-learn would fit one slope. coef_names_ names the columns "
+            f"of coef_. For one slope pass X.astype({{{numeric[0]!r}: float}})."
+        )
+    return Features(len(table_names), names, encoding, table_names, spellings)
+
+
+def spellings_in(X: Any, table: Table) -> Spellings:
+    """The distinct values of each column of the frame X that `table` does not hold as numbers."""
+    places = {
+        name: i for i, (name, each) in enumerate(table.columns.items()) if not isinstance(each, np.ndarray)
+    }
+    if hasattr(X, "iloc"):
+        return {name: set(X.iloc[:, i].unique().tolist()) for name, i in places.items()}
+    import pyarrow as pa
+
+    columns = pa.table(X).columns
+    return {name: set(columns[i].unique().to_pylist()) for name, i in places.items()}
+
+
+def as_numpy(values: Any, name: str) -> Any:
+    """NumPy's view of a tensor or other foreign array in main memory. Anything else is left as it is."""
+    if not (is_device_array(values) and _is_on_cpu(values)):
+        return values
+    if hasattr(values, "detach"):  # PyTorch shows NumPy neither gradients nor bfloat16
+        values = device_array(values, name)
+        values = values.float() if values.is_floating_point() and values.itemsize < 4 else values
+    return np.asarray(values)
+
+
+def _is_on_cpu(array: Any) -> bool:
+    return "cpu" in str(array.device).lower()
 
 
 def is_frame(X: Any) -> bool:
@@ -101,7 +152,9 @@ def matrix_design(X: Any) -> Design:
     try:
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     except ValueError as error:
-        fix = ". Text columns need a frame, such as pd.DataFrame(X)." * ("convert string" in str(error))
+        fix = (
+            ". Text columns need a frame, such as pd.DataFrame(X)." if "convert string" in str(error) else ""
+        )
         raise DataError(f"{error}{fix}") from None
     if issparse(X):
         return Sparse(X)
@@ -109,15 +162,21 @@ def matrix_design(X: Any) -> Design:
 
 
 def require_aligned(**arguments: Any) -> None:
-    """Refuse pandas objects whose indexes say that their rows do not belong together."""
+    """Rows pair by position, unless pandas indexes have the same labels in another order."""
     indexes = [(name, value.index) for name, value in arguments.items() if hasattr(value, "iloc")]
-    for name, index in indexes[1:]:
-        first, first_index = indexes[0]
-        if len(index) == len(first_index) and not index.equals(first_index):
+    for (first, one), (second, other) in combinations(indexes, 2):
+        if len(one) != len(other) or one.nlevels != other.nlevels or one.equals(other):
+            continue
+        if one.isin(other).all() and other.isin(one).all():
             raise DataError(
-                f"The pandas indexes of {first} and {name} disagree. Match the rows by label with "
-                f"{name}.loc[{first}.index], or by position with {name}.to_numpy()."
+                f"The pandas indexes of {first} and {second} disagree: they have the same labels in another "
+                f"order. Pair the rows by label with {second}.loc[{first}.index], or by position with "
+                f"{second}.to_numpy()."
             )
+
+
+def _spells_number(value: Any) -> bool:
+    return number_label(value.strip()) is not None if isinstance(value, str) else isinstance(value, Real)
 
 
 def _is_numeric(column: Any) -> bool:

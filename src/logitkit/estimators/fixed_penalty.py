@@ -12,6 +12,7 @@ from logitkit.engine.solvers.result import Stop
 from logitkit.errors import DataError
 from logitkit.estimators.base import LinearClassifier
 from logitkit.estimators.dataset import Dataset, read_dataset, require_weight
+from logitkit.estimators.features import as_numpy
 from logitkit.estimators.parameters import (
     EXACT_SOLVERS,
     GRADIENT_SOLVERS,
@@ -31,7 +32,6 @@ class FixedPenaltyClassifier(LinearClassifier):
     penalty: Any
     C: float
     l1_ratio: float | None
-    class_weight: Any
     solver: str
     tol: float | None
     max_iter: int | None
@@ -39,7 +39,6 @@ class FixedPenaltyClassifier(LinearClassifier):
     batch_size: int | None
     warm_start: bool
     verbose: int
-    fit_intercept = True
 
     _descent: Descent | None = None
     _seen = (0, 0.0)  # the rows and the weight of the last `fit`, which `partial_fit` adds to
@@ -48,6 +47,9 @@ class FixedPenaltyClassifier(LinearClassifier):
         """Fit the model. A weight of k counts as k copies of the row.
 
         With `solver="gd"` or `"sgd"`, `history_` also follows the validation rows `X_val` and `y_val`.
+
+        >>> lk.LogisticRegression(C=10).fit([[0], [1], [2], [3]], [0, 1, 0, 1]).coef_.round(2)
+        array([[0.8]])
         """
         strength, ratio = self._checked_penalty(X)
         by_gradient = self.solver in GRADIENT_SOLVERS
@@ -69,7 +71,13 @@ class FixedPenaltyClassifier(LinearClassifier):
             problem = self._problem(rows, ratio, self.warm_start, stop=stop, epochs=epochs)
             weight = require_weight(problem.total_weight)
             self._descent, self._seen = epochs and epochs.descent, (rows.source.n_rows, weight)
-            solution = self._estimate(rows, replace(problem, strength=strength / weight)).solution
+            problem = replace(problem, strength=strength / weight)
+            if hasattr(self, "_skl_callbacks"):  # where `set_callbacks` and `clone` keep them
+                from logitkit.estimators.callbacks import estimate_with_callbacks
+
+                solution = estimate_with_callbacks(self, rows, problem, X, y, sample_weight).solution
+            else:
+                solution = self._estimate(rows, problem).solution
         if self.verbose:
             print(f"{solution.method}: objective {solution.value:.10g}, iterations {solution.iterations}")
         return self
@@ -109,6 +117,12 @@ class FixedPenaltyClassifier(LinearClassifier):
             self._descent = descent
         return self
 
+    def set_callbacks(self, *callbacks: Any) -> Self:
+        """Have `fit` report to these `sklearn.callback` objects, which came with scikit-learn 1.9."""
+        from sklearn.callback import CallbackSupportMixin
+
+        return CallbackSupportMixin.set_callbacks(self, *callbacks)
+
     @property
     def history_(self) -> dict[str, np.ndarray]:
         """By epoch: `loss`, `accuracy`, their `validation_` twins, and a small model's coefficients."""
@@ -120,11 +134,15 @@ class FixedPenaltyClassifier(LinearClassifier):
         """Set `_kind`, and give the rows with their classes in the order of its loss."""
         raise NotImplementedError
 
+    def _penalty_used(self) -> tuple[float, float]:
+        strength, ratio = penalty_of(self.penalty, self.C, self.l1_ratio)
+        return float(self.C) if strength else np.inf, ratio
+
     def _checked_penalty(self, X: Any) -> tuple[float, float]:
         check_choice("solver", self.solver, EXACT_SOLVERS + GRADIENT_SOLVERS)
         check_choice("fit_intercept", self.fit_intercept, (True, False))
         strength, ratio = penalty_of(self.penalty, self.C, self.l1_ratio)
-        if strength * ratio and is_device_array(X):
+        if strength * ratio and is_device_array(as_numpy(X, "X")):
             raise DataError(
                 "An L1 penalty cannot be fitted on X's own device. Use L2, or move X with .cpu().numpy() "
                 "or .get()."
@@ -157,13 +175,16 @@ class FixedPenaltyClassifier(LinearClassifier):
 
     def _problem(self, rows: Dataset, l1_ratio: float, warm: bool, **settings: Any) -> Problem:
         """All but the penalty's strength, which depends on the rows' weight."""
+        family, start = self._family(len(rows.classes)), self._start(rows) if warm else None
+        if start is None and self.max_iter == 0:  # no step is taken from all classes being equally likely
+            loss = family.loss
+            start = (
+                loss.null_intercepts(np.ones(loss.n_classes)),
+                np.zeros((loss.n_scores, rows.source.n_columns)),
+            )
+        intercept, shrinkage = bool(self.fit_intercept), Shrinkage(l1_ratio)
         return rows.problem(
-            self._family(len(rows.classes)),
-            self.class_weight,
-            intercept=bool(self.fit_intercept),
-            shrinkage=Shrinkage(l1_ratio),
-            start=self._start(rows) if warm else None,
-            **settings,
+            family, self.class_weight, intercept=intercept, shrinkage=shrinkage, start=start, **settings
         )
 
     def __sklearn_tags__(self) -> Any:

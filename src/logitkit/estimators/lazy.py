@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.encoding import Encoding
 from logitkit.data.learning.plan import make_plan, merge_profiles, profile_columns
 from logitkit.data.learning.request import Request
 from logitkit.data.prepare import predictor_options, prepare_batches
@@ -14,7 +13,15 @@ from logitkit.data.reading import read_table
 from logitkit.engine.designs import Dense
 from logitkit.engine.sources import Block, Source, add
 from logitkit.errors import DataError
-from logitkit.estimators.features import Features, frame_names, is_frame, require_aligned
+from logitkit.estimators.features import (
+    Features,
+    Spellings,
+    encoded_features,
+    frame_names,
+    is_frame,
+    require_aligned,
+    spellings_in,
+)
 from logitkit.estimators.targets import CodedTarget, read_target, read_weights
 from logitkit.streams.batches import Batches
 from logitkit.streams.cluster import store_pieces
@@ -55,7 +62,7 @@ def read_lazily(
     if features is None:
         numeric = not is_frame(X) or all(dtype.kind in "biuf" for dtype in X.dtypes)
         names = frame_names(X._meta) if is_frame(X) else None
-        features = Features(X.shape[1], names, None if numeric else _encoding(X, parts, penalized))
+        features = Features(X.shape[1], names) if numeric else _with_levels(X, names, parts, penalized)
     blocks = parts.stored(partial(_block, features, totals.classes))
     return BatchSource(blocks, totals.n_rows, len(totals.classes)), features, totals.classes, totals.order
 
@@ -105,11 +112,18 @@ def _digest(piece: tuple[Any, Any, Any], number: int) -> tuple[_Part, _Classes]:
     return part, _Classes(n_rows, target.classes, target.order)
 
 
-def _encoding(X: Any, parts: Batches, penalized: bool) -> Encoding:
+def _with_levels(X: Any, names: list[str] | None, parts: Batches, penalized: bool) -> Features:
     header, tables = read_table(X._meta), parts.map(lambda part: read_table(part.X))
     request = Request.of(None, header, predictor_options(header))
     plan = make_plan(request, tables.reduce(partial(profile_columns, request), merge_profiles))
-    return prepare_batches(plan, tables.reduce, penalized).encoding
+    encoding = prepare_batches(plan, tables.reduce, penalized).encoding
+    spellings = parts.reduce(lambda part: spellings_in(part.X, read_table(part.X)), _united)
+    levelled = {name: values for name, values in spellings.items() if values}
+    return encoded_features(names, header.names, encoding, levelled)
+
+
+def _united(one: Spellings, other: Spellings) -> Spellings:
+    return {name: one.get(name, set()) | other.get(name, set()) for name in one | other}
 
 
 def _block(features: Features, classes: np.ndarray, part: _Part) -> Block:

@@ -4,7 +4,7 @@ from typing import Any
 
 from logitkit.estimators.dataset import Dataset
 from logitkit.estimators.fixed_penalty import FixedPenaltyClassifier
-from logitkit.fitting.options import check_choice
+from logitkit.estimators.parameters import kind_of
 
 
 class LogisticRegression(FixedPenaltyClassifier):
@@ -36,8 +36,16 @@ class LogisticRegression(FixedPenaltyClassifier):
     Attributes
     ----------
     classes_, coef_, intercept_, n_iter_, n_features_in_, feature_names_in_ : as in scikit-learn.
+    coef_names_ : the name of each column of `coef_`, such as "age" or "race[white]".
+    importances_ : one figure for each column of X, for `SelectFromModel` on a frame with levels.
     model_ : the `logitkit.Model`, to save, export or plot.
     history_ : the loss and more after each epoch of gradient training.
+
+    >>> X = pd.read_csv("examples/data/birthwt.csv")
+    >>> y = X.pop("low")
+    >>> model = lk.LogisticRegression().fit(X[["age", "race"]], y)
+    >>> model.coef_names_.tolist()
+    ['age', 'race[black]', 'race[other]', 'race[white]']
     """
 
     def __init__(
@@ -71,6 +79,5 @@ class LogisticRegression(FixedPenaltyClassifier):
         self.dual, self.intercept_scaling, self.n_jobs = dual, intercept_scaling, n_jobs
 
     def _arranged(self, rows: Dataset) -> Dataset:
-        scheme = check_choice("multi_class", self.multi_class, ("auto", "multinomial", "ovr"))
-        self._kind = "ovr" if scheme == "ovr" else "multinomial"
+        self._kind = kind_of(self.multi_class)
         return rows

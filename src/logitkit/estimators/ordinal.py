@@ -27,6 +27,10 @@ class OrdinalRegression(FixedPenaltyClassifier):
     order_ : the classes from low to high.
     coef_ : (1, n_features). A positive one favours the higher classes.
     thresholds_ : (n_classes - 1,), rising. `intercept_` is their negative, the intercepts of P(Y > class k).
+
+    >>> model = lk.OrdinalRegression(order=["low", "mid", "high"])
+    >>> model.fit([[1], [2], [3], [4], [5], [6]], ["low", "low", "mid", "mid", "high", "high"]).predict([[9]])
+    array(['high'], dtype='<U4')
     """
 
     _kind = "ordinal"
@@ -58,10 +62,12 @@ class OrdinalRegression(FixedPenaltyClassifier):
 
     @property
     def thresholds_(self) -> Array:
+        """The cut points between the classes, rising."""
         return -self.intercept_
 
     @property
     def order_(self) -> np.ndarray:
+        """The classes from low to high."""
         return self._coded_classes()
 
     def _arranged(self, rows: Dataset) -> Dataset:

@@ -41,6 +41,12 @@ def penalty_of(penalty: Any, C: Any, l1_ratio: Any) -> tuple[float, float]:
     return 0.0, 0.0
 
 
+def kind_of(multi_class: Any) -> str:
+    """The kind of model for more than two classes. "deprecated" was scikit-learn's default in 1.5 to 1.7."""
+    scheme = check_choice("multi_class", multi_class, ("auto", "multinomial", "ovr", "deprecated"))
+    return "ovr" if scheme == "ovr" else "multinomial"
+
+
 def stop_of(tol: Any, max_iter: Any) -> Stop:
     """The gap and the iteration limit of an exact solver.
 
@@ -48,7 +54,7 @@ def stop_of(tol: Any, max_iter: Any) -> Stop:
     only a `max_iter` below scikit-learn's default is taken for a wish to stop early.
     """
     gap = Stop.gap if tol is None else min(max(check_number("tol", tol, 0, closed=True), 1e-14), Stop.gap)
-    most = _THEIR_MAX_ITER if max_iter is None else check_count("max_iter", max_iter)
+    most = _THEIR_MAX_ITER if max_iter is None else check_count("max_iter", max_iter, least=0)
     return Stop(gap, False, most if most < _THEIR_MAX_ITER else Stop.max_iterations)
 
 

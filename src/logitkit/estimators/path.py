@@ -18,11 +18,11 @@ from logitkit.families import Family, family_of
 from logitkit.findings import warn
 from logitkit.fitting.options import check_choice, check_count, check_number
 from logitkit.fitting.path import Shrinkage, follow, has_units
-from logitkit.progress import advance
+from logitkit.progress import advance, watched
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Path:
+class RegularizationPath:
     """The fit at each of the `penalties`, for the columns as given.
 
     `coef` is (penalty, class, column), with one class row for a binary or ordinal model. `intercept` is
@@ -39,6 +39,7 @@ class Path:
         return f"<Path of {len(self.penalties)} penalties and {self.coef.shape[2]} columns>"
 
 
+@watched()
 def regularization_path(
     X: Any,
     y: Any,
@@ -49,12 +50,17 @@ def regularization_path(
     sample_weight: Any = None,
     kind: str = "auto",
     order: Sequence[Any] | None = None,
-) -> Path:
+) -> RegularizationPath:
     """Minimise `mean loss + penalty * (l1_ratio * L1 + (1 - l1_ratio) / 2 * L2²)` for each penalty.
 
     `penalties` are values in any order, or how many to take (100 by default) from the one that empties the
     model downwards. With `standardize`, each numeric column's slope is penalised per standard deviation.
     `kind` is "multinomial", "ovr" or "ordinal", which an ordered `y` or its levels in `order` imply.
+
+    >>> X = pd.read_csv("examples/data/birthwt.csv")
+    >>> y = X.pop("low")
+    >>> lk.regularization_path(X[["age", "lwt"]], y, penalties=20).coef.shape
+    (20, 1, 2)
     """
     check_choice("standardize", standardize, (True, False))
     l1_ratio = check_number("l1_ratio", l1_ratio, 0, 1, closed=True)
@@ -79,7 +85,7 @@ def regularization_path(
         if not stage.converged:
             warn(f"The fit at the penalty {strengths[i]:g} has not converged.", ConvergenceWarning)
     names = rows.features.names if encoding is None else encoding.names
-    return Path(strengths, coef, intercept, rows.classes, names)
+    return RegularizationPath(strengths, coef, intercept, rows.classes, names)
 
 
 def _with_family(rows: Dataset, kind: str, order: Sequence[Any] | None) -> tuple[Dataset, Family]:
@@ -98,7 +104,7 @@ def _with_family(rows: Dataset, kind: str, order: Sequence[Any] | None) -> tuple
 
 def read_for_path(X: Any, y: Any, sample_weight: Any) -> Dataset:
     rows = read_dataset(X, y, sample_weight, penalized=True)
-    if rows.on_device:
+    if not rows.source.layout.on_host:
         raise DataError("Paths cannot be fitted on X's own device. Move X with .cpu().numpy() or .get().")
     rows.require_two_classes()
     return rows

@@ -48,7 +48,9 @@ def apply(
     try:
         result = score(design, slopes, ranked, finite=True)
     except FloatingPointError:
-        raise DataError("X contains NaN or infinity. Impute those values, or leave their rows out.") from None
+        raise DataError(
+            "Input X contains NaN or infinity. Impute those values, or leave their rows out."
+        ) from None
     return result[:, 0] if single else result
 
 

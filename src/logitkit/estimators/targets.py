@@ -1,16 +1,23 @@
 """From `y`, `sample_weight` and `class_weight` to class codes and row weights."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils import column_or_1d
 
 from logitkit.data.limits import MAX_CLASSES
 from logitkit.engine.arrays import Array, as_float64, namespace, to_host
 from logitkit.engine.devices import device_array, is_device_array
 from logitkit.errors import DataError, suggestion
+from logitkit.estimators.features import as_numpy
 from logitkit.fitting.options import check_number
+
+_MULTI_LABEL = (
+    "For a multi-label y, fit sklearn.multiclass.OneVsRestClassifier(LogisticRegression()) to a matrix of "
+    "indicators, as MultiLabelBinarizer makes."
+)
 
 
 class CodedTarget(NamedTuple):
@@ -23,7 +30,7 @@ def read_target(y: Any) -> CodedTarget:
     if y is None:
         raise DataError("fit requires y to be passed, but the target y is None. Pass each row's class.")
     if type(y) is not np.ndarray or y.ndim != 1:
-        if is_device_array(y):
+        if is_device_array(y := as_numpy(y, "y")):
             return _from_device(device_array(y, "y"))
         if getattr(y, "ndim", 1) == 1 and not isinstance(y, list | tuple) and _holds_labels(y):
             return _from_labels(y)
@@ -32,7 +39,7 @@ def read_target(y: Any) -> CodedTarget:
         raise DataError("y is empty. Pass each row's class.")
     if y.dtype.kind == "O":
         return _from_labels(y)
-    return _from_array(y)
+    return _from_array(y.astype(np.float32) if y.dtype.kind == "V" else y)  # NumPy's kind for bfloat16
 
 
 def _holds_labels(y: Any) -> bool:
@@ -42,13 +49,25 @@ def _holds_labels(y: Any) -> bool:
 
 
 def _flat(y: Any) -> np.ndarray:
+    if issparse(y) or (isinstance(y, list | tuple) and y and isinstance(y[0], Sized) and _is_ragged(y)):
+        raise DataError(f"y should be a 1d array, not several labels for each row. {_MULTI_LABEL}")
     y = np.asarray(y)
-    if y.ndim != 1 and y.shape[1:] != (1,):
-        raise DataError(
-            f"y should be a 1d array, got an array of shape {y.shape} instead. Give each row one class; "
-            "for one-hot rows that is y.argmax(axis=1)."
-        )
+    _require_flat(y.shape if y.shape[1:] != (1,) else y.shape[:1])
     return y if y.ndim == 1 else column_or_1d(y, warn=True)
+
+
+def _is_ragged(rows: Any) -> bool:
+    return isinstance(rows[0], set) or (
+        not isinstance(rows[0], str | bytes) and len({*map(np.size, rows)}) > 1
+    )
+
+
+def _require_flat(shape: tuple[int, ...]) -> None:
+    if len(shape) != 1:
+        raise DataError(
+            f"y should be a 1d array, got an array of shape {shape} instead. Give each row one class; "
+            f"for one-hot rows that is y.argmax(axis=1). {_MULTI_LABEL}"
+        )
 
 
 def _from_array(y: np.ndarray) -> CodedTarget:
@@ -77,7 +96,10 @@ def _from_labels(y: Any) -> CodedTarget:
         import pyarrow as pa
 
         y = pa.chunked_array(y if hasattr(y, "__arrow_c_stream__") else [y]).to_pandas()
-    codes, levels = pd.factorize(y)
+    try:
+        codes, levels = pd.factorize(y)
+    except TypeError:
+        raise DataError(f"y holds lists or other values that are no class. {_MULTI_LABEL}") from None
     if len(codes) and codes.min() < 0:
         raise DataError(f"y has no class in row {codes.argmin()}. Drop that row, or give it a class.")
     values = np.asarray(levels).tolist()
@@ -92,12 +114,14 @@ def _from_labels(y: Any) -> CodedTarget:
 def _from_device(y: Array) -> CodedTarget:
     """Only the classes come to the host."""
     xp = namespace(y)
-    if y.ndim != 1:
-        raise DataError(
-            f"y should be a 1d array, got an array of shape {tuple(y.shape)} instead. Flatten it."
-        )
+    _require_flat(tuple(y.shape))
     if y.dtype == xp.bool:
         return CodedTarget(np.array([False, True]), xp.astype(y, xp.int64))
+    # PyTorch can neither sort most unsigned types nor hand bfloat16 to NumPy.
+    if xp.isdtype(y.dtype, "unsigned integer"):
+        y = xp.astype(y, xp.int64)
+    elif xp.isdtype(y.dtype, "real floating") and xp.finfo(y.dtype).bits < 32:
+        y = xp.astype(y, xp.float32)
     classes = xp.sort(xp.unique_values(y))
     return CodedTarget(_checked(to_host(classes)), xp.searchsorted(classes, y))
 
@@ -135,7 +159,7 @@ def positions(labels: np.ndarray, among: Any, name: str) -> np.ndarray:
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array:
-    if not is_device_array(sample_weight):
+    if not is_device_array(sample_weight := as_numpy(sample_weight, "sample_weight")):
         try:
             sample_weight = np.asarray(sample_weight, dtype=np.float64)
         except (TypeError, ValueError) as error:

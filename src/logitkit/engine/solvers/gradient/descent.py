@@ -5,6 +5,7 @@ With a learning rate this is the textbook method on the raw columns, starting fr
 """
 
 from collections.abc import Iterator
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ from logitkit.engine.solve import solve
 from logitkit.engine.solvers.gradient.history import History, State, state_at
 from logitkit.engine.solvers.gradient.steps import Stochastic, step
 from logitkit.engine.solvers.gradient.tuning import Tuner
-from logitkit.engine.solvers.result import Solution, Status
+from logitkit.engine.solvers.result import Solution, Status, observe, observer
 from logitkit.engine.sources import Source
 from logitkit.engine.threads import threads_for
 from logitkit.errors import DataError
@@ -112,13 +113,16 @@ class Descent:
                     "the columns, or leave learning_rate out, and the solver will find its own."
                 )
             self._history.record(objective, here, validation)
+            observe(objective, here.theta)
             advance("Training", done, most)
             if quiet == _QUIET_EPOCHS or done == most:
                 break
         if quiet < _QUIET_EPOCHS:
             status = Status.OUT_OF_ITERATIONS
         else:  # a loss also stops changing when the steps are too short, which the exact solver can tell
-            near = here.value <= 1.01 * solve(objective, here.theta, gap=1e-3).value
+            unobserved = copy_context()
+            unobserved.run(observer.set, None)
+            near = here.value <= 1.01 * unobserved.run(solve, objective, here.theta, gap=1e-3).value
             status = Status.CONVERGED if near else Status.STALLED
         method = "gradient descent" if settings.batch_size is None else "stochastic gradient descent"
         return Solution(objective, here.theta, here.value, status, method, done)
