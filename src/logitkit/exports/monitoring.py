@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +25,10 @@ from logitkit.findings import warn
 from logitkit.model.outcomes import labelled_rows, weighted_rows
 from logitkit.model.predictor import Predictor
 from logitkit.model.scorecard import Baseline, Histogram
+from logitkit.streams.batches import Batches
 
-if TYPE_CHECKING:
-    from logitkit.streams.batches import Batches
+Tables = Table | list[Table] | Batches
+Columns = dict[str, np.ndarray]
 
 _TENTHS = 10
 _LEAST_ROWS = 20  # for an interval of a column, so that a small study's values are not written into its model
@@ -34,7 +36,7 @@ _LEAST_ROWS = 20  # for an interval of a column, so that a small study's values 
 _SAMPLE_ROWS = 20_000
 
 
-def bins(predictor: Predictor) -> dict[str, np.ndarray]:
+def bins(predictor: Predictor) -> Columns:
     """The training rows by band, for each `bins` or `woe` term."""
     if not predictor.family.has_event:
         raise DataError(f"Weights of evidence need a binary model, and this one is {predictor.kind}.")
@@ -50,34 +52,37 @@ def bins(predictor: Predictor) -> dict[str, np.ndarray]:
     return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
 
-def score_bands(predictor: Predictor, rows: Table | Batches | None = None) -> dict[str, np.ndarray]:
+def score_bands(predictor: Predictor, rows: Tables | None = None) -> Columns:
     """The event rate in each tenth of the rows by whole points, lowest first. By default, in training."""
     if rows is not None:
-        score = _score_histogram(predictor, rows, warns=True)
-    elif (stored := stored_baseline(predictor, "score_bands() without data")).scale == predictor.score_scale:
-        score = stored.score
-    else:
+        tally = _by_points(predictor, rows)
+        if message := tally.gaps.message():
+            warn(message)
+        return _score_table(tally.tenths())
+    baseline = _baseline(predictor, "score_bands() without data")
+    if baseline.scale != predictor.score_scale:
         raise DataError("This model counted its training rows on another scale. Give score_bands the rows.")
-    ends = ["-inf", *map(tidy, score.edges), "inf"]
-    names = [f"{'[' if i else '('}{low}, {high})" for i, (low, high) in enumerate(pairwise(ends))]
-    return _rates(names, score.counts, score.events)
+    return _score_table(baseline.score)
 
 
-def stability(predictor: Predictor, rows: Table | Batches) -> dict[str, np.ndarray]:
+def stability(predictor: Predictor, rows: Tables) -> Columns:
     """The population stability index of each variable, and last of the score."""
-    stored_baseline(predictor, "stability()")
+    _baseline(predictor, "stability()")
     counts, gaps = _reduce(rows, partial(_drift, predictor), _add_each)
     if message := gaps.message():
         warn(message)
-    return psi(predictor, counts)
+    return _psi(predictor, counts)
 
 
-def drift_counts(predictor: Predictor, table: Table) -> np.ndarray:
-    """The weight of the rows with a prediction in each cell that `psi` compares. Batches add up."""
-    return _drift(predictor, table)[0]
+def review(predictor: Predictor, rows: Tables) -> tuple[Columns | None, Columns | None]:
+    """Both tables for a model with bands, in one pass and with no warning: an evaluation has given it."""
+    if not predictor.encoding.banded or predictor.baseline is None:
+        return None, None
+    counts, tally = _reduce(rows, partial(_drift_and_points, predictor), _add_each)
+    return _psi(predictor, counts), _score_table(tally.tenths())
 
 
-def psi(predictor: Predictor, counts: np.ndarray) -> dict[str, np.ndarray]:
+def _psi(predictor: Predictor, counts: np.ndarray) -> Columns:
     """The sum over cells of (new share - training share) * log(new share / training share)."""
     if not counts.any():
         raise DataError("None of these rows has a prediction, so there is nothing to compare with training.")
@@ -104,11 +109,11 @@ def measure_baseline(predictor: Predictor, rows: Batches, n_rows: int) -> Baseli
         weights, *columns = map(np.concatenate, zip(*batches, strict=True))
         n_parts = min(_TENTHS, len(weights) // _LEAST_ROWS)
         variables = {name: _histogram(x, weights, n_parts) for name, x in zip(names, columns, strict=True)}
-    score = _score_histogram(predictor, rows if encoding.banded else sample, warns=False)
+    score = _by_points(predictor, rows if encoding.banded else sample).tenths()
     return Baseline(predictor.score_scale, score, variables)
 
 
-def stored_baseline(predictor: Predictor, wanted: str) -> Baseline:
+def _baseline(predictor: Predictor, wanted: str) -> Baseline:
     require_card(predictor, wanted)
     if predictor.baseline is None:
         raise DataError(
@@ -132,7 +137,7 @@ def _unbanded(encoding: Encoding) -> list[Variable]:
 
 def _training_cells(predictor: Predictor) -> list[tuple[str, list[float]]]:
     """By name, the training rows in each cell. The last cell is for a missing number or an unseen level."""
-    encoding, baseline = predictor.encoding, stored_baseline(predictor, "stability()")
+    encoding, baseline = predictor.encoding, _baseline(predictor, "stability()")
     cells = [(name, [*factor.bands.counts, 0.0]) for name, factor in _banded(encoding).items()]
     for variable in _unbanded(encoding):
         if not isinstance(variable, Numeric):
@@ -143,7 +148,8 @@ def _training_cells(predictor: Predictor) -> list[tuple[str, list[float]]]:
 
 
 def _drift(predictor: Predictor, table: Table) -> tuple[np.ndarray, Gaps]:
-    baseline, banded = stored_baseline(predictor, "stability()"), _banded(predictor.encoding)
+    """The weight of the rows that have a prediction, in each of `_training_cells`, end to end."""
+    baseline, banded = _baseline(predictor, "stability()"), _banded(predictor.encoding)
     table, weights = weighted_rows(predictor, table)
     encoded = predictor.encode(table)
     weights = np.where(encoded.unscored, 0.0, 1.0 if weights is None else weights)
@@ -166,36 +172,48 @@ def _interval(x: np.ndarray, edges: list[float]) -> np.ndarray:
     return np.where(np.isnan(x), -1, np.searchsorted(edges, x, "right"))
 
 
-def _score_histogram(predictor: Predictor, rows: Table | list[Table] | Batches, warns: bool) -> Histogram:
-    tally, gaps = _reduce(rows, partial(_by_points, predictor, Card(predictor, whole=True)), _merge_tallies)
-    if warns and (message := gaps.message()):
-        warn(message)
-    if not tally.size:
-        raise DataError(
-            "None of these rows has both an outcome and a prediction, so there is nothing to count."
-        )
-    totals, counts, events = tally
-    return _histogram(totals, counts, _TENTHS, events)
+@dataclass(frozen=True)
+class _Tally:
+    """Rows by their total of whole points. Batches add up."""
+
+    table: np.ndarray  # (3, distinct totals): the total, the weight of its rows, and that of their events
+    gaps: Gaps
+
+    @classmethod
+    def of(cls, rows: np.ndarray, gaps: Gaps) -> _Tally:
+        totals = np.unique(rows[0])
+        places = totals.searchsorted(rows[0])
+        return cls(np.array([totals, *(np.bincount(places, each, len(totals)) for each in rows[1:])]), gaps)
+
+    def __add__(self, other: _Tally) -> _Tally:
+        return self.of(np.hstack([self.table, other.table]), self.gaps + other.gaps)
+
+    def tenths(self) -> Histogram:
+        if not self.table.size:
+            raise DataError("None of these rows has both an outcome and a prediction. Check its columns.")
+        totals, counts, events = self.table
+        return _histogram(totals, counts, _TENTHS, events)
 
 
-def _by_points(predictor: Predictor, card: Card, table: Table) -> tuple[np.ndarray, Gaps]:
-    table, outcomes, weights = labelled_rows(predictor, table)
+def _by_points(predictor: Predictor, rows: Tables) -> _Tally:
+    if not isinstance(rows, Table):
+        return _reduce(rows, partial(_by_points, predictor), add)
+    card = Card(predictor, whole=True)
+    table, outcomes, weights = labelled_rows(predictor, rows)
     encoded = predictor.encode(table)
     counts = np.ones(len(table)) if weights is None else weights
-    return _tally(
-        np.array([card.totals(encoded), counts, counts * outcomes])[:, ~encoded.unscored]
-    ), encoded.gaps()
+    by_row = np.array([card.totals(encoded), counts, counts * outcomes])
+    return _Tally.of(by_row[:, ~encoded.unscored] if encoded.faults else by_row, encoded.gaps())
 
 
-def _tally(rows: np.ndarray) -> np.ndarray:
-    """Totals of points with their counts and events, as (3, n), merged so that each total occurs once."""
-    totals = np.unique(rows[0])
-    places = totals.searchsorted(rows[0])
-    return np.array([totals, *(np.bincount(places, each, len(totals)) for each in rows[1:])])
+def _drift_and_points(predictor: Predictor, table: Table) -> tuple[np.ndarray, _Tally]:
+    return _drift(predictor, table)[0], _by_points(predictor, table)
 
 
-def _merge_tallies(one: tuple[np.ndarray, Gaps], other: tuple[np.ndarray, Gaps]) -> tuple[np.ndarray, Gaps]:
-    return _tally(np.hstack([one[0], other[0]])), one[1] + other[1]
+def _score_table(score: Histogram) -> Columns:
+    ends = ["-inf", *map(tidy, score.edges), "inf"]
+    names = [f"{'[' if i else '('}{low}, {high})" for i, (low, high) in enumerate(pairwise(ends))]
+    return _rates(names, score.counts, score.events)
 
 
 def _histogram(
@@ -227,7 +245,7 @@ def _scored_values(predictor: Predictor, names: list[str], table: Table) -> list
     return [column[~encoded.unscored] for column in columns] if encoded.faults else columns
 
 
-def _rates(names: list[str], counts: Any, events: Any) -> dict[str, np.ndarray]:
+def _rates(names: list[str], counts: Any, events: Any) -> Columns:
     n, events = np.array([counts, events], np.float64)
     if np.allclose([n, events], whole := np.round([n, events]), rtol=0, atol=1e-6):  # unless weights are not
         n, events = whole.astype(np.int64)
@@ -235,9 +253,7 @@ def _rates(names: list[str], counts: Any, events: Any) -> dict[str, np.ndarray]:
         return {"band": np.array(names, object), "n": n, "events": events, "rate": events / n}
 
 
-def _reduce(
-    rows: Table | list[Table] | Batches, function: Callable[[Table], Any], combine: Callable[[Any, Any], Any]
-) -> Any:
+def _reduce(rows: Tables, function: Callable[[Table], Any], combine: Callable[[Any, Any], Any]) -> Any:
     if isinstance(rows, Table):
         return function(rows)
     return reduce(combine, map(function, rows)) if isinstance(rows, list) else rows.reduce(function, combine)
