@@ -282,6 +282,10 @@ class Model(Multilevel, Deployment):
             source = NewRows(rows, partial(outcome_block, self))
             evaluation, left_out = evaluate_model(self, source), source.notes
         evaluation.sample = self.sample_of(evaluation.tally.log_loss)
+        if self.encoding.banded:
+            from logitkit.exports.monitoring import review
+
+            evaluation.stability, evaluation.score_bands = review(self, rows)
         if message := left_out.message():
             warn(message)
         return evaluation

@@ -7,7 +7,6 @@ import numpy as np
 
 from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.factors import Levels
-from logitkit.data.encoding.variables import Categorical
 from logitkit.data.messages import listing, option
 from logitkit.engine.arrays import Floats, Indices, namespace, to_host
 from logitkit.engine.designs import Dense, Design
@@ -141,11 +140,11 @@ def _categorical_terms(encoding: Encoding, intercept: bool) -> tuple[list[int], 
     """The terms that are a whole categorical variable, and the name of each one's reference level."""
     terms, references = [], {}
     for position, term in enumerate(encoding.terms):
-        factor, variable = term.factors[0], encoding.variable[term.factors[0].variable]
-        if len(term.factors) == 1 and isinstance(variable, Categorical) and not term.omitted:
+        factor = term.factors[0]
+        if len(term.factors) == 1 and isinstance(factor, Levels) and not term.omitted:
             terms.append(position)
-            if intercept and factor == Levels(variable.name):
-                references[position] = f"{variable.name}[{variable.level_names[0]}]"
+            if intercept and not factor.full:
+                references[position] = f"{factor.label}[{encoding.categorical(factor.label).level_names[0]}]"
     return terms, references
 
 
