@@ -74,7 +74,8 @@ class Monitor:
             return Verdict.FAR
         # Only an estimate that acts like the true Hessian cuts the gap so sharply at every step.
         rates = np.divide(self.gaps[1:], self.gaps[:-1])
-        sharp = len(rates) and rates[-3:].max() <= 0.15 and self._gained_as_predicted()
+        regular = len(rates) and rates.max() < 0.7
+        sharp = regular and rates[-3:].max() <= 0.15 and self._gained_as_predicted()
         if structure is Structure.FULL and not self.stale and sharp:
             # A pace that keeps slackening shows a direction that the estimate has misjudged.
             slackening = len(rates) >= 3 and np.all(rates[-2:] > 1.5 * rates[-3:-1])
@@ -88,9 +89,7 @@ class Monitor:
         lately = self.values[-min(len(self.values), 4 + len(self.values) // 6)] - here.value
         margin = 0.1 if structure > Structure.DIAGONAL else 1e-5 if best else 0.0
         # A gap that has fallen at every step, and lately too fast for creeping, needs no long wait.
-        fast = (
-            len(rates) >= 4 and rates.max() < 0.7 and gap <= min(self.gaps[-5] / 2000, margin * allowed / 3)
-        )
+        fast = regular and len(rates) >= 4 and gap <= min(self.gaps[-5] / 2000, margin * allowed / 3)
         if fast and structure is Structure.FULL:
             return Verdict.BARRING_OUTLIERS
         level = lately <= allowed / 2 and gap <= margin * allowed
