@@ -1,0 +1,127 @@
+"""One model from the fits of several imputations, by Rubin's rules."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from logitkit.data.encoding.factors import Bins, Woe
+from logitkit.engine.arrays import Floats
+from logitkit.errors import DataError
+from logitkit.inference.hypotheses import tester
+from logitkit.inference.result import flat_vector, require_covariance
+from logitkit.inference.statistics import described_test
+from logitkit.model.covariance import DegreesOfFreedom
+from logitkit.model.predictor import Predictor
+from logitkit.model.random_effects import RandomEffects
+
+# Likelihoods do not pool. These are counts, which the imputations share.
+_COUNTS = ("n_rows", "n_dropped", "n_observations", "n_events", "n_params", "df_residual")
+_COUNTS_OF_GROUPS = ("n_clusters", "n_strata", "df_design", "n_sets")
+
+
+def pooled_fields(models: Sequence[Predictor]) -> dict[str, Any]:
+    """The fields of the pooled `Predictor`."""
+    first = models[0]
+    for number, model in enumerate(models, 1):
+        require_covariance(model, "errors to pool")
+        if model.degrees.deviations is not None:
+            raise DataError(f"Model {number} is pooled already. Give lk.pool all the fits at once.")
+        if difference := _difference(first, model):
+            raise DataError(f"Fits 1 and {number} cannot be pooled, since they differ in {difference}.")
+    estimates = np.array([flat_vector(model) for model in models])
+    mean, m = estimates.mean(axis=0), len(first.intercepts)
+    covariance = np.mean([model.covariance for model in models], axis=0)  # type: ignore[arg-type]
+    deviations = (estimates - mean)[:, len(mean) - len(covariance) :]
+    complete = min(model.degrees.df or model.statistics.get("df_residual") or 1e9 for model in models)
+    shared = (key for key in (*_COUNTS, *_COUNTS_OF_GROUPS) if key in first.statistics)
+    statistics = {
+        key: first.statistics[key]
+        for key in shared
+        if all(each.statistics.get(key) == first.statistics[key] for each in models)
+    }
+    findings = {(f.code, *f.columns): f for model in reversed(models) for f in model.findings}
+    firth = any(model.method.estimator == "firth" for model in models)
+    pooled = Predictor(
+        **{each.name: getattr(first, each.name) for each in fields(Predictor)}
+        | {
+            "intercepts": mean[:m],
+            "slopes": mean[m:].reshape(first.slopes.shape),
+            "covariance": covariance + _between(deviations),
+            "degrees": DegreesOfFreedom(max(float(complete), 1.0), deviations),
+            "random_effects": first.random_effects and _pooled_effects(models, deviations),
+            "method": replace(first.method, estimator="firth" if firth else "likelihood"),
+            "statistics": statistics | {"n_imputations": len(models)},
+            "findings": list(findings.values()),
+            "profile": None,
+            "baseline": None,
+            "known_losses": [],
+        }
+    )
+    if first.slopes.size:
+        name, test_of = tester(pooled, None)
+        pooled.statistics |= described_test(name, test_of(np.arange(first.slopes.shape[1])))
+    return {each.name: getattr(pooled, each.name) for each in fields(Predictor)}
+
+
+def _between(deviations: Floats) -> Floats:
+    m = len(deviations)
+    return deviations.T @ deviations * ((1 + 1 / m) / (m - 1))
+
+
+def _pooled_effects(models: Sequence[Predictor], deviations: Floats) -> RandomEffects:
+    """The variances are pooled as the coefficients are, and each group's effect on its own."""
+    every = [model.random_effects for model in models if model.random_effects is not None]
+    terms = []
+    for same in zip(*(each.terms for each in every), strict=True):
+        names = ("covariance", "totals", "degrees", "effects")
+        means = {name: np.mean([getattr(term, name) for term in same], axis=0) for name in names}
+        between = np.var([term.effects for term in same], axis=0, ddof=1) * (1 + 1 / len(same))
+        errors = np.sqrt(np.mean([term.errors**2 for term in same], axis=0) + between)
+        variance, rank = (
+            float(np.mean([term.mean_variance for term in same])),
+            max(term.rank for term in same),
+        )
+        terms.append(replace(same[0], **means, errors=errors, mean_variance=variance, rank=rank))
+    variances = np.array(
+        [
+            np.concatenate([t.covariance[np.tril_indices(len(t.covariance))] for t in each.terms])
+            for each in every
+        ]
+    )
+    between = _between(np.hstack([deviations, variances - variances.mean(axis=0)]))
+    return RandomEffects(
+        terms, np.mean([each.covariance for each in every], axis=0) + between, every[0].n_points
+    )
+
+
+def _difference(first: Predictor, other: Predictor) -> str:
+    """What keeps two fits' coefficients from meaning the same, and the remedy."""
+
+    def options(model: Predictor) -> list[Any]:
+        method, effects = model.method, model.random_effects
+        groups = effects and [(each.term.label, each.levels().tolist()) for each in effects.terms]
+        return [model.kind, model.classes, model.roles.target, method.intercept, method.covariance, groups]
+
+    if options(first) != options(other) or first.encoding.offset != other.encoding.offset:
+        return "their outcome, kind, errors or groups. Fit each with the same formula and options"
+    for one, another in zip(first.encoding.factors, other.encoding.factors, strict=False):
+        if one.label == another.label and _state(one) != _state(another):
+            return (
+                f"what {one.label} learnt from their rows. Fix that in the formula, as in "
+                "spline(x, knots=[...]), bins(x, edges=[...]), poly(x, 2, raw=True) or I(x / 10)"
+            )
+    names = first.encoding.names, other.encoding.names
+    if names[0] != names[1] or first.reference_levels != other.reference_levels:
+        odd = sorted(set(names[0]) ^ set(names[1]))
+        which = f"their columns ({odd[0]})" if odd else "the order of their columns or their reference levels"
+        return f"{which}. Fit each with the same formula, and merge any level that only some of them have"
+    return "" if first.method.nonparallel == other.method.nonparallel else "nonparallel. Give each the same"
+
+
+def _state(factor: Any) -> Any:
+    if isinstance(factor, Woe):
+        return factor.bands.woe.tolist()
+    return factor.bands.names if isinstance(factor, Bins) else factor.remark
