@@ -104,6 +104,19 @@ def test_a_common_value_gets_a_band_to_itself(loans):
     assert bands("bins(debt)", loans).counts[0] == (loans.debt == 0).sum()
 
 
+def test_a_dot_bands_every_usable_column_that_is_not_named(loans):
+    rows = loans.assign(loan_id=range(len(loans)))
+    fit = lk.fit(
+        "bad ~ woe(.) - months + log(age) + bins(debt, max_bands=2) + woe(job)", rows, weights="copies"
+    )
+    assert [term.label for term in fit.encoding.terms] == [
+        "woe(income)",
+        "woe(job)",
+        "log(age)",
+        "bins(debt)",
+    ]
+
+
 def test_the_number_of_bands_can_be_capped(loans):
     assert [len(bands(f"bins(age, max_bands={most})", loans).counts) for most in (2, 3, 5)] == [2, 3, 5]
 

@@ -59,6 +59,8 @@ def parse_formula(
 class _TermReader:
     def __init__(self, source: Source, values: ValueReader, dot: Sequence[str]) -> None:
         self.source, self.values, self.dot, self.specials = source, values, dot, Specials()
+        self.swept: dict[Factor, str] = {}  # what the dot in woe(.) made, with each one's column
+        self.written: set[Factor] = set()
 
     def target(self, node: Node) -> str:
         if function_of(node) == "cbind":
@@ -88,8 +90,11 @@ class _TermReader:
 
     def products(self, node: Node) -> list[Product]:
         products = sorted(filter(None, self.terms(node, added=True).values()), key=len)
-        swept = {name for term in self.specials.random for name in term.groups} - self.values.named
-        return [p for p in products if not swept or all(swept.isdisjoint(f.variables) for f in p)]
+        groups = {name for term in self.specials.random for name in term.groups}
+        unwanted = {Linear(name) for name in groups - self.values.named}
+        unwanted |= {f for f, name in self.swept.items() if name in groups or name in self.values.named}
+        unwanted -= self.written
+        return [product for product in products if unwanted.isdisjoint(product)]
 
     def terms(self, node: Node, added: bool | None = None) -> _Terms:
         """`added` is whether the node is added to the model or taken from it, and None within a product."""
@@ -168,7 +173,21 @@ class _TermReader:
             self.source.fail(
                 f"has {node.value!r} between terms", "Put a condition within I(), as in I(x > 0)."
             )
-        return [(self.values.factor(node),)]
+        if node.operands and node.operands[0][:2] == ("name", "."):
+            return [(factor,) for factor in self._for_each_column(node)]
+        self.written.add(factor := self.values.factor(node))
+        return [(factor,)]
+
+    def _for_each_column(self, node: Node) -> dict[Factor, str]:
+        """woe(.) is woe(x) for each column x that the formula does not name."""
+        dot, *rest = node.operands
+        unnamed = ValueReader(self.source, self.values.find)
+        calls = {
+            name: node._replace(operands=(dot._replace(kind="quoted", value=name), *rest))
+            for name in self.dot
+        }
+        self.swept |= (factors := {unnamed.factor(each): name for name, each in calls.items()})
+        return factors
 
     def _to_the_order(self, node: Node) -> _Terms:
         """(a + b + c)^2: the terms, and their interactions up to that order."""
