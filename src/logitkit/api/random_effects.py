@@ -38,7 +38,7 @@ class Multilevel(Predictor):
 
         >>> fit = lk.fit("y ~ trt + week + (1 | ID)", "examples/data/bacteria.csv")
         >>> fit.group_effects().nsmallest(1, "estimate")[["level", "estimate"]].round(1).values.tolist()
-        [['Y11', -1.6]]
+        [['Y02', -1.8]]
         """
         from logitkit.inference.random_effects import group_effects
 

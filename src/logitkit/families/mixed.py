@@ -51,9 +51,9 @@ class Mixed(Family):
     n_points: int | None = None
 
     unsupported: ClassVar[Mapping[str, str]] = {
-        "penalty": "penalties are for models without random effects",
-        "firth": "Firth's method is for models without random effects",
-        "signs": "signs are for models without random effects",
+        "penalty": "shrunken slopes would leave their signal to the random effects, and bias the variances",
+        "firth": "Firth's correction takes the rows to be independent, and those of one group are not",
+        "signs": "the solver for random effects takes no bounds",
         "solver": "random effects have a solver of their own",
         "sampling_weights": f"{_NO_LIKELIHOOD} sampling weights give none",
         "class_weight": f"{_NO_LIKELIHOOD} class weights give none",
@@ -62,6 +62,7 @@ class Mixed(Family):
         "nonparallel": "random effects need proportional odds",
         "cluster": _MODELLED,
         "covariance": _MODELLED,
+        "separation": "the remedies take the rows to be independent",
         "profile": "with random effects the limits are Wald's, which allow for the estimated variances",
     }
 

@@ -153,10 +153,11 @@ def _shares(random: RandomEffects) -> list[float]:
 def _variance_limits(each: TermEffects, tail: float) -> tuple[Floats, Floats]:
     """Chi-square limits for variance plus noise, less the noise, as for a balanced analysis of variance.
 
-    Unlike Wald's on the log scale they can reach zero, and are finite there. The mean takes one degree.
+    Unlike Wald's on the log scale they can reach zero, and are finite there. The mean takes a group.
     """
-    variance, degrees = each.covariance.diagonal(), np.maximum(each.degrees, 2.0)
-    lower, upper = (variance + each.totals * (degrees / chdtri(degrees - 1, p) - 1) for p in (tail, 1 - tail))
+    variance, degrees = each.covariance.diagonal(), np.maximum(each.degrees, 1.0)
+    left = degrees * (1 - 1 / len(each.keys))
+    lower, upper = (variance + each.totals * (degrees / chdtri(left, p) - 1) for p in (tail, 1 - tail))
     return np.clip(lower, 0.0, variance), np.maximum(upper, variance)
 
 
@@ -184,7 +185,7 @@ def group_effects(predictor: Predictor, level: float = 0.95) -> Result:
     terms = _require(predictor, "group effects").terms
     reach = ndtri(0.5 + check_number("level", level, 0, 1) / 2)
     estimate = np.concatenate([each.effects.ravel() for each in terms])
-    se = np.concatenate([each.errors.ravel() for each in terms])
+    se = np.sqrt(np.concatenate([each.uncertainty.diagonal().T.ravel() for each in terms]))
     return Result(
         {
             "group": np.concatenate([np.full(each.effects.size, each.group, object) for each in terms]),

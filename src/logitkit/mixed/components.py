@@ -21,7 +21,7 @@ class Component(NamedTuple):
     totals: Floats
     degrees: Floats
     effects: Floats
-    errors: Floats
+    uncertainty: Floats
 
 
 def components(likelihood: Likelihood, optimum: Optimum) -> tuple[list[Component], Floats]:
@@ -56,10 +56,11 @@ def components(likelihood: Likelihood, optimum: Optimum) -> tuple[list[Component
             degrees = np.minimum(
                 degrees, 2 * totals**2 / np.einsum("aak,kl,aal->a", slopes, of_entries, slopes)
             )
-        errors = np.sqrt(np.einsum("ab,bcg,ac->ag", raw_regular, posterior, raw_regular))
-        errors[covariance.diagonal() == 0] = 0.0
+        uncertainty = (
+            np.einsum("ab,bcg,dc->adg", raw_regular, posterior, raw_regular) if rank else 0 * posterior
+        )
         mean_variance = float(np.square(factor[span, span]).sum())  # the columns are orthonormal
-        found.append(Component(covariance, rank, mean_variance, totals, degrees, raw @ modes, errors))
+        found.append(Component(covariance, rank, mean_variance, totals, degrees, raw @ modes, uncertainty))
     order = np.argsort(likelihood.arrangement.terms)
     return [found[place] for place in order], np.concatenate([derivatives[place] for place in order])
 

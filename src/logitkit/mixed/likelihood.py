@@ -152,7 +152,24 @@ def _random_basis(grouping: Grouping) -> Floats:
     gram = np.dot(centered, centered.T) / slopes.shape[1]
     basis[first:, first:] = _orthonormal_basis(gram, f"The columns of {grouping.label}")
     basis[first:, :first] = -(basis[first:, first:] @ center)[:, None]
+    if grouping.width > 1:
+        _require_identified(grouping, np.dot(basis, np.vstack([np.ones((first, slopes.shape[1])), slopes])))
     return basis
+
+
+def _require_identified(grouping: Grouping, columns: Floats) -> None:
+    """The data sees a covariance V only as z'V z for pairs of rows in a group, and those must determine it."""
+    width = len(columns)
+    sums = np.array([np.bincount(grouping.codes, a * b) for a in columns for b in columns])
+    sums /= np.maximum(sums[:: width + 1].sum(axis=0), 1e-300)  # so that no large group hides the rest
+    gram = np.dot(sums, sums.T).reshape((width,) * 4).swapaxes(1, 2)
+    rows, others = np.tril_indices(width)
+    on_symmetric = (gram + gram.swapaxes(2, 3))[rows, others][:, rows, others]
+    if np.linalg.matrix_rank(on_symmetric, rtol=1e-12, hermitian=True) < len(rows):
+        raise DataError(
+            f"The variances of {grouping.label} cannot be told apart, since its columns vary between the "
+            "groups and not within them. Give random slopes only to columns that change within a group."
+        )
 
 
 def _orthonormal_basis(gram: Floats, what: str) -> Floats:

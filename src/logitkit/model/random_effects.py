@@ -35,12 +35,12 @@ class TermEffects(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     totals: np.ndarray
     degrees: np.ndarray
     effects: np.ndarray  # (q, groups): the conditional modes
-    errors: np.ndarray  # their conditional standard deviations
+    uncertainty: np.ndarray  # (q, q, groups): their covariances given the groups' rows
 
     def __post_init__(self) -> None:
         q, n_groups = len(self.names), self.keys.size
-        arrays = self.keys, self.covariance, self.totals, self.degrees, self.effects, self.errors
-        if [a.shape for a in arrays] != [(n_groups,), (q, q), (q,), (q,), (q, n_groups), (q, n_groups)]:
+        arrays = self.keys, self.covariance, self.totals, self.degrees, self.effects, self.uncertainty
+        if [a.shape for a in arrays] != [(n_groups,), (q, q), (q,), (q,), (q, n_groups), (q, q, n_groups)]:
             raise ValueError(f"the estimates of {self.term.label} do not match its columns and groups")
         if not (self.term.groups and n_groups and all(np.isfinite(a).all() for a in arrays)):
             raise ValueError(f"{self.term.label} has no groups, or an estimate that is not a number")
@@ -73,6 +73,11 @@ class TermEffects(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         """(q, groups + 1): the effects by `position`, with zeros for an unseen group."""
         return np.pad(self.effects, [(0, 0), (0, 1)])
 
+    @cached_property
+    def _uncertainty_table(self) -> Floats:
+        """Of an unseen group's effects, only their distribution is known."""
+        return np.dstack([self.uncertainty, self.covariance])
+
     def columns(self, values: Values, n_rows: int) -> Floats:
         """(q, n), or (1, 1) for an intercept alone."""
         if not self.term.slopes.terms:
@@ -93,7 +98,9 @@ class TermEffects(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
             own = groups.values[variable.name]
             codes[variable.name] = np.where(own < 0, len(variable.levels), own)
         position = self.position(codes).astype(np.intp)
-        scores = (self.columns(slopes.values, len(table)) * self.table[:, position]).sum(axis=0)
+        columns = self.columns(slopes.values, len(table))
+        scores = (columns * self.table[:, position]).sum(axis=0)
+        variance = (columns * columns[:, None] * self._uncertainty_table[:, :, position]).sum(axis=(0, 1))
         for offset in (encoded.offset, groups.offset, slopes.offset):  # NaN where a row has no prediction
             scores += 0.0 if offset is None else offset
 
@@ -105,6 +112,7 @@ class TermEffects(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         return replace(
             encoded,
             offset=scores,
+            offset_variance=variance + (0.0 if encoded.offset_variance is None else encoded.offset_variance),
             values={**slopes.values, **encoded.values},
             faults=groups.faults | slopes.faults | encoded.faults,
             unseen=unseen,
