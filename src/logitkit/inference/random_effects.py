@@ -11,7 +11,6 @@ from scipy.special import chdtrc, chdtri, ndtri
 
 from logitkit.data.messages import count
 from logitkit.engine.arrays import Floats
-from logitkit.engine.sources import Source
 from logitkit.errors import DataError
 from logitkit.families.mixed import Integrated, Mixed
 from logitkit.findings import Finding
@@ -107,10 +106,6 @@ def _findings(each: TermEffects) -> list[Finding]:
         )
         findings.append(Finding("few_groups", columns, message))
     return findings
-
-
-def fitted_rows(training: Training) -> Source:
-    return training.observed
 
 
 def variances(predictor: Predictor, level: float = 0.95) -> Result:
