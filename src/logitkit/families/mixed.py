@@ -62,7 +62,6 @@ class Mixed(Family):
         "nonparallel": "random effects need proportional odds",
         "cluster": _MODELLED,
         "covariance": _MODELLED,
-        "separation": "the remedies take the rows to be independent",
         "profile": "with random effects the limits are Wald's, which allow for the estimated variances",
     }
 
@@ -72,7 +71,7 @@ class Mixed(Family):
         objective, exact = solution.objective, solution.hessian is not None
         mixed = solve_mixed(objective, self.groupings, solution.theta, self.n_points, exact)
         _refuse_unbounded(mixed, self.groupings)
-        fixed, weight = slice(objective.size), objective.total_weight
+        weight = objective.total_weight
         return Integrated(
             objective,
             mixed.coefficients,
@@ -80,7 +79,7 @@ class Mixed(Family):
             Status.CONVERGED if mixed.converged else Status.STALLED,
             "Laplace" if mixed.n_points == 1 else "adaptive quadrature",
             mixed.iterations,
-            _inverse(mixed.covariance[fixed, fixed]) / weight if exact else None,
+            mixed.information / weight if exact else None,
             mixed=mixed,
         )
 
@@ -197,8 +196,3 @@ def _refuse_unbounded(mixed: MixedSolution, groupings: Sequence[Grouping]) -> No
             f"The variance of {widest.label} grows without bound: its groups and the other columns together "
             "predict the outcome almost perfectly. Leave out the term, or the columns that do so."
         )
-
-
-def _inverse(covariance: Floats) -> Floats:
-    scale = np.outer(*[np.sqrt(covariance.diagonal())] * 2)
-    return np.linalg.inv(covariance / scale) / scale

@@ -6,7 +6,6 @@ from math import log, pi
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.special import chdtrc, chdtri, ndtri
 
 from logitkit.data.messages import count
@@ -15,6 +14,7 @@ from logitkit.errors import DataError
 from logitkit.families.mixed import Integrated, Mixed
 from logitkit.findings import Finding
 from logitkit.fitting.options import check_number
+from logitkit.inference.covariance import inverse_information
 from logitkit.inference.tables import Result
 from logitkit.model.random_effects import RandomEffects, TermEffects
 
@@ -37,16 +37,19 @@ def with_random_fields(training: Training, fields: dict[str, Any]) -> dict[str, 
         TermEffects(term, keys.astype(np.float64), *component)
         for term, keys, component in zip(training.prepared.random, family.keys, mixed.components, strict=True)
     ]
-    n_variances = len(mixed.covariance) - len(solution.theta)
-    to_raw = block_diag(training.raw_map() if len(solution.theta) else np.empty((0, 0)), np.eye(n_variances))
-    random = RandomEffects(terms, to_raw @ mixed.covariance @ to_raw.T, mixed.n_points)
+    n_variances, size = mixed.regression.shape
+    of_theta = inverse_information(solution) if size else np.empty((0, 0))
+    moves = np.vstack([training.raw_map().reshape(size, size), mixed.regression])
+    covariance = moves @ of_theta @ moves.T
+    covariance[size:, size:] += mixed.own_covariance
+    random = RandomEffects(terms, covariance, mixed.n_points)
 
     statistics = dict(fields["statistics"])
     statistics["n_params"] += n_variances
     statistics["df_residual"] -= n_variances
     statistics["aic"] += 2 * n_variances
     statistics["bic"] += n_variances * log(statistics["n_observations"])
-    statistics |= _test_of_slopes(solution) if "model_test" in statistics else {}
+    statistics |= _test_of_slopes(solution, of_theta) if "model_test" in statistics else {}
     statistic = 2 * max(solution.loglik - training.minimum.loglik, 0.0) if any(t.rank for t in terms) else 0.0
     statistics |= {
         "icc": sum(_shares(random)),
@@ -75,10 +78,10 @@ def boundary_p(statistic: float, df: int) -> float:
     return float((chdtrc(df - 1, statistic) if df > 1 else 0.0) + chdtrc(df, statistic)) / 2
 
 
-def _test_of_slopes(solution: Integrated) -> dict[str, Any]:
+def _test_of_slopes(solution: Integrated, covariance: Floats) -> dict[str, Any]:
     """Wald's, since the null likelihood has no random effects, and a ratio to it would test those too."""
     slopes = slice(solution.objective.n_intercepts, len(solution.theta))
-    covariance = solution.mixed.covariance[slopes, slopes]
+    covariance = covariance[slopes, slopes]
     errors = np.sqrt(covariance.diagonal())
     z = solution.theta[slopes] / errors
     statistic = float(z @ np.linalg.solve(covariance / np.outer(errors, errors), z))

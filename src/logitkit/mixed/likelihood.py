@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
+from scipy.linalg import block_diag
 
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.blocks import Block
+from logitkit.engine.linear import reciprocal, whitening
 from logitkit.engine.losses import Loss, Ordinal
 from logitkit.engine.memory import require_memory
 from logitkit.engine.objective import Objective
@@ -19,9 +20,12 @@ from logitkit.engine.sources import MemorySource
 from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError
 from logitkit.mixed.layout import Arrangement, Grouping, Layout
-from logitkit.mixed.part import Mode, Part
+from logitkit.mixed.part import Link, Mode, Part
 
 _ROW_VECTORS = 12  # that a fit holds at once for each random column, beside its copy of X
+# A row whose outcome is this near to certain gives no information, and a direction whose scaled information
+# is below the second figure has only rounding.
+_CERTAIN, _ROUNDING = 1e-7, 1e-12
 _FACTORISATIONS = 4  # held at once: the last point's, a trial's, and the old and new of its inner iteration
 
 
@@ -36,9 +40,13 @@ class Point(NamedTuple):
 
 
 class Likelihood:
-    """The rows, copied once: sorted by group, with the fixed and each term's random columns orthonormal."""
+    """The rows, copied once: sorted by group, with the fixed and each term's random columns orthonormal.
 
-    def __init__(self, objective: Objective, groupings: Sequence[Grouping]) -> None:
+    `plain` is the objective's minimum. Under separation it lies far along directions that the likelihood
+    no longer sees: they stay at the `anchor`, and the coefficients span only the others.
+    """
+
+    def __init__(self, objective: Objective, groupings: Sequence[Grouping], plain: Floats) -> None:
         assert isinstance(objective.source, MemorySource)
         block, loss = objective.source.block, objective.loss
         self.n_intercepts, self.n_fixed = objective.n_intercepts, objective.size
@@ -65,13 +73,34 @@ class Likelihood:
             return Part(layout, fixed, random, target[rows].astype(np.float64), own.weights, own.offset)
 
         self.parts = parallel_map(build, list(self.arrangement.parts()))
-        gram = sum(parallel_map(lambda part: np.dot(part.fixed, part.fixed.T), self.parts))
-        basis = _orthonormal_basis(gram / len(target), "The model's columns")
-        parallel_map(lambda part: np.copyto(part.fixed, np.dot(basis, part.fixed)), self.parts)
-        self.to_theta = basis.T
-        # The widths of an ordinal model's inner classes, from the coefficients, and the classes' weights.
-        self._widths = np.diff(basis.T[: self.n_intercepts], axis=0)
+        self._choose_basis(plain)
+        # The widths of an ordinal model's inner classes are linear in the coefficients.
+        self._widths = np.diff(self.to_theta[: self.n_intercepts], axis=0)
+        self._anchored_widths = np.diff(self.anchor[: self.n_intercepts])
         self._inner = objective.class_weights[1:-1]
+
+    def _choose_basis(self, plain: Floats) -> None:
+        """Make the columns orthonormal under the rows' curvatures at `plain`, which no outlier upsets."""
+
+        def curvature_of(part: Part) -> tuple[Floats, float, np.ndarray]:
+            link = Link(part.fixed_scores(plain), part.target, None)
+            informs = np.abs(link.residuals) + link.curvature > _CERTAIN
+            curvature = link.curvature * (informs if part.weights is None else informs * part.weights)
+            return np.dot(part.fixed * curvature, part.fixed.T), curvature.sum(), informs
+
+        grams, totals, informs = zip(*parallel_map(curvature_of, self.parts), strict=True)
+        gram = sum(grams) / sum(totals)
+        scale = np.sqrt(reciprocal(gram.diagonal()))
+        lengths, axes = np.linalg.eigh(gram * scale * scale[:, None])
+        kept = lengths > _ROUNDING
+        basis = (axes[:, kept] / np.sqrt(lengths[kept])).T * scale
+        self.n_fixed, self.to_theta, self.from_theta = len(basis), basis.T, basis @ gram
+        self.anchor = np.zeros_like(plain)
+        if not kept.all():
+            self.anchor = plain - self.to_theta @ (self.from_theta @ plain)
+            for part, own in zip(self.parts, informs, strict=True):
+                part.weights = own * (1.0 if part.weights is None else part.weights)
+        parallel_map(lambda part: setattr(part, "fixed", np.dot(basis, part.fixed)), self.parts)
 
     def _require_memory(self, n_rows: int) -> None:
         blocks = self.arrangement.blocks.astype(np.float64)
@@ -103,7 +132,7 @@ class Likelihood:
         self.n_evaluations += 1
         coefficients, factor = parameters[: self.n_fixed], self.factor(parameters)
         outside = Point(parameters, np.inf, np.zeros_like(parameters), [], n_points)
-        widths = self._widths @ coefficients
+        widths = self._anchored_widths + self._widths @ coefficients
         if (widths <= 0).any():
             return outside
         work = list(zip(self.parts, [None] * len(self.parts) if near is None else near.modes, strict=True))
@@ -128,7 +157,7 @@ class Likelihood:
         hessian = np.sum(
             parallel_map(lambda job: job[0].average_information(job[1], self.free), work), axis=0
         )
-        shares = -np.expm1(-self._widths @ point.parameters[: self.n_fixed])
+        shares = -np.expm1(-self._anchored_widths - self._widths @ point.parameters[: self.n_fixed])
         bends = self._inner * (1.0 - shares) / shares**2
         hessian[: self.n_fixed, : self.n_fixed] += (self._widths.T * bends) @ self._widths
         return hessian
@@ -150,7 +179,12 @@ def _random_basis(grouping: Grouping) -> Floats:
     centered = slopes - center[:, None]
     basis = np.eye(grouping.width)
     gram = np.dot(centered, centered.T) / slopes.shape[1]
-    basis[first:, first:] = _orthonormal_basis(gram, f"The columns of {grouping.label}")
+    whitened = whitening(gram) if len(gram) else gram
+    if len(whitened) < len(gram):
+        raise DataError(
+            f"The columns of {grouping.label} are constant or repeat one another. Leave out those that do."
+        )
+    basis[first:, first:] = whitened
     basis[first:, :first] = -(basis[first:, first:] @ center)[:, None]
     if grouping.width > 1:
         _require_identified(grouping, np.dot(basis, np.vstack([np.ones((first, slopes.shape[1])), slopes])))
@@ -158,7 +192,7 @@ def _random_basis(grouping: Grouping) -> Floats:
 
 
 def _require_identified(grouping: Grouping, columns: Floats) -> None:
-    """The data sees a covariance V only as z'V z for pairs of rows in a group, and those must determine it."""
+    """The data sees a covariance V only as z'V z for pairs of rows in a group. Those must determine it."""
     width = len(columns)
     sums = np.array([np.bincount(grouping.codes, a * b) for a in columns for b in columns])
     sums /= np.maximum(sums[:: width + 1].sum(axis=0), 1e-300)  # so that no large group hides the rest
@@ -170,15 +204,3 @@ def _require_identified(grouping: Grouping, columns: Floats) -> None:
             f"The variances of {grouping.label} cannot be told apart, since its columns vary between the "
             "groups and not within them. Give random slopes only to columns that change within a group."
         )
-
-
-def _orthonormal_basis(gram: Floats, what: str) -> Floats:
-    """The lower triangle T for which `T @ gram @ T.T` is the identity."""
-    if not len(gram):
-        return gram
-    scale = np.sqrt(gram.diagonal())
-    if scale.all():
-        scaled = gram / scale / scale[:, None]
-        if np.linalg.eigvalsh(scaled)[0] > 1e-14:
-            return solve_triangular(np.linalg.cholesky(scaled), np.diag(1.0 / scale), lower=True)
-    raise DataError(f"{what} are constant or repeat one another. Leave out those that add nothing.")

@@ -80,14 +80,16 @@ class Part:
     weights: Floats | None
     offset: Floats | None
 
+    def fixed_scores(self, coefficients: Floats) -> Floats:
+        scores = np.dot(coefficients, self.fixed)
+        return scores if self.offset is None else scores + self.offset
+
     def evaluate(
         self, coefficients: Floats, factor: Floats, near: Mode | None, n_points: int, tolerance: float
     ) -> Evaluated:
         """`tolerance` bounds the modes' Newton decrement. More than one point needs one random intercept."""
         layout, columns = self.layout, np.dot(factor.T, self.random)
-        scores = np.dot(coefficients, self.fixed)
-        if self.offset is not None:
-            scores += self.offset
+        scores = self.fixed_scores(coefficients)
         effects = np.zeros(layout.n_effects) if near is None else self._predict(near, coefficients, factor)
         effects, link, precision, pull, decrement = self._find_mode(
             scores, columns, effects, None if near is None else near.precision, tolerance

@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.objective import Objective
@@ -23,7 +22,11 @@ _THREADED_BLOCK = 300  # effects, from which BLAS's own threads speed up a facto
 
 class MixedSolution(NamedTuple):
     coefficients: Floats  # as the objective's `theta`
-    covariance: Floats  # over those, then the lower triangle of each component's covariance
+    information: Floats  # theirs, with the variances profiled out
+    # The estimates of the lower triangles of the components' covariances move with the coefficients by
+    # `regression`, and have this covariance beyond that.
+    regression: Floats
+    own_covariance: Floats
     loglik: float
     components: list[Component]
     n_points: int  # of the quadrature; 1 is Laplace
@@ -46,18 +49,25 @@ def solve_mixed(
     covariance and all that rests on it are rough.
     """
     with own_threads():
-        likelihood = Likelihood(objective, groupings)
+        likelihood = Likelihood(objective, groupings, plain)
     sds = [sd for g in likelihood.groupings for sd in [_FIRST_SD] + [_FIRST_SLOPE_SD] * (g.width - 1)]
-    coefficients = np.linalg.solve(likelihood.to_theta, plain) * np.sqrt(1 + _FLATTENING * np.dot(sds, sds))
+    from_theta = likelihood.from_theta
+    coefficients = from_theta @ plain * np.sqrt(1 + _FLATTENING * np.dot(sds, sds))
     start = np.concatenate([coefficients, np.diag(sds)[likelihood.free]])
     with nullcontext() if likelihood.arrangement.blocks.max() >= _THREADED_BLOCK else own_threads():
         optimum = minimize(likelihood, start, n_points if allows_quadrature(groupings) else 1, errors)
         found, derivatives = components(likelihood, optimum)
-    fixed, to_theta, point = slice(likelihood.n_fixed), likelihood.to_theta, optimum.point
-    jacobian = block_diag(to_theta, derivatives)
+    point, covariance = optimum.point, optimum.covariance
+    fixed, entries = slice(likelihood.n_fixed), slice(likelihood.n_fixed, None)
+    information = np.linalg.inv(covariance[fixed, fixed])
+    regression = covariance[entries, fixed] @ information
     return MixedSolution(
-        to_theta @ point.parameters[fixed],
-        jacobian @ optimum.covariance @ jacobian.T,
+        likelihood.anchor + likelihood.to_theta @ point.parameters[fixed],
+        from_theta.T @ information @ from_theta,
+        derivatives @ regression @ from_theta,
+        derivatives
+        @ (covariance[entries, entries] - regression @ covariance[fixed, entries])
+        @ derivatives.T,
         -float(point.value),
         found,
         point.n_points,
