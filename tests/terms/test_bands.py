@@ -197,6 +197,24 @@ def test_held_out_rows_teach_the_bands_nothing(loans):
     )
 
 
+@pytest.mark.parametrize("memory_limit", [None, 1])
+def test_cross_validation_is_not_flattered_by_bands_of_noise(memory_limit, tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(300, 25))).add_prefix("x").assign(bad=np.arange(300) % 2)
+    rows.to_csv(tmp_path / "noise.csv", index=False)
+    fit = lk.fit("bad ~ woe(.)", tmp_path / "noise.csv", penalty="cv", folds=3, memory_limit=memory_limit)
+    # Bands that had seen all rows would seem to predict well, and get almost no penalty.
+    assert fit.evaluate().metrics["log_loss"] > 0.62
+    assert lk.fit("bad ~ woe(.)", rows, penalty=0.01).evaluate().metrics["log_loss"] < 0.55
+
+
+def test_the_bootstrap_is_not_flattered_by_bands_of_noise():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(300, 6))).add_prefix("x").assign(bad=np.arange(300) % 2)
+    auc = lk.fit("bad ~ woe(.)", rows).validate(resamples=20).set_index("metric").loc["auc"]
+    assert auc.apparent > 0.62 and auc.optimism > 0.08
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_partition_is_the_best_of_all(seed):
     random = np.random.default_rng(seed)

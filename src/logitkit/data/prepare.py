@@ -5,6 +5,7 @@ Every decision comes from totals that add up over batches. A table in memory is 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,13 +14,15 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.encoding.encoder import column_sums
+from logitkit.data.encoding.encoder import Values, column_sums
 from logitkit.data.encoding.expressions import sources
 from logitkit.data.encoding.random import RandomTerm
+from logitkit.data.encoding.variables import Categorical
 from logitkit.data.learning.coding import categorical, main_effect_means
 from logitkit.data.learning.formula import (
     LearntTerms,
     Scan,
+    TrainingValues,
     amount,
     outcomes,
     training_design,
@@ -37,7 +40,9 @@ from logitkit.data.survey import Survey
 from logitkit.data.table import Table
 from logitkit.data.table.cells import Label
 from logitkit.data.table.sparse import SparseTable
-from logitkit.engine.designs import Design
+from logitkit.engine.blocks import join
+from logitkit.engine.designs import Dense, Design
+from logitkit.engine.sampling import thin
 from logitkit.engine.sources import Block
 from logitkit.errors import DataError
 from logitkit.findings import Finding
@@ -62,6 +67,7 @@ class Prepared:
     random: list[RandomTerm] = field(default_factory=list)
     block: Block | None = None
     table: Table | None = None  # the rows of `block`
+    values: Values | None = None  # their variables' numbers and codes
 
     @property
     def target(self) -> str:
@@ -83,13 +89,27 @@ class Prepared:
         """
         if not self.terms.banded:
             return self
-        assert self.table is not None and self.block is not None
-        rows = self.plan.rows(self.table)
-        encoding = self.terms.with_new_bands(partial(_scan_one, rows), multiples).encoding([])
-        block = self.block._replace(design=training_design(encoding, rows))
+        assert self.block is not None and self.values is not None
+        encoding = self.terms.with_new_bands(self.values, self.block, multiples).encoding([])
+        block = self.block._replace(design=encoding.design(self.values, self.block.n_rows))
         weights = block.row_weights() * multiples
         encoding.means.extend((column_sums(block.design, weights) / weights.sum()).tolist())
         return replace(self, encoding=encoding, block=block)
+
+    def sample(self, scan: Scan, class_weights: np.ndarray, size: int) -> Prepared:
+        """About so many of the rows that `scan` visits, weighted to stand for all, for `relearnt`."""
+        block = join(scan(partial(self._sample_of, class_weights, size), operator.add))
+        columns = zip(self.terms.variables.variables, block.design.to_dense().T, strict=True)
+        values = {v.name: x.astype(np.int32 if isinstance(v, Categorical) else float) for v, x in columns}
+        design = self.encoding.design(values, block.n_rows)
+        return replace(self, block=block._replace(design=design), values=values)
+
+    def _sample_of(self, class_weights: np.ndarray, size: int, table: Table) -> list[Block]:
+        """The variables' own values stand in for the design, so that they are drawn with their rows."""
+        rows, variables = self.plan.rows(table), self.terms.variables
+        values = TrainingValues(variables, rows.table)
+        columns = np.stack([values[name] for name in variables.variable], axis=1, dtype=np.float64)
+        return [thin(self._block(rows)._replace(design=Dense(columns)), class_weights, size)]
 
     def _with_survey(self, scan: Scan) -> Prepared:
         """A design counts the rows that the fit drops too, so `scan` visits the tables as they came."""
@@ -134,6 +154,7 @@ def prepare(
         if reading == "dates"
     }
     prepared.block = prepared._block(rows)
+    prepared.values = TrainingValues(prepared.terms.variables, rows.table)
     prepared.table = rows.table.with_columns(dates) if dates else rows.table
     return prepared
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.encoding.builder import DesignBuilder
+from logitkit.data.encoding.builder import DesignBuilder, Values
 from logitkit.data.encoding.expressions import Among, Expression, learn, numeric_sources, sources, text, walk
 from logitkit.data.encoding.factors import Banded, Bins, Cases, Factor, Levels, Linear, Product
 from logitkit.data.encoding.passes import Batch, Learning, run, together
@@ -27,6 +27,7 @@ from logitkit.data.learning.target import match_labels
 from logitkit.data.messages import option
 from logitkit.data.table import Table
 from logitkit.data.table.cells import Label
+from logitkit.engine.blocks import Block
 from logitkit.engine.designs import Design
 from logitkit.errors import DataError
 from logitkit.findings import Finding
@@ -65,26 +66,27 @@ class LearntTerms:
                     f"{factor.label} learns from a target of two classes, and {plan.target!r} has "
                     f"{len(classes)}. Give the bands, as in bins({text(factor.argument)}, edges=[...])."
                 )
-        medians = run(
-            together(quantiles(name, [0.5]) for name in imputed), partial(terms._scan_batches, scan)
-        )
+        medians = run(together(quantiles(name, [0.5]) for name in imputed), _batches(scan, terms._batch))
         fills = {name: median for name, (median,) in zip(imputed, medians, strict=True)}
         terms = replace(terms, variables=settle_variables(plan, summary, fills, findings))
         if terms.variables.offset is not None:
             _require_types(terms.variables.offset, "The offset", terms.variables)
-            offset = run(learn(terms.variables.offset), partial(terms._scan_batches, scan))
+            offset = run(learn(terms.variables.offset), _batches(scan, terms._batch))
             terms = replace(terms, variables=structs.replace(terms.variables, offset=offset))
         others = [f for f in plan.factors if type(f) is not Linear and not isinstance(f, Banded)]
-        return terms._with_learnt(others, partial(terms._scan_batches, scan)).with_new_bands(scan)
+        terms = terms._with_learnt(others, _batches(scan, terms._batch))
+        return terms._with_learnt(terms.banded, _batches(scan, terms._batch_for_bands))
 
     @cached_property
     def banded(self) -> list[Banded]:
         return [factor for factor in self.plan.factors if isinstance(factor, Banded)]
 
-    def with_new_bands(self, scan: Scan, multiples: np.ndarray | None = None) -> LearntTerms:
-        """`multiples` are of the weights of one batch."""
-        make = partial(self._batch_for_bands, multiples)
-        return self._with_learnt(self.banded, partial(self._scan_batches, scan, make=make))
+    def with_new_bands(self, values: Values, block: Block, multiples: np.ndarray) -> LearntTerms:
+        """Learnt from rows in memory, as if each one's weight were so many times its own."""
+        cases = reduce(np.multiply, [n for n in (block.copies, block.trials) if n is not None], multiples)
+        scope, weights = Scope(self.variables, values, fills=False), block.row_weights() * multiples
+        batch = Batch(scope, block.n_rows, weights, None, cases, self._events(block.target))
+        return self._with_learnt(self.banded, lambda function, _: function(batch))
 
     def encoding(self, findings: list[Finding]) -> Encoding:
         options = self.plan.options
@@ -114,24 +116,24 @@ class LearntTerms:
         learnt = run(together(_learn(factor, self.variables) for factor in factors), scan)
         return replace(self, learnt=self.learnt | dict(zip(factors, learnt, strict=True)))
 
-    def _scan_batches(
-        self, scan: Scan, function: Callable[[Batch], Any], combine: Any, make: Any = None
-    ) -> Any:
-        return scan(partial(_on_batch, function, make or self._batch), combine)
-
     def _batch(self, rows: UsedRows) -> Batch:
         scope = Scope(self.variables, TrainingValues(self.variables, rows.table))
         return Batch(scope, len(rows.table), rows.weights, amount(rows.table, self.plan.options.weights))
 
-    def _batch_for_bands(self, multiples: np.ndarray | None, rows: UsedRows) -> Batch:
+    def _batch_for_bands(self, rows: UsedRows) -> Batch:
         """Bands see the outcomes, and the missing values that other factors have filled in."""
-        batch, weights = self._batch(rows), rows.weights
-        if multiples is not None:
-            weights = multiples * (1.0 if weights is None else weights)
-        sampling = amount(rows.table, self.plan.options.sampling_weights)
-        cases = None if sampling is None else weights / sampling
-        events = outcomes(self.plan, self.classes, rows) * (1.0 if len(self.classes) == 2 else np.nan)
-        return batch._replace(scope=batch.scope.unfilled(), weights=weights, cases=cases, events=events)
+        batch, sampling = self._batch(rows), amount(rows.table, self.plan.options.sampling_weights)
+        cases = None if sampling is None else rows.weights / sampling
+        events = self._events(outcomes(self.plan, self.classes, rows))
+        return batch._replace(scope=batch.scope.unfilled(), cases=cases, events=events)
+
+    def _events(self, target: np.ndarray) -> np.ndarray:
+        return target * (1.0 if len(self.classes) == 2 else np.nan)
+
+
+def _batches(scan: Scan, make: Callable[[UsedRows], Batch]) -> Scan:
+    """A scan of rows, as one of what factors learn from."""
+    return lambda function, combine: scan(partial(_on_batch, function, make), combine)
 
 
 @np.errstate(all="ignore")
