@@ -202,6 +202,12 @@ def test_a_row_outside_the_domain_gets_no_prediction_and_a_reason(births):
     np.testing.assert_allclose(p, [expit(fit.coefficients().estimate @ [1, 5]), np.nan, np.nan, np.nan])
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_unseen_level_is_just_not_the_one_compared_with(births):
+    p = lk.fit('low ~ I(race == "white")', births).predict_proba({"race": ["new"]})
+    assert p[0, 1] == pytest.approx(births.low[births.race != "white"].mean())
+
+
 def test_c_takes_over_a_column_and_factor_does_not(births):
     def terms(formula):
         return lk.fit(formula, births).coefficients().term.tolist()[1:]

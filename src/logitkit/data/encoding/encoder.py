@@ -127,7 +127,10 @@ def encode(encoding: Encoding, table: Table) -> Encoded:
     for name, codes in values.items():
         if name not in numbers and codes.min(initial=0) < 0:
             missing[name] = codes == MISSING
-            if len(rows := np.flatnonzero(codes == UNSEEN)):
+            # A comparison with a level is simply false for an unseen one.
+            if len(rows := np.flatnonzero(codes == UNSEEN)) and any(
+                f.argument == name for f in encoding.factors
+            ):
                 labels = table.labels(table.find(name))[rows]
                 unseen[name] = rows, labels.lookup(labels.levels, "(missing)", object).tolist()
     masks = {f"missing {name}": mask for name, mask in missing.items()}
