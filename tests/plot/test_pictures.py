@@ -1,5 +1,6 @@
 """What the pictures draw is what the model says."""
 
+import copy
 import io
 
 import matplotlib
@@ -120,11 +121,28 @@ def test_of_many_terms_the_strongest_are_shown_whatever_their_units(ax):
     assert [label.get_text() for label in ax.get_yticklabels()] == ["v7", "v31"]
 
 
-def test_an_effect_and_its_band_are_the_models_predictions(ax):
+def test_a_fits_effect_is_its_mean_risk(ax):
     fit = lk.fit("low ~ spline(lwt) + race * age", BIRTHS)
-    x, p = plot.effect(fit, "lwt", at={"race": "black"}, level=0.9, ax=ax).lines[0].get_data()
+    x, p = plot.effect(fit, "lwt", at={"race": "black"}, level=0.9, label=0, ax=ax).lines[0].get_data()
+    by_hand = [fit.predict_proba(BIRTHS.assign(lwt=lwt, race="black"))[:, 0].mean() for lwt in x[::10]]
+    np.testing.assert_allclose(p[::10], by_hand)
+    expected = fit.risks(at={"lwt": x, "race": "black"}, level=0.9)
+    band = 1 - ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert [band.min(), band.max()] == pytest.approx([expected.lower.min(), expected.upper.max()])
+
+
+def test_a_streamed_fit_has_the_same_effect(tmp_path):
+    BIRTHS.sample(5000, replace=True, random_state=0).to_csv(tmp_path / "rows.csv", index=False)
+    fits = [lk.fit("low ~ lwt + race", tmp_path / "rows.csv", memory_limit=limit) for limit in (None, "20kB")]
+    lines = [plot.effect(fit, "lwt", ax=Figure().add_subplot()).lines[0].get_xydata() for fit in fits]
+    np.testing.assert_allclose(*lines, rtol=1e-5)
+
+
+def test_a_model_without_rows_holds_the_others_still(ax):
+    model = copy.copy(lk.fit("low ~ spline(lwt) + race * age", BIRTHS))
+    x, p = plot.effect(model, "lwt", BIRTHS, at={"race": "black"}, level=0.9, ax=ax).lines[0].get_data()
     rows = pd.DataFrame({"lwt": x, "race": "black", "age": BIRTHS.age.mean()})
-    expected = fit.predict_interval(rows, level=0.9)
+    expected = model.predict_interval(rows, level=0.9)
     np.testing.assert_allclose(p, expected.p_1)
     band = ax.collections[0].get_paths()[0].vertices[:, 1]
     assert [band.min(), band.max()] == pytest.approx([expected.lower_1.min(), expected.upper_1.max()])

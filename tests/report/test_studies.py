@@ -50,8 +50,8 @@ def test_every_view_says_what_the_model_is(name, everywhere, tmp_path):
 def test_partial_odds_have_a_line_for_each_threshold():
     fit = fitted("partial_wine")
     frame = lk.table(fit).frame
-    lines = frame[frame.Level.str.contains("rating >")]
-    assert [level[-1] for level in lines.Level] == list("1234")
+    lines = frame[frame.Outcome.str.contains("rating >") & (frame.p != "")]
+    assert [outcome[-1] for outcome in lines.Outcome] == list("1234")
     assert [float(cell.split()[0]) for cell in lines["OR (95% CI)"]] == pytest.approx(
         fit.odds_ratios().estimate[-4:].tolist(), abs=0.005
     )

@@ -50,9 +50,7 @@ def limits_section(title: str, table: tables.Result, level: float) -> Section:
 
 
 def _without(table: tables.Result, *names: str) -> tables.Result:
-    return tables.Result(
-        {name: values for name, values in table.items() if name not in names}, _method_note(table)
-    )
+    return tables.Result({name: values for name, values in table.items() if name not in names}, table.method)
 
 
 def _description(model: Predictor) -> list[str]:
@@ -106,7 +104,7 @@ def _method(model: Predictor) -> str:
 
 def _estimates(model: Predictor, ratios: tables.Result, level: float) -> list[Section]:
     """One table where each odds ratio is a coefficient's, else one of each. A lasso's zeros are left out."""
-    table, note = tables.coefficients(model), _method_note(ratios)
+    table, note = tables.coefficients(model), ratios.method
     named = {"term": np.array(formatting.ratio_names(ratios), object)}
     figures = {
         "p": ratios["p"],
@@ -123,19 +121,15 @@ def _estimates(model: Predictor, ratios: tables.Result, level: float) -> list[Se
         )
 
     coefficients, is_zero = _without(table, "lower", "upper"), table["estimate"] == 0
-    if np.array_equal(table["term"], ratios["term"]):
+    is_recoded = any(getattr(factor, "full", False) for factor in model.encoding.factors)
+    if not is_recoded and np.array_equal(table["term"], ratios["term"]):
         return [section("Coefficients and odds ratios", coefficients | named | figures, is_zero, note)]
     classes = {"class": ratios["class"]} if "class" in ratios else {}
     figures["p"] = figures.pop("p")
     return [
-        section("Coefficients", coefficients, is_zero, _method_note(table)),
+        section("Coefficients", coefficients, is_zero, table.method),
         section("Odds ratios", classes | named | figures, ratios["estimate"] == 1, note),
     ]
-
-
-def _method_note(table: tables.Result) -> str:
-    """The note without its outcome, which the summary's first lines name."""
-    return getattr(table, "method", table.note)
 
 
 def _variances(model: Predictor, level: float) -> Section:

@@ -77,9 +77,9 @@ def outcome(model: Predictor) -> str:
 
 
 def class_outcome(model: Predictor, label: Any) -> str:
-    """What one class's odds ratios are of, such as `Species = virginica against setosa`."""
+    """What one class's or threshold's odds ratios are of, such as `Species = virginica against setosa`."""
     if not model.family.by_class:
-        return str(label)
+        return str(label) or "every threshold"
     return model.family.odds_of(model.classes).replace("a class", f"{model.roles.target} = {label}", 1)
 
 
@@ -151,7 +151,9 @@ def caveats(model: Predictor) -> list[str]:
     if model.random_effects is not None:
         sentences.append("Odds ratios compare rows within a group.")
     if any(model.method.nonparallel):
-        sentences.append("A ratio that names a threshold is of the odds of a level above it.")
+        sentences.append(
+            "A ratio that names a threshold holds there alone, and the others at every threshold."
+        )
     return sentences
 
 
@@ -163,11 +165,8 @@ def references(model: Predictor) -> dict[str, str]:
 
 def ratio_names(ratios: Mapping[str, np.ndarray]) -> list[str]:
     """Each odds ratio's term, with what it compares and where it holds if the term does not say."""
-    blank = [""] * len(ratios["term"])
     names = []
-    for term, contrast, at in zip(
-        ratios["term"], ratios.get("contrast", blank), ratios.get("at", blank), strict=True
-    ):
+    for term, contrast, at in zip(ratios["term"], ratios["contrast"], ratios["at"], strict=True):
         is_plain = contrast in ("", "1 vs 0") or (" vs " in contrast and term.endswith("]"))
         names.append((term if is_plain else f"{term}, {contrast}") + (f" at {at}" if at else ""))
     return names

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from logitkit.data.encoding.factors import Levels
@@ -24,11 +23,10 @@ _ZERO_OR_ONE = ["0", "1"]
 class Place(NamedTuple):
     """A line of the table. Models share it where they estimate the same thing."""
 
-    of_class: Any  # "" where a ratio is not of one class among several
+    of_class: Any  # "" where a ratio is not of one class or threshold among several
     term: str  # with a level, the label of the factor
     contrast: str = ""
     level: str | None = None
-    above: str = ""  # a threshold, under partial proportional odds
 
 
 class Ratio(NamedTuple):
@@ -83,44 +81,31 @@ def ratios_of(model: Model, choices: Choices) -> Ratios:
         {k: v for k, v in choices.per.items() if k in own}, choices.level, choices.interval
     )
     columns, words = dict(zip(encoding.names, encoding.columns, strict=True)), Words(encoding, choices.labels)
-    ratios = Ratios({}, {}, {}, frame.attrs.get("method", frame.attrs.get("note", "")))
-    for row in frame.to_dict("records"):
-        term, above = _without_threshold(model, row["term"])
-        column, contrast = columns.get(term), row.get("contrast", "")
-        if term == "Intercept" and column is None:
-            continue
+    ratios = Ratios({}, {}, {}, frame.attrs["method"])
+    for row in frame[frame["variable"] != ""].to_dict("records"):
+        term, contrast, column = row["term"], row["contrast"], columns.get(row["term"])
         place = Place(row.get("class", ""), term, contrast)
         factor = column.term.factors[0] if column and len(column.term.factors) == 1 else None
         if column and isinstance(factor, Levels):
             levels = encoding.categorical(factor.label).level_names
             place = Place(place.of_class, factor.label, level=levels[column.picks[0]])
-        elif contrast == "1 vs 0" and term in encoding.variable:
+        elif term in model.typical.binary and contrast == "1 vs 0":
             levels, place = _ZERO_OR_ONE, Place(place.of_class, term, level="1")
         if place.level is None:
-            name = words.column(column) if column and not contrast else words.term(row.get("variable", term))
-            ratios.words[place] = (f"{name}, {contrast}" if contrast else name, "")
+            name = (
+                words.column(column)
+                if column and " vs " not in contrast
+                else words.compared(term, row["variable"])
+            )
+            ratios.words[place] = (f"{name}, {printable(contrast)}" if contrast else name, "")
         elif (reference := place._replace(level=levels[0])) not in ratios.by_place:
             ratios.by_place[reference], ratios.levels[place.term] = None, levels
+            heading = words.term(place.term)
             for level in levels:
-                ratios.words[place._replace(level=level)] = (
-                    words.term(place.term),
-                    words.level(place.term, level),
-                )
-        if above:
-            variable, level = ratios.words[place]
-            place = place._replace(above=above)
-            ratios.words[place] = (variable, f"{level}, {above}" if level else above)
+                ratios.words[place._replace(level=level)] = (heading, words.level(place.term, level))
         figures = (row[name] for name in ("estimate", "lower", "upper", "p"))
-        ratios.by_place[place] = Ratio(*figures, printable(row.get("at", "")))
+        ratios.by_place[place] = Ratio(*figures, words.term(row["at"]))
     return ratios
-
-
-def _without_threshold(model: Model, term: str) -> tuple[str, str]:
-    """Part `age 2|3` into `age` and `rating > 2`."""
-    for low, high in pairwise(model.classes if any(model.method.nonparallel) else ()):
-        if term.endswith(ending := f" {low}|{high}"):
-            return term.removesuffix(ending), printable(f"{model.roles.target} > {low}")
-    return term, ""
 
 
 class Words:
@@ -147,6 +132,13 @@ class Words:
     def level(self, factor: str, level: str) -> str:
         general = level if level in self.encoding.variable else self.labels.get(level, level)
         return printable(self.labels.get(f"{factor}[{level}]", general))
+
+    def compared(self, term: str, variables: str) -> str:
+        """A term whose contrast gives values of its variables, so that its form need not be shown."""
+        names = [variables] if variables in self.encoding.variable else variables.split(":")
+        if term in self.labels or len(names) > term.count(":") + 1:
+            return self.term(term)
+        return " × ".join(map(self.term, names))
 
     def column(self, column: DesignColumn) -> str:
         """A design column, such as `smoke × race: black`."""

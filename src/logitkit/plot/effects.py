@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,16 @@ from matplotlib.lines import Line2D
 
 from logitkit.evaluation.result import class_position
 from logitkit.inference.probabilities import probability_limits
+from logitkit.inference.risks import risks
 from logitkit.model import prediction
 from logitkit.plot import style
-from logitkit.plot.scene import Scene
+from logitkit.plot.sample import Thinned
+from logitkit.plot.scene import Scene, Steps
 
 _MAX_LEVELS = 12
+# The rows to average over are thinned until rows x steps x classes x slopes is this: about a second's work.
+_WORK = 2 * 10**8
+_LEAST_ROWS = 500
 
 
 def effect(
@@ -29,22 +35,20 @@ def effect(
     level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """The predicted probability as one variable changes, with a band where the model has standard errors.
+    """The predicted probability as one `variable` changes, with a band at `level` if the model has errors.
 
-    The other variables are held `at` given values, or at their mean or commonest level. A numeric variable
-    runs over the middle 98% of its values in `data`, by default a fit's training rows.
+    For a fit this is `risks`: the mean over its training rows, with the variables of `at` fixed. A model with
+    no rows holds the others at their mean or commonest level. A number runs over the middle 98% of its values
+    in `data`, by default the training rows. `label` is the class to draw.
+
+    >>> fit = lk.fit("low ~ spline(lwt) + race + smoke", "examples/data/birthwt.csv")
+    >>> ax = lk.plot.effect(fit, "lwt", at={"smoke": 1})
     """
     scene = Scene(model, data, at)
     model, free = scene.model, scene.variable(variable)
     steps = scene.steps(free.name, _MAX_LEVELS)
     values, names = steps.values, steps.names
-    design, offset = scene.design({steps.key: values}), scene.offset({steps.key: values})
-    if model.covariance is None:
-        limits = prediction.probabilities(model, design.multiply(model.slopes) + offset)[None].repeat(
-            3, axis=0
-        )
-    else:
-        limits = probability_limits(model, design, offset, level)
+    limits, about = _mean_risks(model, steps, at, level) or _typical_risks(scene, steps, level)
     if label is not None or len(model.classes) == 2:
         codes = [1 if label is None else class_position(model.classes, label)]
     else:
@@ -74,7 +78,41 @@ def effect(
     caption = "Probability" if len(codes) > 1 else f"P({style.outcome(model, codes[0])})"
     name = style.short(free.name, 22)
     return style.finish(
-        ax, f"Effect of {name}", style.short(free.name, 36), caption, grid="both" if names is None else "y"
+        ax, f"Effect of {name}", style.short(free.name, 36), caption, "both" if names is None else "y", about
+    )
+
+
+def _mean_risks(
+    model: Any, steps: Steps, at: Mapping[str, Any] | None, level: float
+) -> tuple[np.ndarray, str] | None:
+    """(3, classes, steps) estimates and limits, and how they were made; None without rows that will do."""
+    training = getattr(model, "training", None)
+    affordable = _WORK // (len(steps.values) * len(model.classes) * max(model.slopes.size, 1))
+    if training is None or affordable < _LEAST_ROWS:
+        return None
+    rows = Thinned(training, affordable)
+    values = steps.names if steps.values.dtype.kind == "i" else steps.values
+    fixed = {name: value for name, value in (at or {}).items() if name != steps.variable}
+    table = risks(model, replace(training, tables=rows), fixed | {steps.key: values}, level=level)
+    limits = np.array([table[name] for name in ("estimate", "lower", "upper")]).reshape(
+        3, -1, len(steps.values)
+    )
+    limits = np.where(np.isnan(limits), limits[0], limits)
+    both = np.concatenate([1 - limits[[0, 2, 1]], limits], axis=1) if model.family.has_event else limits
+    return both, "mean over the training rows"
+
+
+def _typical_risks(scene: Scene, steps: Steps, level: float) -> tuple[np.ndarray, str]:
+    model, free = scene.model, {steps.key: steps.values}
+    if model.covariance is None:
+        limits = prediction.probabilities(model, scene.scores(free, model.slopes))[None].repeat(3, axis=0)
+    else:
+        limits = probability_limits(model, scene.design(free), scene.offset(free), level)
+    return (
+        limits,
+        "others at their mean or commonest"
+        if model.random_effects is None
+        else "for a typical row and group",
     )
 
 

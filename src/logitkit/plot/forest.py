@@ -66,7 +66,7 @@ def odds_ratios(
     drawn.append(
         _Drawn(
             f"Model {len(drawn) + 1}" if name is None else style.short(name, 24),
-            f"{caption}\n({fill(table.note, 50)})" if table.note else caption,
+            f"{caption}\n({fill(table.method, 50)})" if table.method else caption,
             dict(
                 zip(
                     keys,

@@ -13,11 +13,12 @@ from logitkit.data.encoding.expressions import sources
 from logitkit.data.encoding.variables import Categorical, Numeric, Variable
 from logitkit.data.learning.target import class_codes
 from logitkit.data.reading import read_table
-from logitkit.data.table import Table
+from logitkit.data.table.notation import PLAIN
 from logitkit.engine.designs import Design
 from logitkit.errors import DataError, suggestion
 from logitkit.plot import style
 from logitkit.plot.inputs import model_of
+from logitkit.plot.sample import training_rows
 
 Values = dict[str, np.ndarray]
 
@@ -48,12 +49,14 @@ class Scene:
             )
         self.encoding = self.model.encoding
         training = getattr(subject, "training", None)
-        data = training.unedited().prepared.table if data is None and training is not None else data
         if isinstance(data, list) and data and isinstance(data[0], list | tuple):
             data = np.array(data)
         # A matrix has its columns by position, and a sparse one must not be filled in whole.
         is_matrix = hasattr(data, "tocsc") or (isinstance(data, np.ndarray) and data.ndim == 2)
-        self._rows: Any = data if data is None or is_matrix else read_table(data)
+        self._matrix: Any = data if is_matrix else None
+        self._tables = [] if is_matrix or data is None else [read_table(data)]
+        if data is None and training is not None:
+            self._tables = training_rows(training)
 
         at, inputs = dict(at or {}), self.encoding.inputs
         self._has_offset = any(
@@ -90,11 +93,11 @@ class Scene:
 
     def observed(self, variable: Variable) -> np.ndarray:
         """A variable's values in the rows."""
-        rows, variables = self._rows, self.encoding.variables
+        if self._tables:
+            return np.concatenate([variable.read(table) for table in self._tables])
+        rows, variables = self._matrix, self.encoding.variables
         if rows is None:
             raise DataError("This picture needs rows, and the model holds none. Pass the data after it.")
-        if isinstance(rows, Table):
-            return variable.read(rows)
         if rows.shape[1] != len(variables):
             raise DataError(f"X has {rows.shape[1]} columns. Pass the model's {len(variables)}, in order.")
         position = variables.index(variable)
@@ -123,18 +126,19 @@ class Scene:
         low, high = middle if middle[0] < middle[1] else ends
         if whole := not (values % 1).any():
             low, high = np.floor(low), np.ceil(high)
-        return Steps(name, name, np.linspace(low, high, 80), date=variable.date, whole=whole)
+        return Steps(name, name, np.linspace(low, high, 50), date=variable.date, whole=whole)
 
     def outcomes(self, y: Any) -> np.ndarray | None:
         """The rows' class codes: from `y`, else from their target column, if they have one."""
         target = self.model.roles.target
-        table = self._rows if y is None else read_table({target: np.asarray(y)})
-        if isinstance(table, Table) and y is None:
+        tables = self._tables if y is None else [read_table({target: np.asarray(y)})]
+        if y is None:
             with suppress(DataError):  # the rows may lack what a computed target is made of
-                table = self.encoding.with_outcomes(table)
-        if not isinstance(table, Table) or target not in table or (y is None and self.model.roles.trials):
+                tables = [self.encoding.with_outcomes(table) for table in tables]
+        if not tables or target not in tables[0] or (y is None and self.model.roles.trials):
             return None
-        return class_codes(table, target, self.model.classes)
+        notation = self.model.roles.notations.get(target, PLAIN)
+        return np.concatenate([class_codes(table, target, self.model.classes, notation) for table in tables])
 
     def design(self, free: Values) -> Design:
         """The design rows at these values of the free variables."""

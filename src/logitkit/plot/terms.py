@@ -21,12 +21,11 @@ def strengths(model: Predictor) -> np.ndarray:
 
 def prominent_rows(model: Predictor, ratios: Mapping[str, np.ndarray], most: int) -> tuple[np.ndarray, int]:
     """The rows of the strongest odds ratios, less those that a lasso left at 1; and how many there are."""
-    names = model.encoding.names
-    rows = np.flatnonzero(ratios["term"] != ("" if "Intercept" in names else "Intercept"))
+    rows = np.flatnonzero(ratios["variable"] != "")
     if model.covariance is not None:
         strength = np.nan_to_num(np.abs(ratios["z"][rows]))
         return rows[style.largest(strength, most)], len(rows)
-    spread = dict(zip(names, _spreads(model).tolist(), strict=True))
+    spread = dict(zip(model.encoding.names, _spreads(model).tolist(), strict=True))
     with np.errstate(divide="ignore"):
         strength = np.abs(np.log(ratios["estimate"][rows])) * [
             spread.get(t, 1.0) for t in ratios["term"][rows]

@@ -61,8 +61,7 @@ def draw(model: Predictor, evaluation: Evaluation | None, level: float) -> dict[
 
 
 def _effects(model: Predictor, level: float) -> Iterator[Drawing]:
-    training = getattr(model, "training", None)
-    has_rows = training is not None and training.prepared.table is not None
+    has_rows = getattr(model, "training", None) is not None
     banded = {name for factor in by_information(model) for name in factor.variables}  # these have their own
     for name in prominent_variables(model) if model.family.by_rows else ():
         if name not in banded and (has_rows or isinstance(model.encoding.variable[name], Categorical)):

@@ -74,7 +74,7 @@ def odds_ratios(model: Predictor, ratios: estimates.Result, level: float) -> Tab
         numbers[f"{100 * level:g}% interval"] = [f"{ratio(low)} – {ratio(high)}" for low, high in limits]
         numbers["p"] = list(map(p_value, shown["p"]))
 
-    notes = [f"Note: {method}."] if (method := getattr(ratios, "method", ratios.note)) else []
+    notes = [f"Note: {ratios.method}."] if ratios.method else []
     notes += caveats(model)
     n_zeros = np.count_nonzero(ratios["estimate"] == 1)
     if len(rows) < n_terms:
