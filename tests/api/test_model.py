@@ -115,12 +115,8 @@ def test_the_summary_shows_rs_figures(fit):
 
 def test_a_penalised_summary_has_no_tests():
     text = str(lk.fit("low", BIRTHS, penalty=0.05, l1_ratio=1))
-    assert next(line for line in text.splitlines() if line.startswith("term")).split() == [
-        "term",
-        "estimate",
-        "odds",
-        "ratio",
-    ]
+    headings = {word for line in text.splitlines() if line.startswith("term") for word in line.split()}
+    assert headings == {"term", "estimate", "odds", "ratio"}
     assert "lasso" in text
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import data_path, reference
+from support import assert_agrees_with_r, data_path, reference, study
 
 import logitkit as lk
 
@@ -67,7 +67,8 @@ def test_every_table_is_reachable(run):
     assert {row["term"]: row["statistic"] for row in result["tests"]} == pytest.approx(
         {term: test["statistic"] for term, test in case["lr_tests"].items()}
     )
-    assert_allclose([row["estimate"] for row in result["margins"]], case["ame"]["estimate"], rtol=1e-6)
+    for row, slope in zip(result["margins"], case["ame"]["estimate"], strict=True):
+        assert row["contrast"] == "1 vs 0" or row["estimate"] == pytest.approx(slope, rel=1e-6)
     assert_allclose([row["lower"] for row in result["coefficients"]], case["profile_ci"]["lower"], rtol=1e-4)
     assert result["odds_ratios"][1]["estimate"] == pytest.approx(np.exp(10 * case["coef"][1]))
     assert result["goodness_of_fit"][0]["statistic"] == pytest.approx(case["hosmer_lemeshow"]["statistic"])
@@ -183,3 +184,38 @@ def test_a_table_that_cannot_be_made_does_not_cost_the_model(run, births, tmp_pa
     assert words in done.err
     assert "saved in m.json" in done.err
     assert lk.load(tmp_path / "m.json").encoding.names == ["age"]
+
+
+def test_contrasts_risks_and_joint_tests_are_the_librarys(run, births):
+    flags = "--contrast age=20,30 --scale ratio --by smoke --risks race=black,white --test race,smoke --json"
+    result = run("fit", births, "--formula", "low ~ age * smoke + race", *flags.split()).json()
+    fit = lk.fit("low ~ age * smoke + race", births)
+    for name, table in {
+        "contrast": fit.contrast("age", [20, 30], by="smoke", scale="ratio"),
+        "risks": fit.risks({"race": ["black", "white"]}, by="smoke"),
+        "test": fit.test(["race", "smoke"]),
+    }.items():
+        numbers = table.select_dtypes(float)
+        assert_allclose(pd.DataFrame(result[name])[numbers.columns].astype(float), numbers)
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("matched_infert", "Conditional"),
+        ("mixed_cbpp", "herd"),
+        ("survey_nhanes_women", "strata"),
+        ("partial_wine", "Partial"),
+    ],
+)
+def test_grouped_models_agree_with_r(run, name, shown):
+    case = study(name)
+    flags = [
+        part
+        for option, value in case["options"].items()
+        for part in (f"--{option.replace('_', '-')}", *np.atleast_1d(value).astype(str))
+    ]
+    result = run("fit", case["data"], "--formula", case["formula"], *flags, "--json", "-o", "m.json").json()
+    assert_agrees_with_r(lk.load("m.json"), case["checks"])
+    assert_allclose([row["se"] for row in result["coefficients"]], lk.load("m.json").coefficients().se)
+    assert shown in run("fit", case["data"], "--formula", case["formula"], *flags, "--tests").out

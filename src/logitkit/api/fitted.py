@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Never
 
 from logitkit.api.model import Model
+from logitkit.api.questions import Questions
 from logitkit.engine.blocks import Block
 from logitkit.errors import ConvergenceWarning, DataError
 from logitkit.findings import REMARKS, warn
@@ -21,13 +22,17 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Fit(Model):
+class Fit(Questions, Model):
     """A model that can still reach its training rows, for tests, margins, profiles and the bootstrap."""
 
     training: Training
 
     def evaluate(self, data: Any = None, memory_limit: int | str | None = None, **reading: Any) -> Evaluation:
-        """As a model's. Without data: on the rows that `test_size` held out, or else on the training rows."""
+        """As a model's. Without `data`: on the rows that `test_size` held out, or else on the training rows.
+
+        >>> lk.fit("low ~ age + smoke", "examples/data/birthwt.csv", test_size=0.25).evaluate().sample
+        'held out'
+        """
         if data is None and not reading:
             return self._own_evaluation
         return super().evaluate(data, memory_limit or self.training.options.memory_limit, **reading)
@@ -108,23 +113,23 @@ def fit(
     seed: int = 0,
     **misspelt: Never,
 ) -> Fit:
-    """Fit a binary, multinomial or ordinal logistic regression, by default by plain maximum likelihood.
+    """Fit a logistic regression of any kind, by default by plain maximum likelihood.
 
     `formula` is such as `"low ~ age + race + smoke * ht + spline(lwt)"`, or just the target's name. `data`
-    is a pandas, Polars, Arrow or Dask frame, a mapping of columns, or the path or glob of CSV, Parquet or
-    xlsx files. Bad input raises `DataError`. What you must know about the fit is in its `findings`.
+    is a pandas, Polars, Arrow or Dask frame, a mapping of columns, or the path, glob or folder of
+    files. Bad input raises `DataError`. What you must know about the fit is in its `findings`.
 
     What to model
         features: with a target's name, the columns to use; by default every usable one.
         kind: "binary", "multinomial" or "ordinal"; by default as the target implies.
-        event: the class whose probability is modelled; by default 1, true, yes, or else the later one.
+        event: the class whose probability is modelled; by default 1, true, yes or the case.
         order: an ordinal target's levels, low to high.
         categorical: columns to take as levels, exactly as typed.
         reference: `{column: level}`, the target too; by default the first level.
         missing: "drop" (the default), "impute" or "error".
 
     Weights and design, most of them the name of a column
-        weights: frequencies. sampling_weights: survey weights, with sandwich errors.
+        weights: frequencies, if they are whole numbers. sampling_weights: with sandwich errors.
         class_weight: "balanced" or `{class: weight}`, with sandwich errors.
         trials: the target counts successes out of these. offset: added to the log odds.
         cluster: rows that belong together. covariance: "model" (the default), "hc0", "hc1" or "hc3".
@@ -139,7 +144,7 @@ def fit(
         l1_ratio: 0 (the default) is ridge, 1 is lasso. standardize: True by default, for numeric columns.
         signs: `{column: "+" or "-"}`. unpenalized: columns that the penalty leaves alone.
         folds (5), rule ("best" or "1se"), scoring (a scikit-learn scorer): for "cv".
-        firth: "auto" (the default) under separation, True always; False makes separation an error.
+        firth: True always, "auto" (the default) where separation needs it; False makes that an error.
 
     Judging and deciding
         test_size: the share of each class to hold out for `evaluate()`.
@@ -152,6 +157,10 @@ def fit(
         quadrature: points for one random intercept; by default as many as are needed. 1 is Laplace.
         memory_limit: bytes, or such as "2GB", above which files are streamed.
         seed: for the test split, folds, "sgd" and the bootstrap; 0 by default.
+
+    >>> fit = lk.fit("low ~ age + smoke", "examples/data/birthwt.csv")
+    >>> fit.odds_ratios().estimate.round(2).tolist()
+    [1.06, 0.95, 2.0]
     """
     options = {name: value for name, value in locals().items() if name not in ("formula", "data", "misspelt")}
     from logitkit.fitting.flow import train

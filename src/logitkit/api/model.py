@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from logitkit.api.deployment import Deployment
-from logitkit.api.frames import to_frame
 from logitkit.api.random_effects import Multilevel
+from logitkit.api.tables import Tables
 from logitkit.data.encoding.encoder import Encoded, unchecked_design
 from logitkit.data.options import ReadOptions
 from logitkit.data.reading import find_paths, read_table
@@ -27,24 +27,24 @@ from logitkit.output import PathLike, check_destination
 from logitkit.streams import is_dask, is_large
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
-
     from logitkit.evaluation import Evaluation
-    from logitkit.fitting.training import Training
-    from logitkit.model.layout import Section
 
 
-class Model(Multilevel, Deployment):
+class Model(Tables, Multilevel, Deployment):
     """A fitted logistic regression: it predicts, explains and exports itself, and holds no training rows.
 
     `data` is a frame, a mapping of columns, a list of records or the path of files, with the columns of
-    training in any order. `reading` takes `sheet`, `encoding`, `decimal` and `na`, as `lk.fit` does.
+    training in any order. `reading` takes `sheet`, `encoding`, `decimal`, `na` and `header`, as `lk.fit`
+    does.
     """
 
-    training: Training | None = None
-
     def predict_proba(self, data: Any, **reading: Any) -> np.ndarray:
-        """A row for each row of `data`, a column for each of `classes`. NaN where a value is missing."""
+        """A row for each row of `data`, a column for each of `classes`. NaN where a value is missing.
+
+        >>> fit = lk.fit("low ~ smoke", "examples/data/birthwt.csv")
+        >>> fit.predict_proba({"smoke": [0, 1]}).round(2).tolist()
+        [[0.75, 0.25], [0.59, 0.41]]
+        """
         options = reading_options(reading, self.na)
         if self._in_parts(data):
             from logitkit.streams.lazy import map_rows
@@ -53,7 +53,12 @@ class Model(Multilevel, Deployment):
         return self._predict(data, options, decided=False)
 
     def predict(self, data: Any, **reading: Any) -> np.ndarray:
-        """Each row's likeliest class, or the event above a stored `threshold`. NaN for a missing value."""
+        """Each row's likeliest class, or the event above a stored `threshold`. NaN for a missing value.
+
+        >>> fit = lk.fit("low ~ smoke", "examples/data/birthwt.csv", threshold=0.3)
+        >>> fit.predict({"smoke": [0, 1]}).tolist()
+        [0, 1]
+        """
         numeric = not any(isinstance(label, str | bool) for label in self.classes)
         labels = np.array([*self.classes, np.nan], np.float64 if numeric else object)
         if self._in_parts(data):
@@ -89,7 +94,11 @@ class Model(Multilevel, Deployment):
         return predict_batches(self, data, reading_options(reading, self.na), keep, reasons, interval, points)
 
     def predict_one(self, row: Mapping[str, Any]) -> dict[Label, float]:
-        """`{class: probability}` for one record, by the rules of `predict_proba` and in microseconds."""
+        """`{class: probability}` for one `row`, by the rules of `predict_proba` and in microseconds.
+
+        >>> round(lk.fit("low ~ smoke", "examples/data/birthwt.csv").predict_one({"smoke": 1})[1], 2)
+        0.41
+        """
         if not self.family.by_rows:
             raise DataError(
                 "A row's chance depends on the rest of its matched set. Give whole sets to predict_proba."
@@ -102,95 +111,35 @@ class Model(Multilevel, Deployment):
             )
         return dict(zip(self.classes, self.predict_proba([dict(row)])[0].tolist(), strict=True))
 
-    def predict_interval(self, data: Any, level: float = 0.95, **reading: Any) -> DataFrame:
-        """Probabilities with their confidence limits: `p_<class>`, `lower_<class>`, `upper_<class>`."""
-        from logitkit.inference.probabilities import probability_intervals
-
-        encoded = self._encode(data, reading_options(reading, self.na))
-        return to_frame(probability_intervals(self, encoded.design, encoded.offset, level), like=data)
-
     def with_threshold(self, threshold: float | None = None, *, costs: Sequence[float] | None = None) -> Self:
         """A copy that predicts the event above `threshold`, or where that is cheaper given the `costs`.
 
         `costs` are those of a false positive and of a false negative. With neither, it is 0.5 again.
+
+        >>> lk.fit("low ~ smoke", "examples/data/birthwt.csv").with_threshold(costs=(1, 3)).threshold
+        0.25
         """
-        if self.kind != "binary":
+        if not self.family.has_event:
             raise DataError(f"A threshold parts two classes, and this model is {self.kind}. Leave it out.")
         return replace(self, threshold=chosen_threshold(threshold, costs))
 
     def evaluate(self, data: Any = None, memory_limit: int | str | None = None, **reading: Any) -> Evaluation:
-        """Metrics, the confusion matrix and curves, on rows whose outcome is known."""
+        """Metrics, the confusion matrix and curves, on rows whose outcome is known.
+
+        Files larger than `memory_limit` (bytes, or such as "2GB") are streamed.
+
+        >>> fit = lk.fit("low ~ age + lwt + smoke", "examples/data/birthwt.csv")
+        >>> round(fit.evaluate("examples/data/birthwt.csv").metrics["auc"], 2)
+        0.65
+        """
         if data is None:
-            self._rows("evaluate() without data")
+            self._without_rows("Without data, evaluate")
         options = reading_options(reading, self.na)
         if not (self._in_parts(data) or (self.family.by_rows and is_large(data, memory_limit))):
             return self._evaluate(read_table(data, options))
         from logitkit.streams.reading import Unstored
 
         return self._evaluate(Unstored(data, options))
-
-    def coefficients(self, level: float = 0.95, interval: str | None = None) -> DataFrame:
-        """Estimates in log odds. `interval` is "wald" (the default, but for a Firth fit) or "profile"."""
-        from logitkit.inference.tables import coefficients
-
-        return to_frame(coefficients(self, level, interval, self.training))
-
-    def odds_ratios(
-        self, per: Mapping[str, float] | None = None, level: float = 0.95, interval: str | None = None
-    ) -> DataFrame:
-        """The exponential of `coefficients`, per unit or per so many, as in `{"age": 10}`."""
-        from logitkit.inference.tables import odds_ratios
-
-        return to_frame(odds_ratios(self, per, level, interval, self.training))
-
-    def thresholds(self, level: float = 0.95, interval: str | None = None) -> DataFrame:
-        """An ordinal model's thresholds: logit P(Y <= k) = threshold_k - x'b."""
-        from logitkit.inference.tables import thresholds
-
-        return to_frame(thresholds(self, level, interval, self.training))
-
-    def tests(self) -> DataFrame:
-        """A likelihood-ratio test for each variable, or a Wald test under robust errors. It needs a fit."""
-        from logitkit.inference.hypotheses import tests
-
-        return to_frame(tests(self, self._rows("tests()")))
-
-    def margins(self, level: float = 0.95) -> DataFrame:
-        """Average marginal effects on the probability, for each source variable. It needs a fit."""
-        from logitkit.inference.margins import margins
-
-        return to_frame(margins(self, self._rows("margins()"), level))
-
-    def validate(self, resamples: int = 200, seed: int | None = None) -> DataFrame:
-        """AUC, Brier score and calibration slope, less their optimism by the bootstrap. It needs a fit."""
-        from logitkit.inference.validation import validate
-
-        training = self._rows("validate()")
-        return to_frame(validate(self, training, resamples, training.options.seed if seed is None else seed))
-
-    def influence(self) -> DataFrame:
-        """Each row's leverage and Cook's distance. It needs a fit."""
-        from logitkit.inference.diagnostics import influence
-
-        return to_frame(influence(self, self._rows("influence()")))
-
-    def goodness_of_fit(self, groups: int = 10) -> DataFrame:
-        """The Hosmer-Lemeshow test, Pearson's statistic and the deviance. It needs a fit."""
-        from logitkit.inference.diagnostics import goodness_of_fit
-
-        return to_frame(goodness_of_fit(self, self._rows("goodness_of_fit()"), groups))
-
-    def variance_inflation(self) -> DataFrame:
-        """How much each term's variance owes to the other terms. It needs a fit."""
-        from logitkit.inference.diagnostics import variance_inflation
-
-        return to_frame(variance_inflation(self, self._rows("variance_inflation()")))
-
-    def proportional_odds_test(self) -> DataFrame:
-        """Brant's test that an ordinal model's slopes hold at every threshold. It needs a fit."""
-        from logitkit.inference.brant import proportional_odds_test
-
-        return to_frame(proportional_odds_test(self, self._rows("proportional_odds_test()")))
 
     def report(
         self,
@@ -200,7 +149,12 @@ class Model(Multilevel, Deployment):
         level: float = 0.95,
         interval: str | None = None,
     ) -> None:
-        """Write a self-contained HTML page. It judges the model on `data`, which may be an evaluation."""
+        """Write a self-contained HTML page to `path`. It judges the model on `data`, or an evaluation.
+
+        A fit needs no `data`. `per`, `level` and `interval` are those of `odds_ratios`.
+
+        >>> lk.fit("low ~ smoke", "examples/data/birthwt.csv").report("report.html")
+        """
         from logitkit.evaluation import Evaluation
         from logitkit.report import write_report
 
@@ -210,35 +164,53 @@ class Model(Multilevel, Deployment):
         write_report(self, path, data, per=per, level=level, interval=interval)
 
     def save(self, path: PathLike) -> None:
-        """Write the model as JSON, for `lk.load`."""
+        """Write the model to `path` as JSON, for `lk.load`.
+
+        >>> lk.fit("low ~ smoke", "examples/data/birthwt.csv").save("model.json")
+        """
         from logitkit.model.file import save
 
         save(self._with_baseline(), self._output(path))
 
     def summary(
-        self, per: Mapping[str, float] | None = None, level: float = 0.95, interval: str | None = None
+        self,
+        per: Mapping[str, float] | None = None,
+        level: float = 0.95,
+        interval: str | None = None,
+        *,
+        tables: Mapping[str, Any] | None = None,
+        evaluation: Evaluation | None = None,
     ) -> str:
-        """The text that `print` shows, with the choices of `odds_ratios`."""
+        """The text that `print` shows. `per`, `level` and `interval` are those of `odds_ratios`.
+
+        `tables` (results of `plain_table`, by title) and an `evaluation` go in before the findings.
+
+        >>> lk.fit("low ~ smoke", "examples/data/birthwt.csv").summary().splitlines()[0]
+        'Binary logistic regression of low'
+        """
+        from logitkit.api.summary import finding_sections, limits_section, model_sections
         from logitkit.model.layout import as_text
 
-        return as_text(self._sections(level, interval, per))
+        sections = model_sections(self, level, interval, per)
+        sections += [limits_section(title, table, level) for title, table in (tables or {}).items()]
+        if evaluation is not None:
+            from logitkit.evaluation.summary import evaluation_sections
+
+            sections += evaluation_sections(evaluation)
+        return as_text(sections + finding_sections(self))
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
+        from logitkit.api.summary import finding_sections, model_sections
         from logitkit.model.layout import as_html
 
-        return as_html(self._sections())
+        return as_html(model_sections(self) + finding_sections(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle or a copy, like a model file, holds the model alone."""
         return partial(Model, **{field.name: getattr(self, field.name) for field in fields(Predictor)}), ()
-
-    def _sections(self, *choices: Any) -> list[Section]:
-        from logitkit.api.summary import finding_sections, model_sections
-
-        return model_sections(self, *choices) + finding_sections(self)
 
     @cached_property
     def _row_scorer(self) -> Callable[[Mapping[str, Any]], dict[Label, float] | None]:
@@ -255,8 +227,12 @@ class Model(Multilevel, Deployment):
         """Probabilities by row, or class codes."""
         table, by_row = read_table(data, options), row_classes if decided else row_probabilities
         # Plain numbers need no separate look for gaps, unless BLAS may skip a column whose slope is 0.
-        design = None if self.random_effects or self.roles.matched else unchecked_design(self.encoding, table)
-        if design is not None and self.slopes.any(axis=0).all() and not self.method.nonparallel:
+        plain = (
+            self.family.by_rows
+            and not (self.random_effects or self.family.nonparallel)
+            and self.slopes.any(axis=0).all()
+        )
+        if plain and (design := unchecked_design(self.encoding, table)) is not None:
             with suppress(FloatingPointError):
                 return by_row(self, design, finite=True)
         encoded = self._encode(table, options)
@@ -295,17 +271,14 @@ class Model(Multilevel, Deployment):
         check_destination(path, [*(self.training.paths if self.training else ()), *find_paths(data)])
         return path
 
-    def _rows(self, wanted: str) -> Training:
-        if self.training is None:
-            raise DataError(
-                f"{wanted} needs the training rows, which only the result of lk.fit has: a loaded, pickled "
-                "or estimator's model holds none. Fit the model again with lk.fit."
-            )
-        return self.training.unedited()
-
 
 def load(path: PathLike) -> Model:
-    """Read a model that `save` or `logitkit fit -o` wrote. The file is checked, and nothing in it is run."""
+    """Read the model that `save` or `logitkit fit -o` wrote to `path`. Nothing in the file is run.
+
+    >>> lk.fit("low ~ smoke", "examples/data/birthwt.csv").save("model.json")
+    >>> lk.load("model.json").classes
+    [0, 1]
+    """
     from logitkit.model.file import read_fields
 
     return Model(**read_fields(path))

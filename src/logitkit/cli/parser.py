@@ -21,6 +21,7 @@ FIT_EXAMPLES = """examples:
   logitkit fit births.csv --target low -o model.json
   logitkit fit births.csv --formula "low ~ age + race + smoke * ht" --per age=10 --tests --margins
   logitkit fit housing.csv --target Sat --order Low,Medium,High --weights Freq --brant
+  logitkit fit visits.csv --formula "severe ~ time * drug + (1 | patient)" --risks time=0,12 --by drug
   logitkit fit wide.parquet --target y --penalty cv --l1-ratio 1 --test-size 0.25
 
 A list is written a,b,c or a b c. Put "double quotes" inside it around an item that holds a comma."""
@@ -79,6 +80,19 @@ class _Pairs(_List):
             except ValueError:
                 parser.error(f"{flag} takes {self.metavar}, not {item!r}.")
         setattr(namespace, self.dest, pairs)
+
+
+class _Values(argparse.Action):
+    """`name=a,b` for each of some variables. Where `const` is true, a name may stand alone."""
+
+    def __call__(self, parser: Any, namespace: Any, items: Any, flag: str | None = None) -> None:
+        values = dict(getattr(namespace, self.dest, {}))
+        for item in items:
+            name, given, listed = item.partition("=")
+            if not (listed or (self.const and not given)):
+                parser.error(f"{flag} takes {self.metavar}, not {item!r}.")
+            values[name] = next(csv.reader([listed], skipinitialspace=True)) if listed else None
+        setattr(namespace, self.dest, values)
 
 
 def _names(metavar: str = "COLUMN") -> dict[str, Any]:
@@ -200,7 +214,33 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add("--level", type=float, help="of the intervals (default: 0.95)")
     add("--interval", choices=["wald", "profile"], help="default: wald, or profile for a Firth fit")
     add("--per", **_pairs("COLUMN=UNITS", float), help="odds ratios per so many units, such as age=10")
-    add("--tests", action="store_true", help="a likelihood-ratio test for each variable")
+    add("--tests", action="store_true", help="a test for each variable")
+    add("--test", **_names("TERM"), help="one test, for dropping these together")
+    add(
+        "--contrast",
+        action=_Values,
+        nargs=1,
+        const=True,
+        metavar="COLUMN[=A,B]",
+        help="all rows at B against all at A; by default each level, or the quartiles",
+    )
+    add("--scale", choices=["odds", "difference", "ratio"], help="of the contrast (default: odds)")
+    add(
+        "--risks",
+        action=_Values,
+        nargs="*",
+        metavar="COLUMN=A,B",
+        help="the mean probability at these values",
+    )
+    add("--by", **_names(), help="contrasts and risks within each value of these")
+    add(
+        "--at",
+        action=_Values,
+        nargs="+",
+        metavar="COLUMN=A,B",
+        help="contrasts and risks with these values fixed",
+    )
+    add("--group-effects", action="store_true", help="each group's predicted random effect")
     add("--margins", action="store_true", help="average marginal effects on the probability")
     add(
         "--diagnostics",
@@ -306,7 +346,9 @@ def _add_export(command: argparse.ArgumentParser) -> None:
 def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
     """The command's name under "command", and the flags that were given."""
     parser = _Parser(
-        prog="logitkit", description="Logistic regression: binary, multinomial, ordinal.", epilog=OVERVIEW
+        prog="logitkit",
+        description="Logistic regression: binary, multinomial, ordinal, conditional, multilevel.",
+        epilog=OVERVIEW,
     )
     parser.add_argument("--version", action="version", version=f"logitkit {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")

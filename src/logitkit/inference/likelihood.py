@@ -59,7 +59,7 @@ def _profile(training: Training, level: float, contrasts: Floats | None = None) 
     to_raw = training.raw_map() if contrasts is None else contrasts @ training.raw_map()
     if training.estimator == "firth":
         return firth_profile(_firth(training), training.solution.theta, to_raw, level)
-    covariance = inverse_information(training.solution, training.held)
+    covariance = inverse_information(training.solution, training.free)
     table = training.separated_limits(training.raw_covariance(covariance), level, contrasts)
     table = np.full((3, len(to_raw)), np.nan) if table is None else table
     if (rest := np.isnan(table[2]) & (np.vecdot(to_raw @ covariance, to_raw) > 0)).any():
