@@ -14,6 +14,7 @@ REMARKS = {
     "few_groups",
     "few_events",
     "imputed_errors",
+    "laplace",
     "lone_unit",
     "nearly_collinear",
     "nonproportional",

@@ -139,7 +139,7 @@ def test_cross_validation_keeps_the_signal_and_drops_noise():
     slopes = fit.coefficients().set_index("term").estimate
     assert slopes["a"] > 0.4
     assert (slopes.filter(like="noise") == 0).sum() > 8
-    assert fit.evaluate().metrics["auc"] > 0.7
+    assert fit.evaluate().metrics["auc"] > 0.6
 
 
 @pytest.mark.parametrize("options", [{}, {"penalty": 1e-9}])

@@ -154,7 +154,7 @@ def fit(
         sheet, encoding, decimal: of files. header: whether their first line names the columns.
         na: more markers of a missing value, which the model keeps.
         solver: "auto" (the default), or "gd" or "sgd" with learning_rate, batch_size and max_iter.
-        quadrature: points for one random intercept; by default as many as are needed. 1 is Laplace.
+        quadrature: points for each random effect; 1 is Laplace. By default enough for one intercept, else 1.
         memory_limit: bytes, or such as "2GB", above which files are streamed.
         seed: for the test split, folds, "sgd" and the bootstrap; 0 by default.
 

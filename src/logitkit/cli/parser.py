@@ -199,7 +199,7 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add("--solver", choices=["auto", "gd", "sgd"], help="default: the fastest exact route")
     add("--learning-rate", type=float, metavar="R", help="for gd and sgd (default: found automatically)")
     add("--batch-size", type=int, metavar="N", help="for sgd")
-    add("--quadrature", type=int, metavar="N", help="points for one random intercept; 1 is Laplace")
+    add("--quadrature", type=int, metavar="N", help="points for each random effect; 1 is Laplace")
     add("--max-iter", type=int, metavar="N", help="epochs, for gd and sgd")
     _add_scale(add)
     add("--seed", type=int, metavar="N", help="for the test split, folds, bootstrap and sgd (default: 0)")

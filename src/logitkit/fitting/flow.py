@@ -17,7 +17,7 @@ from logitkit.fitting.estimate import estimate
 from logitkit.fitting.options import ROLES, Options
 from logitkit.fitting.result import Estimate
 from logitkit.fitting.separation import Separated
-from logitkit.fitting.specification import problem_of, refuse_streaming
+from logitkit.fitting.specification import problem_of, refuse_streaming, sample_problem
 from logitkit.fitting.training import OneBatch, Training
 from logitkit.streams import is_large
 
@@ -62,6 +62,8 @@ def _train(formula: str, data: Any, given: Options, streamed: bool) -> Training:
         # The rows of a set are not independent, so its sandwich is that of clusters.
         return _train(formula, data, replace(given, cluster=options.matched, covariance="model"), streamed)
     problem = problem_of(prepared, source, options)
+    if streamed and prepared.terms.banded:
+        problem = replace(problem, sample=partial(sample_problem, prepared, source, tables.reduce, options))
     try:
         result = estimate(problem)
     except Separated as separated:

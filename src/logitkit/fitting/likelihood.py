@@ -30,11 +30,11 @@ _FIRTH_MOST_WORK = 2e10
 _SMALL_SAMPLE, _SMALL_MODEL = 500, 20
 _USUAL_ITERATIONS = 14
 _PARTIAL_REMEDY = (
-    "Those rows alone are given half an observation of each class, as in Firth's method, and the "
-    "coefficients "
-    "that they bear on have profile limits. The other estimates and errors are those of maximum likelihood."
+    "Those rows alone are given half an observation of each class, as in Firth's method. The other estimates "
+    "and errors are those of maximum likelihood. "
 )
-_NO_LIMITS = " Where a coefficient has no limits, its estimate is only a placeholder: do not report it."
+_LIMITS = "The coefficients that those rows bear on have profile limits."
+_NO_LIMITS = "Where a coefficient has no limits, its estimate is only a placeholder: do not report it."
 
 
 def maximize_likelihood(problem: Problem) -> Estimate:
@@ -113,7 +113,7 @@ def _maximum(problem: Problem, solution: Solution | None, exact: bool) -> Estima
         assert solution is not None
         if finite := finite_estimate(problem, problem.family.finish(solution), known, held):
             finding = separation.with_remedy(
-                _PARTIAL_REMEDY + ("" if finite.tails.bounded.all() else _NO_LIMITS)
+                _PARTIAL_REMEDY + (_LIMITS if finite.tails.bounded.all() else _NO_LIMITS)
             )
             return found(solution=finite.solution, minimum=solution, tails=finite.tails, findings=[finding])
     if obstacle:

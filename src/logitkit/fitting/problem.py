@@ -53,6 +53,8 @@ class Problem:
     # Where terms were learnt from the target: the problem with them learnt again, under factors on the rows'
     # weights.
     relearn: Callable[[Floats], Problem] | None = None
+    # The problem of about so many of a stream's rows, which can `relearn`.
+    sample: Callable[[int], Problem] | None = None
 
     # Under separation: give "finite" estimates, "refuse", "report" it and keep what the solver reached, or
     # find only the likelihood's "limit".

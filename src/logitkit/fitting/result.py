@@ -87,7 +87,7 @@ class Estimate:
 
     def to_raw(self, theta: Floats) -> tuple[Floats, Floats]:
         """The intercepts and slopes for the columns as given."""
-        return self._solved.to_raw(theta)
+        return self.objective.to_raw(theta) if self.basis is None else self._solved.to_raw(theta)
 
     def raw_map(self, thetas: Floats | None = None) -> Floats:
         """The matrix that turns `theta` into the flat vector of those, or its product with `thetas`."""
@@ -95,7 +95,8 @@ class Estimate:
 
     @cached_property
     def _solved(self) -> Problem:
-        if self.basis is None:
+        """The problem with the objective's own centre and basis."""
+        if self.basis is None and self.problem.epochs is None:
             return self.problem
         return replace(self.problem, basis=self.basis, center=self.objective.center)
 

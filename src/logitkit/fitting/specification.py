@@ -59,6 +59,12 @@ def problem_of(prepared: Prepared, source: Source, options: Options) -> Problem:
     ).weighted(class_weight)
 
 
+def sample_problem(prepared: Prepared, source: Source, scan: Any, options: Options, size: int) -> Problem:
+    sample = prepared.sample(scan, source.class_weights(len(prepared.classes)), size)
+    assert sample.block is not None
+    return problem_of(sample, MemorySource(sample.block), options)
+
+
 def _relearnt(prepared: Prepared, options: Options, factors: np.ndarray) -> Problem:
     prepared = prepared.relearnt(factors)
     assert prepared.block is not None

@@ -20,6 +20,10 @@ class Fold(NamedTuple):
     test_rows: Indices | None = None  # their numbers, for a scorer that reads the user's own X
 
 
+def sample_size(source: Source) -> int:
+    return int(min(_SAMPLE_ROWS, _SAMPLE_ENTRIES / (source.layout.row_size + 1)))
+
+
 def rows_to_split(source: Source, n_classes: int) -> MemorySource:
     """All the rows if they are in memory. Hundreds of fits cannot each read a stream, so else a sample.
 
@@ -27,8 +31,7 @@ def rows_to_split(source: Source, n_classes: int) -> MemorySource:
     """
     if isinstance(source, MemorySource):
         return source
-    size = int(min(_SAMPLE_ROWS, _SAMPLE_ENTRIES / (source.layout.row_size + 1)))
-    sample = source.sample(size, n_classes)
+    sample = source.sample(sample_size(source), n_classes)
     return MemorySource(sample.reweighted(np.full(sample.n_rows, sample.n_rows / source.n_rows)))
 
 

@@ -13,7 +13,7 @@ from logitkit.engine.threads import parallel_map
 from logitkit.findings import Finding
 from logitkit.fitting.class_weights import with_class_factors
 from logitkit.fitting.cross_validation.curve import LOG_LOSS, Curve, with_log_loss
-from logitkit.fitting.cross_validation.folds import Fold, rows_to_split
+from logitkit.fitting.cross_validation.folds import Fold, rows_to_split, sample_size
 from logitkit.fitting.path import Stage, follow
 from logitkit.fitting.problem import Problem
 from logitkit.progress import advance
@@ -52,8 +52,9 @@ def cross_validate(problem: Problem) -> tuple[Problem, Trials]:
     """The problem with the chosen penalty, and what was tried."""
     search, n_classes = problem.search, problem.family.n_classes
     assert search is not None
-    rows = rows_to_split(problem.observed, n_classes)
-    split = replace(problem, observed=rows, strength=0.0)
+    drawn = problem if problem.sample is None else problem.sample(sample_size(problem.observed))
+    rows = rows_to_split(drawn.observed, n_classes)
+    split = replace(problem, observed=rows, strength=0.0, relearn=drawn.relearn)
     folds = search.split(rows)
     if search.weighted:
         folds = [fold._replace(test=with_class_factors(fold.test, problem.class_factors)) for fold in folds]  # type: ignore[arg-type]

@@ -6,6 +6,7 @@ settled on their own rows alone, with half an observation of each class added, a
 level.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -86,7 +87,7 @@ def finite_estimate(
     intercepts, slopes = objective.to_raw(limit.theta)
     chances, shares = loss.probabilities(rows.scores(slopes), intercepts), class_shares(rows, loss.n_classes)
     certain = rows.row_weights() @ ((chances * shares).sum(axis=0) > 1 - 1e-6)
-    one_sided = shifts.one_sided(problem)
+    one_sided, bounded = shifts.sides(problem)
     estimable = ~shifts.directions[:, objective.n_intercepts :].any(axis=0)
     if certain > _MOST_CERTAIN * objective.total_weight or not (one_sided.all() or estimable.any()):
         return None
@@ -118,7 +119,7 @@ def finite_estimate(
         partial(loss.log_probabilities, intercepts=intercepts), rows.scores(slopes), counts / unit
     )
     # These profiles take the rows as independent, which would flatter a model of groups.
-    bounded = one_sided & ("profile" not in problem.family.unsupported)
+    bounded &= "profile" not in problem.family.unsupported
     tails = Tails.of(shifts.directions, covariance * unit, bounded, rises, information * unit)
     return Finite(replace(limit, theta=theta, hessian=hessian, status=Status.CONVERGED), tails)
 
@@ -175,17 +176,25 @@ class _Shifts(NamedTuple):
         shares = squares / np.bincount(direction, squares)[direction]
         return np.bincount(row, shares, self.rows.n_rows) / np.bincount(row, None, self.rows.n_rows).clip(1)
 
-    def one_sided(self, problem: Problem) -> np.ndarray:
-        """Which directions separate by themselves. Along the others the data says nothing, either way."""
+    def sides(self, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+        """Which directions separate by themselves, and which of those have a row that no other one separates.
+
+        Only the latter are bounded on one side. Any other can be reversed, if the rest go far enough.
+        """
         row, direction, changes = self.pairs()
-        shares, signs = (
-            class_shares(self.rows, problem.family.n_classes)[:, row],
-            np.zeros((2, len(self.directions)), bool),
-        )
-        for code, _, by_score in problem.family.margins():
-            gains = by_score @ changes * shares[code]
-            signs[0, direction[gains > _ROUNDING]] = signs[1, direction[gains < -_ROUNDING]] = True
-        return ~signs.all(axis=0)
+        shares, size = class_shares(self.rows, problem.family.n_classes)[:, row], len(self.directions)
+
+        def gains() -> Iterator[Floats]:
+            return (by_score @ changes * shares[code] for code, _, by_score in problem.family.margins())
+
+        signs, alone = np.zeros((2, size), bool), np.zeros(size, bool)
+        for gain in gains():
+            signs[0, direction[gain > _ROUNDING]] = signs[1, direction[gain < -_ROUNDING]] = True
+        one_sided = ~signs.all(axis=0)
+        for gain in gains():
+            moved = np.flatnonzero((np.abs(gain) > _ROUNDING) & one_sided[direction])
+            alone[direction[moved[np.bincount(row[moved])[row[moved]] == 1]]] = True
+        return one_sided, alone
 
     def towards_null(self, objective: Objective, theta: Floats) -> Floats:
         """The move along each direction that brings the rows' scores nearest those of the null model."""
