@@ -237,6 +237,8 @@ def test_a_name_that_reads_as_a_difference_needs_backticks(births):
     rows = births.assign(**{"age-lwt": births.ftv})
     with pytest.raises(lk.DataError, match="backticks around `age-lwt`"):
         lk.fit("low ~ smoke + age-lwt", rows)
+    with pytest.raises(lk.DataError, match="backticks around `age-lwt`"):
+        lk.fit("low ~ smoke + log(Age-LWT)", rows)
     assert lk.fit("low ~ `age-lwt` + I(`age`-lwt)", rows).coefficients().term.tolist()[1:] == [
         "age-lwt",
         "I(age - lwt)",

@@ -14,7 +14,7 @@ from logitkit.data.limits import MAX_NESTING
 from logitkit.data.messages import quoted
 from logitkit.errors import DataError
 
-_PUNCTUATION = r"""\s`~+\-:*()^,/|=\[\]'"\\"""
+_PUNCTUATION = r"""\s`~+\-:*()^,/|=\[\]"'"""
 _WORD = re.compile(rf"[^{_PUNCTUATION}]+")  # may be a column's name, such as R&D or pct%
 _TOKEN = re.compile(
     rf"""(?P<quoted>`[^`]*`)|(?P<text>"[^"]*"|'[^']*')
@@ -73,8 +73,10 @@ class Source:
         """Refuse a column's name that would be read as several tokens, as pre-test is pre less test."""
         ends = {token.start: token.end for token in tokens}
         boundaries = set(ends.values())
-        for name in sorted((n for n in self.columns if not n.isidentifier()), key=len, reverse=True):
-            for start in (found.start() for found in re.finditer(re.escape(name), self.text)):
+        folded = self.text.lower()  # a column is found in any letter case
+        odd = [name for name in self.columns if not name.isidentifier() and name.lower() in folded]
+        for name in sorted(odd, key=len, reverse=True):
+            for start in (found.start() for found in re.finditer(re.escape(name), self.text, re.IGNORECASE)):
                 end = start + len(name)
                 if end in boundaries and ends.get(start, end) < end:
                     parts = [t.value for t in tokens if start <= t.start < end and t.value in self.columns]
