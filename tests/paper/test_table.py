@@ -212,3 +212,35 @@ def test_bands_are_levels_and_learnt_ones_get_a_caveat():
     assert "learning" not in str(paper)
     learnt = lk.fit("low ~ bins(lwt)", BIRTHS)
     assert all("learning of the bands" in " ".join(str(each).split()) for each in (learnt, table(learnt)))
+
+
+def test_a_spline_is_its_contrast_and_a_main_effect_says_where_it_holds(tmp_path):
+    fit = lk.fit("low ~ spline(age) + smoke * ui", BIRTHS)
+    odds = [p / (1 - p) for p in fit.predict_proba({"age": [19, 26], "smoke": [0, 0], "ui": [0, 0]})[:, 1]]
+    ratio = f"{odds[1] / odds[0]:.2f}"
+    paper = table(fit, labels={"ui": "Irritable", 0: "no"})
+    ratios = cells(paper, OR)
+    assert ratios["age, 26 vs 19"].startswith(ratio)
+    assert ratios["smoke 1"].endswith(" at Irritable = no")
+    assert cells(paper, "Events/n")["smoke 1"] == "30/74 (41%)"
+    assert "[a] At Irritable = no." in str(paper)
+
+    fit.report(tmp_path / "report.html")
+    forest = [
+        label.get_text() for label in lk.plot.odds_ratios(fit, ax=Figure().add_subplot()).get_yticklabels()
+    ]
+    assert forest == ["spline(age), 26 vs 19", "smoke at ui = 0", "ui at smoke = 0", "smoke:ui"]
+    for text in (str(fit).partition("\nOdds ratios")[2], (tmp_path / "report.html").read_text("utf-8")):
+        assert all(name in text for name in forest)
+        assert "spline(age)[" not in text
+
+
+def test_a_penalty_keeps_the_reference():
+    plain, ridge = (lk.fit("low ~ race", BIRTHS, **options) for options in ({}, {"penalty": 1e-8}))
+    assert cells(table(ridge), "OR") == {
+        "race black": "1 (reference)",
+        "race other": "0.81",
+        "race white": "0.43",
+    }
+    assert re.search(r"race\[white\] +0\.430\n", str(ridge))
+    assert cells(table(plain), OR)["race white"].startswith("0.43 ")

@@ -104,31 +104,25 @@ def _method(model: Predictor) -> str:
 
 def _estimates(model: Predictor, ratios: tables.Result, level: float) -> list[Section]:
     """One table where each odds ratio is a coefficient's, else one of each. A lasso's zeros are left out."""
-    table, note = tables.coefficients(model), ratios.method
-    named = {"term": np.array(formatting.ratio_names(ratios), object)}
-    figures = {
-        "p": ratios["p"],
-        "odds ratio": ratios["estimate"],
-        "lower": ratios["lower"],
-        "upper": ratios["upper"],
-    }
+    table = tables.coefficients(model)
+    hidden = (table["estimate"] == 0) & (model.method.estimator == "penalized")
+    zeros = f"{np.count_nonzero(hidden):,} at zero not shown" if hidden.any() else ""
+    coefficients = _without(table, "lower", "upper")
+    figures = {"odds ratio": ratios["estimate"], **{name: ratios[name] for name in ("lower", "upper", "p")}}
 
-    def section(title: str, columns: Mapping[str, np.ndarray], is_zero: np.ndarray, note: str) -> Section:
-        shown = ~is_zero | (model.method.estimator != "penalized")
-        zeros = f"{np.count_nonzero(~shown):,} at zero not shown" if not shown.all() else ""
-        return limits_section(
-            title, tables.Result({n: v[shown] for n, v in columns.items()}, note, zeros), level
-        )
+    def section(title: str, columns: Mapping[str, np.ndarray], rows: np.ndarray, *notes: str) -> Section:
+        return limits_section(title, tables.Result({n: v[rows] for n, v in columns.items()}, *notes), level)
 
-    coefficients, is_zero = _without(table, "lower", "upper"), table["estimate"] == 0
     is_recoded = any(getattr(factor, "full", False) for factor in model.encoding.factors)
     if not is_recoded and np.array_equal(table["term"], ratios["term"]):
-        return [section("Coefficients and odds ratios", coefficients | named | figures, is_zero, note)]
-    classes = {"class": ratios["class"]} if "class" in ratios else {}
-    figures["p"] = figures.pop("p")
+        columns = coefficients | figures | {"at": ratios["at"]}
+        return [section("Coefficients and odds ratios", columns, ~hidden, ratios.method, zeros)]
+    columns = {"class": ratios["class"]} if "class" in ratios else {}
+    columns |= {"term": np.array(formatting.ratio_names(ratios), object)} | figures
+    effects = (ratios["variable"] != "") & ((ratios["estimate"] != 1) | (not zeros))
     return [
-        section("Coefficients", coefficients, is_zero, table.method),
-        section("Odds ratios", classes | named | figures, ratios["estimate"] == 1, note),
+        section("Coefficients", coefficients, ~hidden, table.method, zeros),
+        section("Odds ratios", columns, effects, ratios.method),
     ]
 
 

@@ -150,7 +150,8 @@ def _ordered(places: Mapping[Place, Any]) -> list[Place]:
 
 def _section(place: Place, models: Mapping[str, Model], outcomes: str) -> str:
     if place.of_class == "":
-        return outcomes
+        is_partial = any(any(model.method.nonparallel) for model in models.values())
+        return f"{outcomes}, at every threshold" if is_partial else outcomes
     model = next((each for each in models.values() if place.of_class in each.classes), None)
     return printable(
         str(place.of_class) if model is None else formatting.class_outcome(model, place.of_class)
@@ -240,9 +241,17 @@ def _facts(model: Model, compared: bool, level: float) -> dict[str, str]:
 
 def _method(model: Model, ratios: Ratios) -> str:
     """How a column was estimated. Its rows say their own units."""
-    notes = [note for note in ratios.note.split("; ") if note and " per " not in note]
-    if model.covariance is not None and not any("intervals" in note for note in notes):
+    notes = [
+        note for note in ratios.note.split("; ") if " per " not in note and note not in ("", "Firth's method")
+    ]
+    if model.covariance is None:
+        notes = ["no intervals or p-values"]
+    elif not any("intervals" in note for note in notes):
         notes.append("Wald intervals and p-values")
+    if any(getattr(variable, "fill", None) is not None for variable in model.encoding.variables):
+        notes.append("missing numbers filled in once")
+    if model.statistics.get("converged") is False:
+        notes.append("NOT CONVERGED")
     kind = f"{formatting.model_name(model)} by {formatting.estimator_name(model.method)}"
     return "; ".join([kind, *formatting.design(model), *notes])
 

@@ -104,7 +104,7 @@ def ratios_of(model: Model, choices: Choices) -> Ratios:
             for level in levels:
                 ratios.words[place._replace(level=level)] = (heading, words.level(place.term, level))
         figures = (row[name] for name in ("estimate", "lower", "upper", "p"))
-        ratios.by_place[place] = Ratio(*figures, words.term(row["at"]))
+        ratios.by_place[place] = Ratio(*figures, words.where(row["at"]))
     return ratios
 
 
@@ -132,6 +132,11 @@ class Words:
     def level(self, factor: str, level: str) -> str:
         general = level if level in self.encoding.variable else self.labels.get(level, level)
         return printable(self.labels.get(f"{factor}[{level}]", general))
+
+    def where(self, at: str) -> str:
+        """Values of variables, such as `race = black, smoke = 0`."""
+        pair = r"(?:^|(?<=, ))(.+?) = (.+?)(?=, .+ = |$)"
+        return printable(re.sub(pair, lambda m: f"{self.term(m[1])} = {self.level(m[1], m[2])}", at))
 
     def compared(self, term: str, variables: str) -> str:
         """A term whose contrast gives values of its variables, so that its form need not be shown."""
