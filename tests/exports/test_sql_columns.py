@@ -63,6 +63,16 @@ def test_text_dates_follow_the_order_of_training(database, pattern):
     database.check(model, typed.astype(str), like=typed)
 
 
+def test_every_type_of_text_counts_as_text(database):
+    texts = pd.DataFrame({"day": DAYS.dt.strftime("%m/%d/%Y")})
+    model, kinds = random_model("y ~ day", texts.assign(y=OUTCOMES)), ["VARCHAR(20)", "CHAR(20)"]
+    if database.dialect == "postgres":
+        database.connection.execute("CREATE DOMAIN pg_temp.words AS TEXT")
+        kinds.append("pg_temp.words")
+    for kind in kinds:
+        database.check(model, texts, types={"day": kind})
+
+
 def test_without_a_stored_order_a_date_that_reads_two_ways_is_missing(database):
     model = random_model("y ~ day", pd.DataFrame({"day": DAYS, "y": OUTCOMES}))
     rows = pd.DataFrame({"day": ["13/02/2024", "02/13/2024", "3/3/2024", "02/03/2024", "NA", "", None]})

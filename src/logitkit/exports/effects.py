@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.encoding import Encoding, nesting
+from logitkit.data.encoding.encoder import Encoded
 from logitkit.data.encoding.factors import Banded, Factor, Levels, Term, Woe
 from logitkit.data.encoding.scope import Scope
 from logitkit.data.encoding.variables import MISSING, UNSEEN, Categorical
@@ -117,15 +118,22 @@ def _effect(encoding: Encoding, term: Term, slopes: np.ndarray) -> Effect:
     return Effect(term, coded, numeric, table.reshape(len(slopes), n_products, -1).transpose(1, 2, 0))
 
 
-def array_factors(encoding: Encoding, values: Mapping[str, np.ndarray], rows: slice = slice(None)) -> Factors:
-    """The factors of some rows of `Encoded.values`, whose codes for no level are negative."""
-    columns = {}
-    for name, variable in encoding.inputs.items():
-        x = values[name][rows]
-        if isinstance(variable, Categorical) and x.min(initial=0) < 0:
-            x = np.select([x == MISSING, x == UNSEEN], [np.nan, len(variable.levels)], x)
-        columns[name] = x
-    return Factors(Scope(encoding, columns))
+def array_factors(encoding: Encoding, encoded: Encoded, rows: slice) -> Factors:
+    """The factors of some encoded rows, with the codes that were worked out for their design."""
+
+    def scope_codes(codes: np.ndarray, variable: Categorical) -> np.ndarray:
+        if codes.min(initial=0) >= 0:
+            return codes
+        return np.select([codes == MISSING, codes == UNSEEN], [np.nan, len(variable.levels)], codes)
+
+    columns = {name: encoded.values[name][rows] for name in encoding.inputs}
+    columns |= {
+        v.name: scope_codes(columns[v.name], v) for v in encoding.variables if isinstance(v, Categorical)
+    }
+    factors = Factors(Scope(encoding, columns))
+    for factor in encoding.banded:
+        factors[factor] = scope_codes(encoded.codes(factor)[rows], encoding.categorical(factor.label))
+    return factors
 
 
 def unbanded_sources(encoding: Encoding) -> set[str]:

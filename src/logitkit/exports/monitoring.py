@@ -220,17 +220,22 @@ def _histogram(
     x: np.ndarray, weights: np.ndarray, n_parts: int, events: np.ndarray | None = None
 ) -> Histogram:
     """Each interval starts at the first value that has another `n_parts`-th of the weight below it."""
-    order = np.argsort(x)[: np.count_nonzero(~np.isnan(x))]  # NaN sorts last
-    values, starts = np.unique(x[order], return_index=True)
-    below = np.append(0.0, weights[order].cumsum())
-    wanted = below[-1] * np.arange(1, n_parts) / max(n_parts, 1) * (1 - 1e-12)
+    known = ~np.isnan(x)
+    order = np.argsort(x)[: known.sum()]  # NaN sorts last
+    values = x[order].astype(np.float64)
+    starts = np.flatnonzero(values[1:] > values[:-1]) + 1  # of each value but the least
+    below = weights[order].cumsum()[starts - 1]
+    wanted = weights[known].sum() * np.arange(1, n_parts) / max(n_parts, 1) * (1 - 1e-12)
     # Past the last value, that value starts an interval, or a rare 1 among zeros would have none.
-    places = np.minimum(below[starts].searchsorted(wanted), len(values) - 1)
-    edges = values[np.unique(places[places > 0])].astype(np.float64).tolist()
-    cells = _interval(x, edges) + 1
-    missing, *counts = np.bincount(cells, weights, len(edges) + 2).tolist()
-    by_cell = [] if events is None else np.bincount(cells, events, len(edges) + 2)[1:].tolist()
-    return Histogram(edges, counts, missing, by_cell)
+    cuts = np.unique(starts.take(below.searchsorted(wanted), mode="clip")) if len(starts) else starts
+
+    def by_interval(amounts: np.ndarray) -> list[float]:
+        return [float(part.sum()) for part in np.split(amounts[order], cuts)]
+
+    missing = float(weights[~known].sum())
+    return Histogram(
+        values[cuts].tolist(), by_interval(weights), missing, [] if events is None else by_interval(events)
+    )
 
 
 def _drawn(share: float, table: Table) -> list[Table]:

@@ -38,7 +38,7 @@ def reasons(predictor: Predictor, table: Table, top: int = 4, effects: bool = Fa
 
     @np.errstate(all="ignore")  # of rows that have no prediction
     def fill(span: slice) -> None:
-        factors = array_factors(encoding, encoded.values, span)
+        factors = array_factors(encoding, encoded, span)
         rises = np.column_stack(explainer.rises(factors, [effect[span] for effect in group_effects]))
         rises[unscored[span]] = 0.0
         rows = np.arange(len(rises))

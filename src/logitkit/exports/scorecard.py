@@ -71,7 +71,7 @@ class Card:
 
         @np.errstate(all="ignore")
         def fill(span: slice) -> None:
-            totals[span] = sum(self.addends(array_factors(self.encoding, encoded.values, span)))
+            totals[span] = sum(self.addends(array_factors(self.encoding, encoded, span)))
 
         parallel_map(fill, [slice(start, start + _ROWS) for start in range(0, len(totals), _ROWS)])
         totals[encoded.unscored] = np.nan

@@ -119,7 +119,9 @@ _DIALECTS = [
     Dialect(
         "postgres",
         text='CAST({0} AS TEXT) COLLATE "default"',  # a database's own collation is always exact
-        is_text="CAST(PG_TYPEOF({0}) AS TEXT) IN ('text', 'character varying', 'character', 'citext')",
+        # COALESCE turns a domain into the type that it is based on.
+        is_text="CAST(PG_TYPEOF(COALESCE({0}, NULL)) AS TEXT)"
+        " IN ('text', 'character varying', 'character', 'citext')",
         days=_DAYS.format(zoned=f"{_POSTGRES_ISO} ~ {_ZONE}", epoch="EXTRACT(EPOCH FROM ", iso=_POSTGRES_ISO),
         contains="{0} ~ '{1}'",
         double="DOUBLE PRECISION",
