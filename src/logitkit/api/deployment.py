@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import structs
 
-from logitkit.api.frames import to_frame
+from logitkit.api.frames import framed, to_frame
 from logitkit.data.reading import read_table
 from logitkit.engine.sources import MemorySource
 from logitkit.errors import DataError
 from logitkit.fitting.options import reading_options
+from logitkit.inference.result import Result
 from logitkit.model.predictor import Predictor
 from logitkit.output import PathLike
 from logitkit.streams import is_large
@@ -100,13 +101,14 @@ class Deployment(Predictor):
             model._keep_baseline()
         return model
 
+    @framed
     def scorecard(
         self,
         points: float | None = None,
         odds: float | None = None,
         pdo: float | None = None,
         round: bool = False,
-    ) -> DataFrame:
+    ) -> Result:
         """The model as lines of points, which add up to a score that rises as the event gets less likely.
 
         With `round` they are whole points, the ones that the method `points` and the SQL add up. `points`,
@@ -118,7 +120,7 @@ class Deployment(Predictor):
         """
         from logitkit.exports.scorecard import scorecard
 
-        return to_frame(scorecard(self._scaled(points, odds, pdo), round))
+        return Result(scorecard(self._scaled(points, odds, pdo), round))
 
     def to_scorecard(self, path: PathLike | None, round: bool = False) -> None:
         """Write the table of `scorecard(round=round)` to `path` as CSV, or with None to standard output.
@@ -143,7 +145,8 @@ class Deployment(Predictor):
 
         return Card(self, round).totals(self._encode(data, reading_options(reading, self.na)))
 
-    def bins(self) -> DataFrame:
+    @framed
+    def bins(self) -> Result:
         """The training rows in each band of the `bins` and `woe` terms, with its evidence.
 
         `woe` is the log of the band's share of non-events over its share of events. A variable's information
@@ -155,9 +158,10 @@ class Deployment(Predictor):
         """
         from logitkit.exports.monitoring import bins
 
-        return to_frame(bins(self))
+        return Result(bins(self))
 
-    def score_bands(self, data: Any = None, **reading: Any) -> DataFrame:
+    @framed
+    def score_bands(self, data: Any = None, **reading: Any) -> Result:
         """The event rate in each tenth of the rows by whole points: of `data`, or else of the training rows.
 
         >>> fit = lk.fit("low ~ bins(lwt, edges=[110])", "examples/data/birthwt.csv")
@@ -167,10 +171,11 @@ class Deployment(Predictor):
         from logitkit.exports.monitoring import score_bands
 
         if data is None:
-            return to_frame(score_bands(self._with_baseline()))
-        return to_frame(score_bands(self, self._batches(data, reading)))
+            return Result(score_bands(self._with_baseline()))
+        return Result(score_bands(self, self._batches(data, reading)))
 
-    def stability(self, data: Any, **reading: Any) -> DataFrame:
+    @framed
+    def stability(self, data: Any, **reading: Any) -> Result:
         """How far the rows of `data` have moved from the training rows, which need not be at hand.
 
         It gives the population stability index, `psi`, of each `variable` and of the `score`. By custom,
@@ -183,7 +188,7 @@ class Deployment(Predictor):
         """
         from logitkit.exports.monitoring import stability
 
-        return to_frame(stability(self._with_baseline(), self._batches(data, reading)))
+        return Result(stability(self._with_baseline(), self._batches(data, reading)))
 
     def _scaled(self, points: float | None, odds: float | None, pdo: float | None) -> Self:
         given = {"points": points, "odds": odds, "pdo": pdo}
