@@ -1,4 +1,4 @@
-"""Binary, multinomial and ordinal logistic regression, solved to the optimum."""
+"""Logistic regression of every kind, solved to the optimum."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from logitkit.errors import ConvergenceWarning, DataError
 if TYPE_CHECKING:
     from logitkit import plot
     from logitkit.api import Fit, Model, fit, load
+    from logitkit.api.several import compare, pool
     from logitkit.estimators import (
         LogisticRegression,
         LogisticRegressionCV,
@@ -28,9 +29,11 @@ __all__ = [
     "LogisticRegressionCV",
     "Model",
     "OrdinalRegression",
+    "compare",
     "fit",
     "load",
     "plot",
+    "pool",
     "regularization_path",
     "table",
 ]
@@ -38,6 +41,7 @@ __all__ = [
 # Imported on first use: scikit-learn alone takes longer to load than a small fit takes to run.
 _HOMES = {
     "api": ("Fit", "Model", "fit", "load"),
+    "api.several": ("compare", "pool"),
     "estimators": ("LogisticRegression", "LogisticRegressionCV", "OrdinalRegression", "regularization_path"),
     "findings": ("Finding", "FindingWarning"),
     "paper": ("table",),

@@ -91,7 +91,7 @@ def test_a_separated_level_costs_only_itself():
 
 def test_a_level_that_lacks_a_middle_class_is_named():
     data = graded().assign(b=lambda rows: (rows.b > 0.8) * 1)
-    with pytest.raises(lk.DataError, match="b predicts"):
+    with pytest.raises(lk.DataError, match=r"b predicts.*Merge the class"):
         lk.fit("y ~ a + b", data[(data.b == 0) | (data.y != 1)], **OPTIONS)
 
 

@@ -44,6 +44,7 @@ class Family(ABC):
     by_class: ClassVar[bool] = False  # each row of slopes belongs to a class
     by_rows: ClassVar[bool] = True  # a row's outcome depends on that row alone
     constant: ClassVar[str] = "the value is the same in every row"  # of a column that can teach nothing
+    separation_advice: ClassVar[str] = "Leave out the column, or merge the level with another."
     # For an option of `lk.fit` that cannot be combined with this family, the reason.
     unsupported: ClassVar[Mapping[str, str]] = {}
 

@@ -30,6 +30,11 @@ class PartialOdds(Ordinal):
     """logit P(Y <= k) = threshold_k - x'b_k, where the b_k differ only in the `nonparallel` columns."""
 
     title = "Partial proportional odds"
+    separation_advice = (
+        "A nonparallel term needs every class at each of its levels. Merge the class that is lacking with "
+        "its "
+        "neighbour, or keep the term parallel."
+    )
     unsupported: ClassVar[Mapping[str, str]] = {
         **Ordinal.unsupported,
         "penalty": "a penalty needs proportional odds; a multinomial model takes one too",

@@ -47,7 +47,7 @@ def retrain(training: Training, terms: Sequence[str]) -> Training:
     try:
         result = estimate(replace(training.problem.with_columns(kept).afresh(), relearn=None))
     except Separated as separated:
-        raise DataError(f"{separated.separation.message} Leave out the column, or merge the level.") from None
+        raise DataError(f"{separated.separation.message} {training.family.separation_advice}") from None
     return replace(training, **_fields(result))
 
 
@@ -68,11 +68,8 @@ def _train(formula: str, data: Any, given: Options, streamed: bool) -> Training:
         result = estimate(problem)
     except Separated as separated:
         if why := problem.family.unsupported.get("penalty"):
-            raise DataError(
-                f"{separated.separation.message} No penalty can stand in: {why}. Leave out the column, or "
-                "merge "
-                "the level with another."
-            ) from None
+            advice = f"No penalty can stand in: {why}. {problem.family.separation_advice}"
+            raise DataError(f"{separated.separation.message} {advice}") from None
         # A ridge has no reference levels, so its rows are prepared afresh.
         separation, obstacle = separated.separation, separated.obstacle
         try:

@@ -86,6 +86,8 @@ def finite_estimate(
     rows, loss = shifts.rows, objective.loss
     intercepts, slopes = objective.to_raw(limit.theta)
     chances, shares = loss.probabilities(rows.scores(slopes), intercepts), class_shares(rows, loss.n_classes)
+    if np.isnan(chances).any():  # thresholds have crossed on the way, so that the limit is no model
+        return None
     certain = rows.row_weights() @ ((chances * shares).sum(axis=0) > 1 - 1e-6)
     one_sided, bounded = shifts.sides(problem)
     estimable = ~shifts.directions[:, objective.n_intercepts :].any(axis=0)
