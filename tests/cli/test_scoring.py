@@ -47,7 +47,8 @@ def test_a_row_out_for_each_row_in_across_batches_with_one_warning(run, model, b
     data.to_csv("new.csv", index=False)
     assert len(list(batches.read_batches("new.csv"))) > 1
     done = run("predict", model, "new.csv", "--keep", "id", "-o", "out.csv")
-    assert done.err == "warning: No prediction for 4 rows: missing age in 4 rows.\n"
+    assert done.err.startswith("warning: No prediction for 4 rows: missing age in 4 rows.")
+    assert done.err.count("\n") == 1
     scored = pd.read_csv("out.csv", dtype={"note": str})
     assert_array_equal(scored.id, data.id)
     assert_array_equal(scored.note == "missing age", data.age.isna())

@@ -123,11 +123,14 @@ def test_arff_levels_and_gaps(write):
 
 
 def test_a_json_key_or_fraction_that_shows_late(write):
-    text = '{"x": 1, "day": "2024-01-02"}\n' * 50 + '{"x": 1.5, "day": "soon", "g": "a"}\n'
+    text = '{"x": 1, "day": "2024-01-02"}\n' * 50 + '{"x": 1.5, "day": "soon", "g": "\\"NaN"}\n{"x": NaN}'
     batches = list(read_batches(write(text), batch_bytes=100))
     assert len(batches) > 5
     assert {tuple(batch.names) for batch in batches} == {("x", "day", "g")}
-    assert np.concatenate([batch.numbers("x") for batch in batches]).sum() == 51.5
+    np.testing.assert_array_equal(
+        np.concatenate([each.numbers("x") for each in batches]), [1] * 50 + [1.5, np.nan]
+    )
+    assert [level for batch in batches for level in batch.labels("g").levels] == ['"NaN']
 
 
 @pytest.mark.parametrize("limit", [None, 1])

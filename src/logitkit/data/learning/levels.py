@@ -31,7 +31,9 @@ def settle_levels(
 ) -> dict[Any, float]:
     """The weight of each level that occurs, in declared or sorted order, with None for missing last."""
     weights = {level: weight for level, weight in seen.items() if weight > 0 and level is not None}
-    if plan.readings[name] != "declared":
+    if plan.readings[name] != "declared" and str not in set(map(type, weights)):
+        weights = dict(sorted(weights.items()))  # numbers have no spellings
+    elif plan.readings[name] != "declared":
         weights = weights if name in plan.options.categorical else _one_spelling(name, weights, findings)
         weights = {level: weights[level] for level in in_order(list(weights))}
     return weights | {None: seen[None]} if seen.get(None) else weights

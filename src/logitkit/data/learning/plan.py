@@ -285,6 +285,8 @@ def _refuse_slip(table: Table, name: str, notation: Notation, levels_allowed: bo
 
 
 def _as_numbers(levels: list[Any]) -> list[Any]:
+    if str not in set(map(type, levels)):
+        return levels
     numbers = []
     for level in levels:
         number = number_label(level) if isinstance(level, str) else level

@@ -28,6 +28,7 @@ _WHAT_IS_READ = (
     "ARFF and LIBSVM, plain or packed with gzip, bz2, xz or zstd"
 )
 _CONTROL_BYTES = re.compile(rb"[\0-\x08\x0e-\x19\x1c-\x1f]")  # which text in no 8-bit encoding has
+_JSON_TEXT_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+")|NaN')
 _UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|\0?(?:[\t-~]\0){3}")
 
 
@@ -69,7 +70,8 @@ def explained(file: File, options: ReadOptions) -> Iterator[None]:
                 f"{file.name} is not {options.encoding or 'UTF-8'} text. Name its encoding, such as "
                 f"{option('encoding', 'cp1252')}, shift_jis, gbk, cp949 or utf-16."
             ) from None
-        raise DataError(f"{file.name} cannot be read: {error}. Check that the file is whole.") from None
+        wanted = "each line is a record, and each key has one type" if "JSON" in str(error) else "it is whole"
+        raise DataError(f"{file.name} cannot be read: {error}. Check that {wanted}.") from None
 
 
 def _require_text(file: File) -> None:
@@ -136,6 +138,8 @@ def _json_lines(file: File, batch_bytes: int | None) -> Iterator[Any]:
     def blocks(parsing: Any = None) -> Iterator[Any]:
         with io.BufferedReader(file.raw()) as lines:
             while block := lines.read(batch_bytes or 1 << 24) + lines.readline():
+                if b"NaN" in block:  # which Python writes for a gap, and JSON does not have
+                    block = _JSON_TEXT_OR_NAN.sub(lambda match: match[1] or b"null", block)
                 if block.strip():
                     reading = arrow_json.ReadOptions(block_size=len(block) + 1)
                     yield arrow_json.read_json(pa.py_buffer(block), reading, parsing)

@@ -202,7 +202,7 @@ def to_labels(column: Column) -> Labels:
         return column if isinstance(column, Labels) else column.labels
     if column.dtype.kind in "biuf" and len(column):
         low, high = column.min().item(), column.max().item()
-        if high - low < 1 << 16 and abs(low) < 1 << 53:  # small whole numbers need no sort
+        if high - low < max(1 << 16, len(column)) and abs(low) < 1 << 53:  # small whole numbers need no sort
             whole = column.astype(np.intp)
             if column.dtype.kind != "f" or (whole == column).all():
                 whole -= int(low)
@@ -212,6 +212,8 @@ def to_labels(column: Column) -> Labels:
                 )
                 return Labels((present.cumsum(dtype=np.int32) - 1).take(whole), levels.tolist())
     values, codes = np.unique(column, return_inverse=True)
+    if values.dtype.kind in "iu":
+        return Labels(codes.astype(np.int32), values.tolist())
     if values.dtype == np.float32:
         values = values.astype(str).astype(np.float64)  # 0.1 stays 0.1
     levels = np.datetime_as_string(values, unit="auto") if values.dtype.kind == "M" else values

@@ -1,5 +1,0 @@
-"""The writer has moved to `data.table.writing`."""
-
-from logitkit.data.table.writing import write_csv
-
-__all__ = ["write_csv"]

@@ -1,0 +1,67 @@
+"""LIBSVM files and SciPy matrices are fitted and scored without being spread out."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
+
+import logitkit as lk
+from logitkit.cli import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::logitkit.findings.FindingWarning")
+
+
+@pytest.mark.parametrize("zero_based", [True, False])
+@pytest.mark.parametrize("options", [{}, {"penalty": 0.01, "l1_ratio": 0.5}, {"test_size": 0.3}])
+def test_the_fit_of_the_same_rows_in_a_frame(zero_based, options, rows, rng):
+    X = rows[["x", "z"]].to_numpy() * (rng.random((300, 2)) < 0.7)
+    X[0] = 0
+    dump_svmlight_file(X, 2 * rows.y - 1, "a.svm", zero_based=zero_based, comment="made up")
+    frame = pd.DataFrame(X, columns=["x0", "x1"] if zero_based else ["x1", "x2"]).assign(label=2 * rows.y - 1)
+    for formula in "label", "label ~ .", "label ~ x1", "label ~ spline(x1)":
+        fit, expected = lk.fit(formula, "a.svm", memory_limit=1, **options), lk.fit(formula, frame, **options)
+        assert (fit.classes, fit.encoding.names) == ([-1, 1], expected.encoding.names)
+        np.testing.assert_allclose(fit.predict_proba("a.svm"), expected.predict_proba(frame), atol=1e-4)
+        np.testing.assert_allclose(fit.predict_proba(frame), expected.predict_proba(frame), atol=1e-4)
+        assert fit.evaluate("a.svm").metrics["auc"] == pytest.approx(
+            expected.evaluate(frame).metrics["auc"], 1e-3
+        )
+    if not options:
+        fit, expected = lk.fit("label", "a.svm"), lk.fit("label", frame)
+        for question in "tests", "margins":
+            pd.testing.assert_frame_equal(getattr(fit, question)(), getattr(expected, question)(), rtol=1e-4)
+
+
+def test_new_rows_may_lack_columns_or_have_more(rows, write):
+    dump_svmlight_file(rows[["x", "z"]], rows.y, "a.svm", zero_based=False)
+    fit = lk.fit("label", "a.svm")
+    expected = fit.predict_proba({"x1": [2, 0], "x2": [0, 0]})
+    for text in "0 1:2\n0\n", "0 1:2 9:1\n0 2000000000:1\n":
+        np.testing.assert_allclose(fit.predict_proba(write(text, "b.svm")), expected)
+    for text, message in ("0 1:2\n1 2:nan\n", "row 2 of b.svm"), ("0 1:2\n1 2:1 1:3\n", "cannot be read"):
+        with pytest.raises(lk.DataError, match=message):
+            fit.predict_proba(write(text, "b.svm"))
+
+
+@pytest.mark.parametrize("n_entries", [2, 30])
+def test_a_million_columns_stay_sparse(n_entries, rng):
+    n_rows, width = 3000, 2**20
+    places = (
+        np.repeat(np.arange(n_rows, dtype=np.int32), n_entries),
+        rng.integers(width, size=n_rows * n_entries),
+    )
+    X = sparse.csr_matrix((np.ones(n_rows * n_entries), places), (n_rows, width))
+    y = rng.integers(2, size=n_rows)
+    dump_svmlight_file(X, y, "a.svm")
+    lk.fit("label", (X[:50, :50_000], y[:50]), penalty=0.01)  # which loads the libraries
+    tracemalloc.start()
+    lk.fit("label", "a.svm", penalty=0.01, standardize=False).save("m.json")
+    assert main(["predict", "m.json", "a.svm", "--keep", "label", "-o", "out.csv"]) == 0
+    assert tracemalloc.get_traced_memory()[1] < 500e6  # spread out, even the filled columns would take more
+    tracemalloc.stop()
+    expected = lk.LogisticRegression(C=100 / n_rows).fit(X, y).predict_proba(X)[:, 1]
+    np.testing.assert_allclose(pd.read_csv("out.csv").p_1, expected, atol=1e-4)
+    assert lk.load("m.json").evaluate("a.svm").metrics["n"] == n_rows
