@@ -55,7 +55,9 @@ def _scored(
     if level is not None:
         from logitkit.inference.probabilities import probability_intervals
 
-        columns |= probability_intervals(model, encoded.design, encoded.offset, level)
+        columns |= probability_intervals(
+            model, encoded.design, encoded.offset, level, encoded.offset_variance
+        )
     if points:
         from logitkit.exports import scorecard
 

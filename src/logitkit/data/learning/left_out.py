@@ -49,8 +49,7 @@ def leave_out(
     reasons = {
         name: reason
         for name in request.variables
-        if name in request.optional
-        and (reason := _reason(name, profiles[name], types[name], request.options))
+        if name in request.optional and (reason := _reason(name, profiles[name], types[name], request))
     }
     if reasons and len(reasons) == len(request.variables):
         # With nothing else, a counter is a dose or a year, and a column with many gaps is worth its rows.
@@ -66,7 +65,7 @@ def leave_out(
     return set(reasons)
 
 
-def _reason(name: str, profile: Profile, type_: ColumnType, options: ColumnOptions) -> Reason | None:
+def _reason(name: str, profile: Profile, type_: ColumnType, request: Request) -> Reason | None:
     """A column goes if it only tells rows apart, is no measurement or level, or would cost too many rows."""
     if name in profile.dialect.index or (type_.kind == "empty" and name.startswith("Unnamed: ")):
         return NO_COLUMN
@@ -74,13 +73,14 @@ def _reason(name: str, profile: Profile, type_: ColumnType, options: ColumnOptio
         return Reason("constant", "has no values", "")
     if type_.kind == "dates":
         return Reason("identifier", "holds dates")
+    options = request.options
     grouped = options.weights is not None or options.trials is not None  # a row may then have its own value
     reason = None
     if type_.kind == "text":
         reason = _of_text(profile, grouped)
     elif type_.kind == "numbers" and not profile.words:
         reason = _of_numbers(name, profile, grouped)
-    if reason or options.missing == "impute" or not profile.gaps:
+    if reason or not profile.gaps or name in request.may_be_missing:
         return reason
     return _of_gaps(profile, type_, options)
 

@@ -29,6 +29,7 @@ from logitkit.data.table.cells import number_label
 from logitkit.data.table.columns import Labels
 from logitkit.data.table.intervals import find_bands
 from logitkit.data.table.notation import PLAIN, Notation
+from logitkit.data.table.sparse import SparseTable
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 
@@ -182,6 +183,8 @@ class Plan(Columns):
         if weights is not None and not weights.all():
             kept = weights != 0 if kept is None else kept & (weights != 0)
         used = Table(columns, table.origin, Dialect(typed=True))
+        if isinstance(table, SparseTable):  # whose columns need no reading, and stay as they are
+            used = table.with_columns(columns)
         if kept is not None:
             used, weights = used.take(kept), None if weights is None else weights[kept]
         missing = Counter({name: int(np.count_nonzero(gaps[name])) for name in names if name in gaps})

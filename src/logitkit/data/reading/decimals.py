@@ -51,8 +51,8 @@ def read_decimals(path: Path, header: Header) -> tuple[dict[str, Any], range, Di
 
     def parse(i: int) -> Any:
         block, n_skipped = load(i)
-        reading, parsing, converting = csv_settings(layout, len(block) + 1)
-        reading.skip_rows, reading.use_threads, parsing.newlines_in_values = n_skipped, False, False
+        reading, parsing, converting = csv_settings(layout, len(block) + 1, line_ends_in_cells=False)
+        reading.skip_rows, reading.use_threads = n_skipped, False
         converting.column_types |= dict.fromkeys(names, pa.float64())
         converting.null_values, converting.strings_can_be_null = _MISSING, False
         converting.quoted_strings_can_be_null = True

@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,25 +24,33 @@ _BLOCK_BYTES = 1 << 21  # that Arrow parses at a time; a row must fit in one
 _FIELD = re.compile(rb'(?:"[^"]*")+|\S+')
 
 
-def csv_settings(layout: Layout, block_bytes: int) -> tuple[Any, Any, Any]:
+def csv_settings(layout: Layout, block_bytes: int, line_ends_in_cells: bool = True) -> tuple[Any, Any, Any]:
     """Arrow's options to read, parse and convert. Every cell is text: the column rules say what it means."""
     from pyarrow import csv as arrow_csv
 
-    names, blank = layout.names, f' \t"{layout.separator}'
+    names = layout.names
     return (
         arrow_csv.ReadOptions(column_names=names, skip_rows=layout.lines_before_data, block_size=block_bytes),
-        arrow_csv.ParseOptions(
-            delimiter=layout.separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,  # so that rows keep their numbers
-            invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
-        ),
+        _parsing(layout.separator, line_ends_in_cells),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
             strings_can_be_null=True,
             quoted_strings_can_be_null=False,
             null_values=["NA"],  # see `Text.null_is_na`
         ),
+    )
+
+
+@cache
+def _parsing(separator: str, line_ends_in_cells: bool) -> Any:
+    """These are kept for good: one of Arrow's threads would otherwise free the handler, and abort at exit."""
+    from pyarrow import csv as arrow_csv
+
+    return arrow_csv.ParseOptions(
+        delimiter=separator,
+        newlines_in_values=line_ends_in_cells,
+        ignore_empty_lines=False,  # so that rows keep their numbers
+        invalid_row_handler=lambda row: "error" if row.text.strip(f' \t"{separator}') else "skip",
     )
 
 

@@ -15,7 +15,6 @@ from logitkit.data.table.cells import QUOTED_NA, Label, clean, tidy
 from logitkit.errors import DataError
 
 RowIndex = slice | np.ndarray
-Rows = RowIndex
 
 
 @dataclass(frozen=True, eq=False)

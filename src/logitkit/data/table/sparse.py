@@ -45,7 +45,15 @@ class SparseColumns(Mapping[str, Column]):
     def __getitem__(self, name: str) -> Column:
         if name in self.dense or name not in self:
             return self.dense[name]
-        return self.select(np.array([int(name[1:])])).toarray().ravel()
+        column, place = np.zeros(self.matrix.shape[0]), int(self.filled.searchsorted(int(name[1:])))
+        if int(name[1:]) in self.filled[place : place + 1]:
+            entries = slice(*self._by_column.indptr[place : place + 2])
+            np.add.at(column, self._by_column.indices[entries], self._by_column.data[entries])
+        return column
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.select(self.filled).tocsc()
 
     def select(self, indices: np.ndarray) -> Any:
         """These distinct columns as a CSR matrix. It takes no memory for the columns that are left."""
