@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from logitkit.data.table import Table
     from logitkit.mixed.solve import MixedSolution
 
-MOST_POINTS = 300  # NumPy's quadrature weights underflow soon after
 NOT_STREAMED = (
     "Random effects need all rows in memory, since the fit goes back to each group many times. Give a frame "
     "(of a Dask frame, its compute()), or raise memory_limit (--memory-limit) above the files' size."
@@ -116,7 +115,6 @@ def with_random_effects(family: Family, prepared: Prepared, n_points: int | None
     if prepared.table is None or prepared.block is None:
         raise DataError(NOT_STREAMED)
     groupings, keys = zip(*(_grouping(term, prepared.table) for term in prepared.random), strict=True)
-    _check_points(n_points, groupings)
     for grouping in groupings:
         _check_groups(grouping, prepared.block)
     for first, second in combinations(zip(prepared.random, groupings, strict=True), 2):
@@ -147,18 +145,6 @@ def _grouping(term: RandomTerm, table: Table) -> tuple[Grouping, np.ndarray]:
         keys, codes = np.unique(keys, return_inverse=True)
     slopes = term.slopes.encode(table).design.to_dense().T if term.slopes.terms else np.empty((0, len(codes)))
     return Grouping(term.label, codes, len(keys), term.intercept, np.array(slopes, order="C")), keys
-
-
-def _check_points(n_points: int | None, groupings: Sequence[Grouping]) -> None:
-    from logitkit.mixed.solve import allows_quadrature
-
-    if n_points is not None and n_points > MOST_POINTS:
-        raise DataError(f"quadrature must be at most {MOST_POINTS}. Left out, it is as many as are needed.")
-    if n_points is not None and n_points > 1 and not allows_quadrature(groupings):
-        raise DataError(
-            "Quadrature is for one random intercept: slopes and several terms are integrated by the Laplace "
-            "approximation. Leave out quadrature."
-        )
 
 
 def _check_groups(grouping: Grouping, block: Block) -> None:

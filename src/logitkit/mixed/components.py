@@ -24,10 +24,11 @@ class Component(NamedTuple):
     uncertainty: Floats
 
 
-def components(likelihood: Likelihood, optimum: Optimum) -> tuple[list[Component], Floats]:
+def components(likelihood: Likelihood, optimum: Optimum) -> tuple[list[Component], Floats, float]:
     """One for each term as they were given, and the derivatives of their covariances by L's entries.
 
-    Those have a row for each entry in the covariances' lower triangles.
+    Those have a row for each entry in the covariances' lower triangles. Last comes the mean variance of a
+    score given its groups' rows.
     """
     point = optimum.point
     factor = likelihood.factor(point.parameters)
@@ -39,7 +40,7 @@ def components(likelihood: Likelihood, optimum: Optimum) -> tuple[list[Component
             for part, mode in zip(likelihood.parts, point.modes, strict=True)
         ]
     of_entries = optimum.covariance[likelihood.n_fixed :, likelihood.n_fixed :]
-    found, derivatives = [], []
+    found, derivatives, moments, unknown = [], [], likelihood.random_moments(), 0.0
     for span, basis, (modes, posterior) in zip(
         likelihood.spans, likelihood.bases, _by_term(likelihood, optimum, precisions), strict=True
     ):
@@ -59,10 +60,12 @@ def components(likelihood: Likelihood, optimum: Optimum) -> tuple[list[Component
         uncertainty = (
             np.einsum("ab,bcg,dc->adg", raw_regular, posterior, raw_regular) if rank else 0 * posterior
         )
-        mean_variance = float(np.square(factor[span, span]).sum())  # the columns are orthonormal
+        by_effects = factor[span, span].T @ moments[span, span] @ factor[span, span]
+        mean_variance = float(by_effects.trace())
+        unknown += float(np.vdot(by_effects, posterior.mean(axis=2)))
         found.append(Component(covariance, rank, mean_variance, totals, degrees, raw @ modes, uncertainty))
     order = np.argsort(likelihood.arrangement.terms)
-    return [found[place] for place in order], np.concatenate([derivatives[place] for place in order])
+    return [found[place] for place in order], np.concatenate([derivatives[place] for place in order]), unknown
 
 
 def _by_term(

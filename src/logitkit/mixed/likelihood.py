@@ -26,6 +26,8 @@ _ROW_VECTORS = 12  # that a fit holds at once for each random column, beside its
 # A row whose outcome is this near to certain gives no information, and a direction whose scaled information
 # is below the second figure has only rounding.
 _CERTAIN, _ROUNDING = 1e-7, 1e-12
+_MOST_POINTS = 300  # NumPy's quadrature weights underflow soon after
+_MOST_NODES = 10_000  # points to the power of the number of effects
 _FACTORISATIONS = 4  # held at once: the last point's, a trial's, and the old and new of its inner iteration
 
 
@@ -115,6 +117,27 @@ class Likelihood:
         labels = " + ".join(each.label for each in self.groupings)
         require_memory(8 * (dense + by_row), f"Fitting {labels}", advice)
 
+    def require_nodes(self, n_points: int) -> None:
+        """Refuse a quadrature that cannot be done. It holds all nodes of a group's rows at once."""
+        if n_points == 1:
+            return
+        if self.arrangement.blocks.any():
+            raise DataError(
+                "Quadrature integrates one group at a time, which nested and crossed groups do not allow. "
+                "Leave it out: they get the Laplace approximation."
+            )
+        width = self.spans[-1].stop
+        if n_points > (most := min(_MOST_POINTS, int(_MOST_NODES ** (1 / width)))):
+            raise DataError(f"quadrature must be at most {most} for these random effects, not {n_points}.")
+        largest = max(int(part.layout.sizes.max()) for part in self.parts)
+        size = 8.0 * largest * n_points**width * (4 + 2 * width)
+        require_memory(size, f"Quadrature over a group of {largest:,} rows", "Use fewer points.")
+
+    def random_moments(self) -> Floats:
+        """The mean products of a row's random columns."""
+        sums = [np.dot(p.random, p.random.T) * (len(p.target) / p.random.shape[1]) for p in self.parts]
+        return np.sum(sums, axis=0) / sum(len(part.target) for part in self.parts)
+
     def _random_columns(self, rows: Indices) -> Floats:
         if not any(len(each.slopes) for each in self.groupings):
             return np.ones((len(self.groupings), 1))
@@ -175,8 +198,9 @@ def _binary_rows(block: Block, loss: Loss) -> tuple[Indices | None, np.ndarray, 
 
 def _random_basis(grouping: Grouping) -> Floats:
     slopes, first = grouping.slopes, int(grouping.intercept)
-    center = slopes.mean(axis=1) if grouping.intercept else np.zeros(len(slopes))
-    centered = slopes - center[:, None]
+    usual = np.array([*map(_without_extremes, slopes)]).reshape(slopes.shape)
+    center = usual.mean(axis=1) if grouping.intercept else np.zeros(len(slopes))
+    centered = usual - center[:, None]
     basis = np.eye(grouping.width)
     gram = np.dot(centered, centered.T) / slopes.shape[1]
     whitened = whitening(gram) if len(gram) else gram
@@ -191,6 +215,13 @@ def _random_basis(grouping: Grouping) -> Floats:
     return basis
 
 
+def _without_extremes(column: Floats) -> Floats:
+    """With its outer twentieths of distinct values pulled in, lest one wild value set the scale."""
+    distinct = np.unique(column)
+    outer = -(-len(distinct) // 20) if len(distinct) > 4 else 0
+    return np.clip(column, distinct[outer], distinct[-1 - outer])
+
+
 def _require_identified(grouping: Grouping, columns: Floats) -> None:
     """The data sees a covariance V only as z'V z for pairs of rows in a group. Those must determine it."""
     width = len(columns)
@@ -201,6 +232,6 @@ def _require_identified(grouping: Grouping, columns: Floats) -> None:
     on_symmetric = (gram + gram.swapaxes(2, 3))[rows, others][:, rows, others]
     if np.linalg.matrix_rank(on_symmetric, rtol=1e-12, hermitian=True) < len(rows):
         raise DataError(
-            f"The variances of {grouping.label} cannot be told apart, since its columns vary between the "
-            "groups and not within them. Give random slopes only to columns that change within a group."
+            f"The variances of {grouping.label} cannot be told apart, since within each group its columns "
+            "are constant or repeat one another. Give random slopes only to columns that change within groups."
         )

@@ -87,7 +87,7 @@ class Part:
     def evaluate(
         self, coefficients: Floats, factor: Floats, near: Mode | None, n_points: int, tolerance: float
     ) -> Evaluated:
-        """`tolerance` bounds the modes' Newton decrement. More than one point needs one random intercept."""
+        """`tolerance` bounds the modes' Newton decrement. More than one point needs a single grouping."""
         layout, columns = self.layout, np.dot(factor.T, self.random)
         scores = self.fixed_scores(coefficients)
         effects = np.zeros(layout.n_effects) if near is None else self._predict(near, coefficients, factor)
@@ -97,14 +97,18 @@ class Part:
         residuals, curvature = link.residuals, link.curvature
         value = link.value + 0.5 * (effects @ effects + precision.log_determinant)
 
-        solves = precision.row_solves()
-        expected, mean_pull, spread = residuals, pull, 0.0
-        if n_points > 1:
-            variances = precision.block_inverses[0, 0]
-            exact = integrate(self, link, float(columns[0, 0]), effects, variances, n_points)
+        if n_points == 1:
+            expected, mean_pull, spread, solves = (
+                residuals,
+                pull,
+                np.zeros_like(factor),
+                precision.row_solves(),
+            )
+        else:
+            exact = integrate(self, link, factor, layout.leading(effects), precision.block_inverses, n_points)
             value += exact.correction
-            expected, mean_pull, spread = exact.residuals, exact.pull, exact.spread
-            solves *= layout.to_rows(exact.scale_weights)
+            expected, mean_pull, spread = exact.residuals, exact.pull.ravel(), exact.spread
+            solves = row_products(layout.to_rows(exact.by_precision), columns)
         # The derivative of log det(A) / 2 by each score, then the effect of the modes' movement on the value.
         bend = row_products(columns, solves) * curvature
         bend *= 0.5 - link.risks

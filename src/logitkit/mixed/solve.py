@@ -31,13 +31,10 @@ class MixedSolution(NamedTuple):
     components: list[Component]
     n_points: int  # of the quadrature; 1 is Laplace
     iterations: int  # evaluations of the likelihood
+    uncertainty: float  # the mean variance of a score given its groups' rows
     converged: bool
     integrated: bool  # false if the most quadrature points were too few
     unbounded: bool  # whether a variance ran off towards infinity
-
-
-def allows_quadrature(groupings: Sequence[Grouping]) -> bool:
-    return len(groupings) == 1 and not len(groupings[0].slopes)
 
 
 def solve_mixed(
@@ -45,18 +42,21 @@ def solve_mixed(
 ) -> MixedSolution:
     """Add random effects to `objective`, whose rows are in memory and whose minimum is at `plain`.
 
-    Without `n_points`, one random intercept gets as many quadrature points as it needs. Without `errors`, the
-    covariance and all that rests on it are rough.
+    Without `n_points`, one random intercept gets as many quadrature points as it needs, and all else gets
+    one. Without `errors`, the information and all that rests on it are rough.
     """
     with own_threads():
         likelihood = Likelihood(objective, groupings, plain)
+    if n_points is None and (len(groupings) > 1 or len(groupings[0].slopes)):
+        n_points = 1
+    likelihood.require_nodes(n_points or 1)
     sds = [sd for g in likelihood.groupings for sd in [_FIRST_SD] + [_FIRST_SLOPE_SD] * (g.width - 1)]
     from_theta = likelihood.from_theta
     coefficients = from_theta @ plain * np.sqrt(1 + _FLATTENING * np.dot(sds, sds))
     start = np.concatenate([coefficients, np.diag(sds)[likelihood.free]])
     with nullcontext() if likelihood.arrangement.blocks.max() >= _THREADED_BLOCK else own_threads():
-        optimum = minimize(likelihood, start, n_points if allows_quadrature(groupings) else 1, errors)
-        found, derivatives = components(likelihood, optimum)
+        optimum = minimize(likelihood, start, n_points, errors)
+        found, derivatives, uncertainty = components(likelihood, optimum)
     point, covariance = optimum.point, optimum.covariance
     fixed, entries = slice(likelihood.n_fixed), slice(likelihood.n_fixed, None)
     information = np.linalg.inv(covariance[fixed, fixed])
@@ -72,6 +72,7 @@ def solve_mixed(
         found,
         point.n_points,
         likelihood.n_evaluations,
+        uncertainty,
         optimum.converged,
         optimum.integrated,
         is_unbounded(likelihood, point),
