@@ -15,7 +15,7 @@ from logitkit.families.mixed import Integrated, Mixed
 from logitkit.findings import Finding
 from logitkit.fitting.options import check_number
 from logitkit.inference.covariance import inverse_information
-from logitkit.inference.tables import Result
+from logitkit.inference.result import Result, table_of
 from logitkit.model.random_effects import RandomEffects, TermEffects
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def with_random_fields(training: Training, fields: dict[str, Any]) -> dict[str, 
         "random_df": n_variances,
         "random_p": boundary_p(statistic, n_variances),
     }
-    findings = [finding for each in terms for finding in _findings(each)]
+    findings = [*fields.get("findings", ()), *(finding for each in terms for finding in _findings(each))]
     if not mixed.integrated:
         message = (
             f"The groups of {terms[0].term.label} differ so much that {mixed.n_points} quadrature points "
@@ -159,7 +159,7 @@ def variances(predictor: Predictor, level: float = 0.95) -> Result:
         name: np.concatenate([table.get(name, np.full(len(table["sd"]), np.nan)) for table in tables])
         for name in max(tables, key=len)
     }
-    return Result(columns, random.method)
+    return table_of(predictor, columns, random.method)
 
 
 def _shares(random: RandomEffects) -> list[float]:
@@ -204,7 +204,8 @@ def group_effects(predictor: Predictor, level: float = 0.95) -> Result:
     reach = ndtri(0.5 + check_number("level", level, 0, 1) / 2)
     estimate = np.concatenate([each.effects.ravel() for each in terms])
     se = np.sqrt(np.concatenate([each.uncertainty.diagonal().T.ravel() for each in terms]))
-    return Result(
+    return table_of(
+        predictor,
         {
             "group": np.concatenate([np.full(each.effects.size, each.group, object) for each in terms]),
             "level": np.concatenate([np.tile(each.levels(), len(each.names)) for each in terms]),
@@ -213,7 +214,7 @@ def group_effects(predictor: Predictor, level: float = 0.95) -> Result:
             "se": se,
             "lower": estimate - reach * se,
             "upper": estimate + reach * se,
-        }
+        },
     )
 
 
