@@ -19,7 +19,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
-from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 from scipy.stats import binom
 
@@ -169,28 +168,29 @@ class Reference:
             self.modes += step / max(1, np.abs(Z @ step).max())
         return (self.modes @ self.modes + np.linalg.slogdet(hessian)[1]) / 2 - logs.sum()
 
-    def errors(self, parameters: np.ndarray) -> np.ndarray:
-        """The slopes' standard errors, by second differences."""
-        steps = 1e-3 * np.eye(len(parameters))
-        hessian = np.zeros_like(steps)
-        for i, j in zip(*np.tril_indices(len(steps)), strict=True):
-            corners = [
-                a * b * self(parameters + a * steps[i] + b * steps[j]) for a in (1, -1) for b in (1, -1)
-            ]
-            hessian[i, j] = hessian[j, i] = sum(corners) / 4e-6
-        return np.sqrt(np.linalg.pinv(hessian, 1e-7).diagonal()[self.n_intercepts :][:2])
+    def derivatives(self, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient and the Hessian, by central differences."""
+        steps, here = 1e-3 * np.eye(len(at)), self(at)
+        up, down = (np.array([self(at + sign * step) for step in steps]) for sign in (1, -1))
+        bends = up + down - 2 * here
+        hessian = np.diag(bends)
+        for i, j in zip(*np.tril_indices(len(at), -1), strict=True):
+            both = self(at + steps[i] + steps[j]) + self(at - steps[i] - steps[j]) - 2 * here
+            hessian[i, j] = hessian[j, i] = (both - bends[i] - bends[j]) / 2
+        return (up - down) / 2e-3, hessian / 1e-6
 
 
 def against_reference(case: Case) -> dict[str, float]:
-    """The error of the log-likelihood, what a general optimiser can add to it, and the errors' own error."""
+    """The error of the log-likelihood, what a Newton step would add to it, and the errors' own error."""
     fit, reference = case.fit(), Reference(case)
     ours = reference.parameters_of(fit)
-    value, errors = reference(ours), fit.coefficients()["se"].to_numpy()[-2:] * case.scales
-    start = ours + 0.05 * (np.arange(len(ours)) >= reference.n_intercepts)  # off any saddle at zero
+    gradient, hessian = reference.derivatives(ours)
+    covariance = np.linalg.pinv(hessian, 1e-7, hermitian=True)
+    errors = np.sqrt(covariance.diagonal()[reference.n_intercepts :][:2])
     return {
-        "loglik": abs(value + fit.statistics["loglik"]),
-        "gap": value - minimize(reference, start, method="BFGS", jac="3-point", options={"gtol": 1e-4}).fun,
-        "se": np.abs(errors / reference.errors(ours) - 1).max(),
+        "loglik": abs(reference(ours) + fit.statistics["loglik"]),
+        "gap": gradient @ covariance @ gradient / 2 if np.linalg.eigvalsh(hessian)[0] > -1e-3 else np.inf,
+        "se": np.abs(fit.coefficients()["se"].to_numpy()[-2:] * case.scales / errors - 1).max(),
         "singular": any(finding.code == "zero_variance" for finding in fit.findings),
     }
 

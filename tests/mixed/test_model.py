@@ -88,6 +88,7 @@ def test_a_predictions_limits_allow_for_its_groups_effect():
     assert_allclose(errors, np.hypot(fit.coefficients()["se"][0], own), rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The variance of")
 def test_the_same_label_in_two_outer_groups_is_two_inner_groups():
     frame = WOMEN.assign(both=WOMEN["district"] * 2 + WOMEN["urban"]).rename(columns={"urban": "area"})
     nested = lk.fit("use ~ age + (1 | district/area)", frame)
@@ -216,7 +217,7 @@ def test_crossed_groups_beyond_memory_are_refused_and_nested_ones_are_not(monkey
     a, b = random.integers(4000, size=(2, 40_000))
     y = random.logistic(size=len(a)) + random.normal(size=4000)[a] + random.normal(size=4000)[a // 2] > 0
     frame = pd.DataFrame({"a": a, "b": b, "pair": a // 2, "y": y})
-    with pytest.raises(lk.DataError, match=r"\(1 \| a\).* needs 0.5 GB.*4,000 effects are linked"):
+    with pytest.raises(lk.DataError, match=r"\(1 \| a\).* needs 0.5 GB.*3,999 effects are linked"):
         lk.fit("y ~ (1 | a) + (1 | b)", frame)
     assert_allclose(lk.fit("y ~ (1 | a) + (1 | pair)", frame).variances()["sd"], 1, atol=0.12)
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from logitkit.api.frames import to_frame
+from logitkit.api.frames import framed
 from logitkit.model.predictor import Predictor
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from logitkit.inference.result import Result
 
 
 class Multilevel(Predictor):
     """A part of `Model`."""
 
-    def variances(self, level: float = 0.95) -> DataFrame:
+    @framed
+    def variances(self, level: float = 0.95) -> Result:
         """How much the groups differ: a row for each random effect, with limits at `level`.
 
         The columns are `group`, `term`, `sd` with its `lower` and `upper` limits, `variance`, `n_groups` and
@@ -28,9 +29,10 @@ class Multilevel(Predictor):
         """
         from logitkit.inference.random_effects import variances
 
-        return to_frame(variances(self, level))
+        return variances(self, level)
 
-    def group_effects(self, level: float = 0.95) -> DataFrame:
+    @framed
+    def group_effects(self, level: float = 0.95) -> Result:
         """Each group's predicted effects in log odds: how far it lies from the average group.
 
         The columns are `group`, `level`, `term`, `estimate`, `se`, and the limits `lower` and `upper` at
@@ -42,4 +44,4 @@ class Multilevel(Predictor):
         """
         from logitkit.inference.random_effects import group_effects
 
-        return to_frame(group_effects(self, level))
+        return group_effects(self, level)

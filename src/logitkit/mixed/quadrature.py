@@ -95,4 +95,6 @@ def integrate(
     inner = np.eye(width)[:, :, None] - np.einsum("cag,cbg->abg", roots, moments)
     inner = np.where(np.tri(width, dtype=bool)[:, :, None], inner, inner.swapaxes(0, 1))
     by_precision = np.einsum("abg,bcg,dcg->adg", roots, inner, roots)
-    return Quadrature(correction, risks - events, spread, pull, by_precision)
+    # A certain event's mean risk is 1 but for rounding, which a wild value in its row would magnify.
+    residuals = np.where(link.complements < 1e-30, link.residuals, risks - events)
+    return Quadrature(correction, residuals, spread, pull, by_precision)

@@ -11,7 +11,7 @@ from logitkit.engine.objective import Objective
 from logitkit.engine.threads import own_threads
 from logitkit.mixed.components import Component, components
 from logitkit.mixed.layout import Grouping
-from logitkit.mixed.likelihood import Likelihood
+from logitkit.mixed.likelihood import Likelihood, Point
 from logitkit.mixed.optimize import is_unbounded, minimize
 
 _FIRST_SD, _FIRST_SLOPE_SD = 0.8, 0.4
@@ -75,5 +75,14 @@ def solve_mixed(
         uncertainty,
         optimum.converged,
         optimum.integrated,
-        is_unbounded(likelihood, point),
+        # Quadrature gives out before the variance is that large, and its error then makes a false maximum.
+        is_unbounded(likelihood, point) or (not optimum.integrated and _is_perfect(likelihood, point)),
+    )
+
+
+def _is_perfect(likelihood: Likelihood, point: Point) -> bool:
+    """Whether, with its groups' effects, every row's outcome is the likelier one."""
+    return all(
+        (np.abs(mode.residuals) <= (0.5 if part.weights is None else part.weights / 2)).all()
+        for part, mode in zip(likelihood.parts, point.modes, strict=True)
     )
