@@ -233,5 +233,5 @@ def _require_identified(grouping: Grouping, columns: Floats) -> None:
     if np.linalg.matrix_rank(on_symmetric, rtol=1e-12, hermitian=True) < len(rows):
         raise DataError(
             f"The variances of {grouping.label} cannot be told apart, since within each group its columns "
-            "are constant or repeat one another. Give random slopes only to columns that change within groups."
+            "are constant or repeat one another. Give slopes only to columns that change within groups."
         )
