@@ -37,10 +37,11 @@ class Fit(Questions, Model):
             return self._own_evaluation
         return super().evaluate(data, memory_limit or self.training.options.memory_limit, **reading)
 
-    def refit(self, terms: Sequence[str]) -> Fit:
+    def refit(self, terms: Sequence[str], intercept: bool | None = None) -> Fit:
         """The same model with only some of its terms, on the same rows. It warns of nothing.
 
         `terms` are labels such as "age" or "smoke:ht". Knots, bands and the penalty stay as they were learnt.
+        `intercept` adds or removes one; by default it is as in this model.
 
         >>> full = lk.fit("low ~ age + lwt + smoke", "examples/data/birthwt.csv")
         >>> full.refit(["smoke"]).odds_ratios().estimate.round(2).tolist()
@@ -48,7 +49,9 @@ class Fit(Questions, Model):
         """
         from logitkit.fitting.flow import retrain
 
-        return _from_training(retrain(self.training.unedited(), [terms] if isinstance(terms, str) else terms))
+        return _from_training(
+            retrain(self.training.unedited(), [terms] if isinstance(terms, str) else terms, intercept)
+        )
 
     @cached_property
     def _own_evaluation(self) -> Evaluation:

@@ -37,18 +37,22 @@ def train(formula: str, data: Any, options: Options) -> Training:
     return training
 
 
-def retrain(training: Training, terms: Sequence[str]) -> Training:
-    """The same fit with only the terms that have these labels."""
-    encoding = training.encoding
+def retrain(training: Training, terms: Sequence[str], intercept: bool | None) -> Training:
+    """The same fit with only the terms that have these labels. Columns that had been redundant come back."""
+    given, solved = training.given, training.problem
+    encoding = given.encoding
     labels = [term.label for term in encoding.terms]
     for term in (term for term in terms if term not in labels):
         raise DataError(f"{term!r} is not a term of the model.{suggestion(term, labels)}")
     kept = np.flatnonzero(np.isin(labels, terms)[encoding.term_of])
+    problem = replace(given.with_columns(kept).afresh(), strength=solved.strength, search=None, relearn=None)
+    if intercept is not None and given.family.by_rows and not given.family.ordered:
+        problem = replace(problem, intercept=intercept, center=None)
     try:
-        result = estimate(replace(training.problem.with_columns(kept).afresh(), relearn=None))
+        result = estimate(problem)
     except Separated as separated:
         raise DataError(f"{separated.separation.message} {training.family.separation_advice}") from None
-    return replace(training, **_fields(result))
+    return replace(training, **_fields(result), given=problem)
 
 
 def _fields(result: Estimate) -> dict[str, Any]:
@@ -83,7 +87,9 @@ def _train(formula: str, data: Any, given: Options, streamed: bool) -> Training:
         )
         training.findings.insert(0, separation.with_remedy(remedy))
         return training
-    return Training(**_fields(result), prepared=prepared, options=options, tables=tables, held_out=held_out)
+    return Training(
+        **_fields(result), given=problem, prepared=prepared, options=options, tables=tables, held_out=held_out
+    )
 
 
 def _prepare(formula: str, data: Any, options: Options, streamed: bool) -> tuple[Prepared, Source, Any, Any]:

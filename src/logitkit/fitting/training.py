@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from logitkit.engine.arrays import Floats
     from logitkit.fitting.cross_validation import Curve
     from logitkit.fitting.options import Options
+    from logitkit.fitting.problem import Problem
     from logitkit.model.predictor import Method
 
 
@@ -44,6 +45,7 @@ class OneBatch(Batches):
 class Training(Estimate):
     """An estimate with the named rows that it came from."""
 
+    given: Problem  # before any column was left out, or a penalty chosen
     prepared: Prepared
     options: Options  # with the columns' roles as the data settled them
     tables: Batches  # the rows to fit on, as they were given
