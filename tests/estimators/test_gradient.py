@@ -1,6 +1,7 @@
 """Gradient training, against loops written out by hand and against the exact optimum."""
 
 import pickle
+import tracemalloc
 
 import hard_inputs
 import numpy as np
@@ -184,3 +185,57 @@ def test_a_stream_keeps_its_classes():
         model.partial_fit(X, CLASSES)
     with pytest.raises(lk.DataError, match="differs"):
         model.partial_fit(X, CLASSES, classes=[0, 1, 2])
+
+
+def hashed(n_rows, width, seed=0):
+    """Rows with ten columns of `width` each, a few of them common and most rare."""
+    random = np.random.default_rng(seed)
+    columns = random.zipf(1.3, 10 * n_rows) * 7919 % width
+    rows = sparse.csr_array(
+        (np.ones(len(columns)), (np.repeat(np.arange(n_rows), 10), columns)), (n_rows, width)
+    )
+    return rows, 1 * (rows @ np.sin(np.arange(width)) + random.logistic(size=n_rows) > 0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("C", "l1_ratio"), [(np.inf, 0), (0.5, 0), (2, 0.5), (2, 1)])
+@pytest.mark.parametrize("steps", [{}, {"batch_size": 2}, {"solver": "gd"}], ids=str)
+def test_absent_columns_pay_their_penalty_later(kind, C, l1_ratio, steps):
+    rows, y = hashed(50, 400)[0], KINDS[kind][2]
+    lazy, eager = (
+        KINDS[kind][0](C=C, l1_ratio=l1_ratio, learning_rate=0.2, **KINDS[kind][1], **steps) for _ in range(2)
+    )
+    for start in range(0, 50, 5):
+        batch = slice(start, start + 5)
+        lazy.partial_fit(rows[batch], y[batch], np.unique(y), WEIGHTS[batch])
+        eager.partial_fit(rows[batch].toarray(), y[batch], np.unique(y), WEIGHTS[batch])
+        np.testing.assert_allclose(lazy.predict_proba(rows[:3]), eager.predict_proba(rows[:3]), atol=1e-12)
+        if start == 20:
+            lazy = pickle.loads(pickle.dumps(lazy))
+            lazy.coef_ *= 2
+            eager.coef_ *= 2
+    np.testing.assert_allclose(lazy.coef_, eager.coef_, atol=1e-12)
+    np.testing.assert_allclose(lazy.model_.encoding.means, WEIGHTS @ rows / WEIGHTS.sum())
+
+
+def test_a_batch_of_sparse_rows_does_no_work_for_absent_columns():
+    rows, y = hashed(4000, 2**20)
+    model = lk.LogisticRegression().partial_fit(rows[:100], y[:100])
+    batches = [(rows[start : start + 100], y[start : start + 100]) for start in range(100, 3000, 100)]
+    model.partial_fit(*batches[0]).predict(batches[0][0])  # compiles
+    tracemalloc.start()
+    for batch in batches[1:]:
+        model.partial_fit(*batch).predict_proba(batch[0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**20  # less than a byte a column
+    exact = lk.LogisticRegression().fit(rows[:3000], y[:3000])
+    found, best = (log_loss(y[3000:], each.predict_proba(rows[3000:])) for each in (model, exact))
+    assert found < 1.1 * best
+
+
+def test_a_stream_keeps_what_a_fit_learnt_of_columns_that_it_lacks():
+    model = lk.LogisticRegression().fit(X, CLASSES // 2)
+    before = model.coef_[0, 0]
+    for storage in np.asarray, sparse.csr_array:
+        assert model.partial_fit(storage(X * [0, 1, 1, 1]), CLASSES // 2).coef_[0, 0] == before

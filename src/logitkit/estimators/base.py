@@ -1,6 +1,7 @@
 """What the estimators share: the fitted attributes, and everything that is computed from them."""
 
 import sys
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,14 +13,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
 from logitkit.engine.arrays import Array, Floats, namespace, to_device, to_host
+from logitkit.engine.designs import Design
 from logitkit.engine.devices import is_device_array, working_on
+from logitkit.engine.sources import MemorySource
 from logitkit.errors import DataError
-from logitkit.estimators.dataset import Dataset
+from logitkit.estimators.dataset import Dataset, column_means
 from logitkit.estimators.features import Features, as_numpy, require_aligned
 from logitkit.estimators.parameters import ConvergenceWarning
 from logitkit.estimators.scoring import accuracy_on_device, apply
 from logitkit.estimators.targets import read_target
-from logitkit.families import Family, OneVsRest, family_of
+from logitkit.families import Family, family_of
 from logitkit.findings import REMARKS, FindingWarning, warn
 from logitkit.fitting.estimate import estimate
 from logitkit.fitting.problem import Problem
@@ -46,7 +49,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     _kind = "multinomial"  # with more than two classes
     _features: Features | None = None
-    _record: tuple[Floats | None, dict[str, Any]] = (None, {})  # what only `model_` needs
+    _means: Any = None  # of the training columns, for `model_`
+    _fields: Mapping[str, Any] = {}  # its other fields that only the fit knows
     _ranks: np.ndarray | None = None  # each class's code in the loss, if not its place in `classes_`
 
     def decision_function(self, X: Any) -> Array:
@@ -165,15 +169,14 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
         intercepts, slopes = self._coefficients()
         classes = self._coded_classes()
-        means, fields = self._record
         return Model(
             kind=self._family(len(classes)).kind,
             classes=[each if isinstance(each, int | float) else str(each) for each in classes.tolist()],
-            encoding=self._known_features().as_encoding(means),
+            encoding=self._known_features().as_encoding(self._column_means()),
             intercepts=self._family(len(classes)).loss.intercept_sign * intercepts,
             slopes=slopes.copy(),
             why_no_covariance="An estimator computes no standard errors; logitkit.fit does.",
-            **fields,
+            **self._fields,
         )
 
     def _sklearn_parameters(self) -> dict[str, Any]:
@@ -196,6 +199,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         family = family_of(self._kind, n_classes, reference=False)
         return family_of("binary", 2) if n_classes == 2 and family.by_class else family
 
+    def _column_means(self) -> Floats | None:
+        return self._means
+
     def _known_features(self) -> Features:
         """Those of the fit, or of coefficients that were set by hand."""
         return self._features or Features(self._coefficients()[1].shape[1])
@@ -209,26 +215,29 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """Fit, set the fitted attributes, and warn of what was found. `_kind` must be set already."""
         _refuse_blind_selector(rows.features)
         result = estimate(problem)
-        means = None if rows.features.encoding else rows._replace(source=problem.source).means()
-        self._adopt(rows, means, _described(result))
-        self.coef_, self.intercept_ = (
-            result.all_slopes(),
-            problem.family.loss.intercept_sign * result.intercepts,
-        )
+        self._adopt(rows, _described(result))
         self.n_iter_ = np.array([result.solution.iterations], np.int32)
-        if rows.array is not None and get_config()["array_api_dispatch"]:  # scikit-learn expects them there
-            for name in ("coef_", "intercept_", "n_iter_"):
-                setattr(self, name, to_device(getattr(self, name), rows.array))
+        self._take_coefficients(rows, problem, result)
         for finding in result.findings:
             if finding.code not in (*REMARKS, "penalty_from_sample"):
                 no_optimum = finding.code in ("separation", "not_converged")
                 warn(finding.message, ConvergenceWarning if no_optimum else FindingWarning)
         return result
 
-    def _adopt(self, rows: Dataset, means: Floats | None, fields: dict[str, Any]) -> None:
+    def _take_coefficients(self, rows: Dataset, problem: Problem, result: Estimate) -> None:
+        self.coef_, self.intercept_ = (
+            result.all_slopes(),
+            problem.family.loss.intercept_sign * result.intercepts,
+        )
+        self._means = None if rows.features.encoding else column_means(problem.source, len(rows.classes))
+        if rows.array is not None and get_config()["array_api_dispatch"]:  # scikit-learn expects them there
+            for name in ("coef_", "intercept_", "n_iter_"):
+                setattr(self, name, to_device(getattr(self, name), rows.array))
+
+    def _adopt(self, rows: Dataset, fields: dict[str, Any]) -> None:
         """Set every fitted attribute but the coefficients."""
         features, ranks = rows.features, rows.classes.argsort()
-        self._features, self.n_features_in_, self._record = features, features.width, (means, fields)
+        self._features, self.n_features_in_, self._fields = features, features.width, fields
         self.__dict__.pop("model_", None)
         self.__dict__.pop("feature_names_in_", None)
         if features.names:
@@ -246,24 +255,31 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         intercepts, slopes = (to_host(a) if is_device_array(a) else a for a in (self.intercept_, self.coef_))
         return np.atleast_1d(intercepts), slopes.toarray() if issparse(slopes) else np.asarray(slopes)
 
-    def _apply(self, X: Any, method: str) -> Array:
+    def _coefficients_for(self, X: Any) -> tuple[Design, Floats, Floats]:
+        """The design of X, and the intercepts and slopes for it."""
         intercepts, slopes = self._coefficients()
+        return self._known_features().design(X, type(self).__name__), intercepts, slopes
+
+    def _apply(self, X: Any, method: str) -> Array:
+        foreign = type(X) is not np.ndarray and is_device_array(X)
         if type(X) is not np.ndarray and is_dask(X):
             from logitkit.estimators.lazy import apply_lazily
 
+            self._coefficients()
             return apply_lazily(self, method, X)
-        loss, owner = self._family(len(self.classes_)).loss, type(self).__name__
-        foreign = is_device_array(X)
-        if not foreign and slopes is not self.coef_ and is_device_array(self.coef_):
-            raise DataError(f"{owner}.{method}() must use the same namespace as fit. Move X to that device.")
-        design = self._known_features().design(as_numpy(X, "X") if foreign else X, owner)
+        if not foreign and is_device_array(vars(self).get("coef_")):
+            raise DataError(
+                f"{type(self).__name__}.{method}() must use the same namespace as fit. Move X to that device."
+            )
+        design, intercepts, slopes = self._coefficients_for(as_numpy(X, "X") if foreign else X)
+        loss = self._family(len(self.classes_)).loss
         result = apply(method, design, loss, loss.intercept_sign * intercepts, slopes, self._ranks)
         if foreign and design.on_host and get_config()["array_api_dispatch"]:
             return to_device(result, X)
         return result
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
+        return self._features is not None or hasattr(self, "coef_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -295,9 +311,10 @@ def _refuse_blind_selector(features: Features) -> None:
 
 def _described(result: Estimate) -> dict[str, Any]:
     """The fields of a `Model` that say how it was fitted."""
-    solution, findings = result.solution, result.findings
+    solution, findings, source = result.solution, result.findings, result.source
+    weights = (source.block if isinstance(source, MemorySource) else source.preview).weights
     # The training rows are recognised later by their plain log loss, where that is the fit's own.
-    plain = result.source.preview.weights is None and not isinstance(result.family, OneVsRest)
+    plain = weights is None and not result.family.loss.independent
     return {
         "method": result.describe(),
         "roles": Roles(result.problem.target),

@@ -22,7 +22,7 @@ def estimate_with_callbacks(
     metadata = None if sample_weight is None else {"sample_weight": sample_weight}
     given = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
     blank = copy(estimator)
-    blank._adopt(rows, None, {})
+    blank._adopt(rows, {})
 
     def begun(attributes: dict[str, Any] | None) -> Any:
         task = root.subcontext(task_name="iteration")

@@ -86,4 +86,8 @@ def _one_hot(features: Features, intercepts: Floats, slopes: Floats) -> tuple[An
                 steps.append((f"numbers{len(steps)}", "passthrough", []))
             steps[-1][2].append(key)
             parts.append(own)
-    return ColumnTransformer(steps).fit(pd.DataFrame(example)), intercepts, np.hstack(parts)
+    return (
+        ColumnTransformer(steps, verbose_feature_names_out=False).fit(pd.DataFrame(example)),
+        intercepts,
+        np.hstack(parts),
+    )

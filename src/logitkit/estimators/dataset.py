@@ -87,13 +87,13 @@ class Dataset(NamedTuple):
             .source
         )
 
-    def means(self) -> Floats:
-        """The weighted mean of each design column; for tall dense rows, that of a sample."""
-        source = self.source
-        if source.n_rows > _TALL and isinstance(source.layout, Dense):
-            source = MemorySource(source.sample(_TALL // 8, len(self.classes)))
-        totals, weight = source.sum(_column_totals)
-        return totals[0] / weight
+
+def column_means(source: Source, n_classes: int) -> Floats:
+    """The weighted mean of each design column; for tall dense rows, that of a sample."""
+    if source.n_rows > _TALL and isinstance(source.layout, Dense):
+        source = MemorySource(source.sample(_TALL // 8, n_classes))
+    totals, weight = source.sum(_column_totals)
+    return totals[0] / weight
 
 
 def read_dataset(

@@ -141,6 +141,8 @@ def matrix_design(X: Any) -> Design:
     """The design of anything without column names. The passes over it will find any NaN or infinity."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "fd" and X.size:
         return Dense(X)
+    if issparse(X) and X.ndim == 2 and X.dtype.char in "fd" and 0 not in X.shape:
+        return Sparse(X)
     if is_device_array(X):
         if X.ndim != 2 or 0 in X.shape:
             raise DataError(

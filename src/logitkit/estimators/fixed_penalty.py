@@ -1,13 +1,18 @@
 """`fit` and `partial_fit` for the estimators with one given penalty."""
 
 from dataclasses import replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Self, cast
 
 import numpy as np
+from scipy.sparse import issparse
+from sklearn.exceptions import NotFittedError
 
 from logitkit.engine.arrays import Floats
+from logitkit.engine.designs import Design, Sparse
 from logitkit.engine.devices import is_device_array, working_on
-from logitkit.engine.solvers.gradient import Descent
+from logitkit.engine.solvers.gradient import Descent, origin
+from logitkit.engine.solvers.gradient.lazy_penalty import LazySlopes, narrowed
 from logitkit.engine.solvers.result import Stop
 from logitkit.errors import DataError
 from logitkit.estimators.base import LinearClassifier
@@ -24,6 +29,7 @@ from logitkit.estimators.targets import read_target
 from logitkit.fitting.options import check_choice
 from logitkit.fitting.path import Shrinkage
 from logitkit.fitting.problem import Epochs, Problem
+from logitkit.fitting.result import Estimate
 
 
 class FixedPenaltyClassifier(LinearClassifier):
@@ -70,7 +76,7 @@ class FixedPenaltyClassifier(LinearClassifier):
             stop = Stop() if by_gradient else stop_of(self.tol, self.max_iter)
             problem = self._problem(rows, ratio, self.warm_start, stop=stop, epochs=epochs)
             weight = require_weight(problem.total_weight)
-            self._descent, self._seen = epochs and epochs.descent, (rows.source.n_rows, weight)
+            self._seen = rows.source.n_rows, weight
             problem = replace(problem, strength=strength / weight)
             if hasattr(self, "_skl_callbacks"):  # where `set_callbacks` and `clone` keep them
                 from logitkit.estimators.callbacks import estimate_with_callbacks
@@ -95,7 +101,12 @@ class FixedPenaltyClassifier(LinearClassifier):
         """Continue with one epoch on these rows: of SGD, or of gradient descent with `solver="gd"`.
 
         The first call needs `classes` unless its rows hold them all. `C` weighs the penalty against all the
-        rows seen so far; rows that are passed twice running count once.
+        rows seen so far; rows that are passed twice running count once. Sparse rows cost what their
+        non-zeros cost.
+
+        >>> model = lk.LogisticRegression().partial_fit([[0], [3]], [0, 1])
+        >>> model.partial_fit([[1], [2]], [0, 1]).predict([[0], [3]]).tolist()
+        [0, 1]
         """
         strength, ratio = self._checked_penalty(X)
         if isinstance(self.class_weight, str):
@@ -107,14 +118,12 @@ class FixedPenaltyClassifier(LinearClassifier):
             )
             descent = self._descent or Descent(settings, *self._seen)
             descent.settings = settings  # a learning rate may be changed between calls
-            problem = self._problem(
-                rows, ratio, True, epochs=Epochs(descent, rows.validation(X_val, y_val), True)
-            )
+            epochs = Epochs(descent, rows.validation(X_val, y_val), partial=True)
+            warm = not (self._pending() and issparse(X))
+            problem = self._problem(rows, ratio, warm, epochs=epochs)
             require_weight(problem.total_weight)
-            self._estimate(
-                rows, replace(problem, strength=strength / descent.count(problem.source, len(rows.classes)))
-            )
-            self._descent = descent
+            weight = descent.count(problem.source, len(rows.classes))
+            self._estimate(rows, replace(problem, strength=strength / weight))
         return self
 
     def set_callbacks(self, *callbacks: Any) -> Self:
@@ -129,6 +138,47 @@ class FixedPenaltyClassifier(LinearClassifier):
         if self._descent is None:
             raise AttributeError("history_ is recorded only by solver='gd' or 'sgd', and by partial_fit.")
         return self._descent.history
+
+    @cached_property
+    def coef_(self) -> Any:  # type: ignore[override]
+        """(1, columns), or a row for each class. After `partial_fit` it is worked out on first use."""
+        return self._lazy().slopes()
+
+    @cached_property
+    def intercept_(self) -> Any:  # type: ignore[override]
+        """One for each row of `coef_`."""
+        return self._family(len(self.classes_)).loss.intercept_sign * self._lazy().intercepts
+
+    def _lazy(self) -> LazySlopes:
+        if self._descent is None or self._descent.lazy is None:
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
+        return self._descent.lazy
+
+    def _pending(self) -> bool:
+        """Whether the stream alone has the coefficients. Whoever reads them may also edit them."""
+        return bool(self._descent and self._descent.lazy) and not {"coef_", "intercept_"} & vars(self).keys()
+
+    def _take_coefficients(self, rows: Dataset, problem: Problem, result: Estimate) -> None:
+        self._descent = problem.epochs and problem.epochs.descent
+        if self._descent is None or self._descent.lazy is None:
+            super()._take_coefficients(rows, problem, result)
+        else:
+            self.__dict__.pop("coef_", None)
+            self.__dict__.pop("intercept_", None)
+
+    def _column_means(self) -> Floats | None:
+        return self._descent.lazy.means() if self._descent and self._descent.lazy else self._means
+
+    def _coefficients_for(self, X: Any) -> tuple[Design, Floats, Floats]:
+        if not (issparse(X) and self._pending()):
+            return super()._coefficients_for(X)
+        lazy, design = self._lazy(), self._known_features().design(X, type(self).__name__)
+        design, columns = narrowed(cast(Sparse, design))
+        return (
+            design,
+            self._family(len(self.classes_)).loss.intercept_sign * lazy.intercepts,
+            lazy.slopes(columns),
+        )
 
     def _arranged(self, rows: Dataset) -> Dataset:
         """Set `_kind`, and give the rows with their classes in the order of its loss."""
@@ -176,12 +226,8 @@ class FixedPenaltyClassifier(LinearClassifier):
     def _problem(self, rows: Dataset, l1_ratio: float, warm: bool, **settings: Any) -> Problem:
         """All but the penalty's strength, which depends on the rows' weight."""
         family, start = self._family(len(rows.classes)), self._start(rows) if warm else None
-        if start is None and self.max_iter == 0:  # no step is taken from all classes being equally likely
-            loss = family.loss
-            start = (
-                loss.null_intercepts(np.ones(loss.n_classes)),
-                np.zeros((loss.n_scores, rows.source.n_columns)),
-            )
+        if start is None and self.max_iter == 0:
+            start = origin(family.loss, rows.source.n_columns)
         intercept, shrinkage = bool(self.fit_intercept), Shrinkage(l1_ratio)
         return rows.problem(
             family, self.class_weight, intercept=intercept, shrinkage=shrinkage, start=start, **settings

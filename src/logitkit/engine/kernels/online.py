@@ -5,7 +5,7 @@ row. A test holds the two forms equal.
 
 A `rule` holds four numbers for each column of X: step, decay, low and high. One step takes a slope `b` to
 `b * (1 - decay) - step * gradient`, then removes the part of it that lies between `low` and `high`, which is
-how an L1 penalty or a sign constraint acts.
+how an L1 penalty or a sign constraint acts. `factors` scale the whole rule in equal stages of the epoch.
 """
 
 import math
@@ -17,7 +17,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from logitkit.engine.arrays import Floats, Indices
-from logitkit.engine.kernels.jit import kernel
+from logitkit.engine.kernels.jit import inner, kernel
 
 LINKS = ("binary", "one-vs-rest", "ordinal", "softmax", "reference")
 BINARY, ONE_VS_REST, ORDINAL, SOFTMAX, SOFTMAX_WITH_REFERENCE = range(len(LINKS))
@@ -37,7 +37,7 @@ def _prefetch(typing_context: Any, address: Any) -> Any:
     return types.void(types.intp), emit
 
 
-@kernel
+@inner
 def _fetch(array: Any, start: Any, stop: Any) -> None:
     """Ask for the cache lines of a run of the array's entries."""
     base, size = np.intp(array.ctypes.data), array.itemsize
@@ -45,12 +45,22 @@ def _fetch(array: Any, start: Any, stop: Any) -> None:
         _prefetch(address)  # type: ignore[call-arg]
 
 
-@kernel
+@inner
+def _fetch_row(matrix: Any, target: Any, order: Indices, turn: int) -> None:
+    data, indices, starts = matrix
+    soon, later = order[min(turn + 2, len(order) - 1)], order[min(turn + 2 * _AHEAD, len(order) - 1)]
+    _fetch(starts, later, later + 1)
+    _fetch(target, soon, soon + 1)
+    _fetch(data, starts[soon], starts[soon + 1])
+    _fetch(indices, starts[soon], starts[soon + 1])
+
+
+@inner
 def _sigmoid(z: float) -> float:
     return 1.0 / (1.0 + math.exp(-z))
 
 
-@kernel
+@inner
 def _residuals(
     link: int, scores: Floats, intercepts: Floats, target: float, weight: float, rate: float
 ) -> None:
@@ -93,24 +103,32 @@ def _residuals(
         intercepts[k] -= rate * scores[k]
 
 
-@kernel
+@inner
 def _trimmed(slope: float, low: float, high: float) -> float:
     return slope - min(max(slope, low), high)
 
 
 @kernel
 def dense_steps(
-    values: Floats, center: Floats, rows: Any, order: Indices, model: Any, rule: Floats, rate: float
+    values: Floats,
+    center: Floats,
+    rows: Any,
+    order: Indices,
+    model: Any,
+    rule: Floats,
+    rate: float,
+    factors: Floats,
 ) -> None:
     """Step on each row in `order`. `rule` is (4, p), and `rate` is the intercepts' own step."""
     (target, weights, offset), (link, intercepts, slopes) = rows, model
     n_scores, width = slopes.shape
     scores, x = np.empty(n_scores), np.empty(width)
-    step, keep, low, high = rule[0], 1.0 - rule[1], rule[2], rule[3]
+    step, decay, low, high = rule[0], rule[1], rule[2], rule[3]
     for turn, row in enumerate(order):
         soon = order[min(turn + _AHEAD, len(order) - 1)]
         _fetch(values, soon * width, (soon + 1) * width)
         _fetch(target, soon, soon + 1)
+        factor = factors[turn * len(factors) // len(order)]
         for j in range(width):
             x[j] = values[row, j] - center[j]
         for k in range(n_scores):
@@ -118,14 +136,62 @@ def dense_steps(
             for j in range(width):
                 score += x[j] * slopes[k, j]
             scores[k] = score
-        _residuals(link, scores, intercepts, target[row], weights[row] if len(weights) else 1.0, rate)
+        weight = weights[row] if len(weights) else 1.0
+        _residuals(link, scores, intercepts, target[row], weight, factor * rate)
         for k in range(n_scores):
             residual = scores[k]
             for j in range(width):
-                slopes[k, j] = _trimmed(slopes[k, j] * keep[j] - step[j] * x[j] * residual, low[j], high[j])
+                slope = slopes[k, j] - factor * (decay[j] * slopes[k, j] + step[j] * x[j] * residual)
+                slopes[k, j] = _trimmed(slope, factor * low[j], factor * high[j])
 
 
 @kernel
+def touching_rule(steps: Floats, pulls: Any, powers: Floats, n_rows: int, slopes: Floats) -> Floats:
+    """Share each column's penalty for the epoch among the rows that have it, which is unbiased.
+
+    See Leblond, Pedregosa and Lacoste-Julien (2017). The step is implicit in the ridge, or that of a rare
+    column would overshoot. A column that no row has takes its one step here, in `slopes`.
+    """
+    (l2, low, high), rule = pulls, np.empty((len(steps), 4))
+    for j in range(len(steps)):
+        share = n_rows / max(powers[j, 0], 1.0)
+        step = steps[j] / (1.0 + steps[j] * share * l2[j])
+        rule[j, 0], rule[j, 1] = step, step * share * l2[j]
+        rule[j, 2], rule[j, 3] = (step * share * low[j], step * share * high[j]) if step else (0.0, 0.0)
+        for k in range(0 if powers[j, 0] else len(slopes)):
+            slopes[k, j] = _trimmed(slopes[k, j] * (1.0 - rule[j, 1]), rule[j, 2], rule[j, 3])
+    return rule
+
+
+@kernel
+def touching_sparse_steps(
+    matrix: Any, rows: Any, order: Indices, model: Any, rule: Floats, rate: float, factors: Floats
+) -> None:
+    """The same on CSR rows, but a step moves only its row's own columns. `rule` is (p, 4)."""
+    (data, indices, starts), (target, weights, offset), (link, intercepts, slopes) = matrix, rows, model
+    scores = np.empty(len(slopes))
+    for turn, row in enumerate(order):
+        _fetch_row(matrix, target, order, turn)
+        factor = factors[turn * len(factors) // len(order)]
+        for k in range(len(slopes)):
+            score = offset[row] if len(offset) else 0.0
+            for entry in range(starts[row], starts[row + 1]):
+                _prefetch(np.intp(rule.ctypes.data) + np.intp(indices[entry]) * 32)  # type: ignore[call-arg]
+                score += data[entry] * slopes[k, indices[entry]]
+            scores[k] = score
+        weight = weights[row] if len(weights) else 1.0
+        _residuals(link, scores, intercepts, target[row], weight, factor * rate)
+        for k in range(len(slopes)):
+            residual = scores[k]
+            for entry in range(starts[row], starts[row + 1]):
+                j = indices[entry]
+                slope = slopes[k, j] - factor * (
+                    rule[j, 1] * slopes[k, j] + rule[j, 0] * data[entry] * residual
+                )
+                slopes[k, j] = _trimmed(slope, factor * rule[j, 2], factor * rule[j, 3])
+
+
+@inner
 def _lost(exponent: float) -> float:
     """`1 - exp(-exponent)`, from a short series and six doublings: unlike the library's, it vectorises."""
     x = min(exponent, 40.0) / 64
@@ -135,7 +201,7 @@ def _lost(exponent: float) -> float:
     return lost
 
 
-@kernel
+@inner
 def _trimmed_often(slope: float, missed: float, lost: float, decay: float, low: float, high: float) -> float:
     """Remove at once what `missed` steps would have, each of which also decayed what the last had left."""
     repeats = lost / decay if decay > 0 else missed
@@ -144,16 +210,14 @@ def _trimmed_often(slope: float, missed: float, lost: float, decay: float, low: 
 
 @kernel
 def sparse_steps(matrix: Any, rows: Any, order: Indices, model: Any, rule: Floats, rate: float) -> None:
-    """The same steps on CSR rows. A column pays the penalty of missed steps when it is next touched."""
+    """The textbook steps on CSR rows. A column pays the penalty of missed steps when it is next touched."""
     (data, indices, starts), (target, weights, offset), (link, intercepts, slopes) = matrix, rows, model
     n_scores, width = slopes.shape
     scores, paid, lost = np.empty(n_scores), np.zeros(width), np.empty(width)
     step, decay, low, high = rule[0], rule[1], rule[2], rule[3]
     fading, trims = -np.log1p(-decay), low.any() or high.any()
     for turn, row in enumerate(order):
-        soon = order[min(turn + 1, len(order) - 1)]
-        _fetch(data, starts[soon], starts[soon + 1])
-        _fetch(indices, starts[soon], starts[soon + 1])
+        _fetch_row(matrix, target, order, turn)
         values, columns = data[starts[row] : starts[row + 1]], indices[starts[row] : starts[row + 1]]
         for i, j in enumerate(columns):
             lost[i] = (turn - paid[j]) * fading[j]
@@ -192,11 +256,7 @@ def uniform_sparse_steps(
     (data, indices, starts), (target, weights, offset), (link, intercepts, slopes) = matrix, rows, model
     scores, factor = np.empty(len(slopes)), 1.0
     for turn, row in enumerate(order):
-        soon, later = order[min(turn + 2, len(order) - 1)], order[min(turn + 2 * _AHEAD, len(order) - 1)]
-        _fetch(starts, later, later + 1)
-        _fetch(target, soon, soon + 1)
-        _fetch(data, starts[soon], starts[soon + 1])
-        _fetch(indices, starts[soon], starts[soon + 1])
+        _fetch_row(matrix, target, order, turn)
         for k in range(len(slopes)):
             score = 0.0
             for entry in range(starts[row], starts[row + 1]):
@@ -215,23 +275,26 @@ def uniform_sparse_steps(
 
 
 @kernel
-def dense_powers(values: Floats, center: Floats) -> tuple[Floats, Floats]:
-    """Each centred column's sum of squares and of fourth powers."""
-    second, fourth = np.zeros(len(center)), np.zeros(len(center))
+def dense_powers(values: Floats, center: Floats) -> Floats:
+    """For each centred column, the sums of its powers 0, 2 and 4."""
+    sums = np.zeros((3, len(center)))
+    sums[0] = len(values)
     for row in range(len(values)):
         for j in range(len(center)):
             square = (values[row, j] - center[j]) ** 2
-            second[j] += square
-            fourth[j] += square * square
-    return second, fourth
+            sums[1, j] += square
+            sums[2, j] += square * square
+    return sums.T
 
 
 @kernel
-def sparse_powers(matrix: Any, width: int) -> tuple[Floats, Floats]:
+def sparse_powers(matrix: Any, width: int) -> Floats:
+    """For each column, the sums of the powers 0, 2 and 4 of its entries."""
     data, indices, starts = matrix
-    second, fourth = np.zeros(width), np.zeros(width)
+    sums = np.zeros((width, 3))
     for entry in range(starts[0], starts[-1]):
-        square = np.float64(data[entry]) ** 2
-        second[indices[entry]] += square
-        fourth[indices[entry]] += square * square
-    return second, fourth
+        j, square = indices[entry], np.float64(data[entry]) ** 2
+        sums[j, 0] += 1.0
+        sums[j, 1] += square
+        sums[j, 2] += square * square
+    return sums

@@ -1,5 +1,5 @@
 """Gradient descent and stochastic gradient descent, for those who want to watch a model learn."""
 
-from logitkit.engine.solvers.gradient.descent import Descent, Settings
+from logitkit.engine.solvers.gradient.descent import Descent, Settings, origin
 
-__all__ = ["Descent", "Settings"]
+__all__ = ["Descent", "Settings", "origin"]

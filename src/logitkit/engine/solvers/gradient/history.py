@@ -12,7 +12,7 @@ from logitkit.engine.sources import Block, Source
 from logitkit.errors import DataError
 
 # Larger models keep no coefficients, which would soon outweigh the data.
-_MOST_COEFFICIENTS = 1_000
+MOST_COEFFICIENTS = 1_000
 # A stream may run for ever, so the oldest epochs are dropped.
 _MOST_EPOCHS = 100_000
 
@@ -36,16 +36,24 @@ class History:
     def __init__(self) -> None:
         self._rows: deque[dict[str, Any]] = deque(maxlen=_MOST_EPOCHS)
 
-    def record(self, objective: Objective, state: State, validation: Source | None) -> None:
+    def record(
+        self,
+        state: State,
+        loss: Loss,
+        intercepts: Floats,
+        slopes: Floats,
+        keep: bool,
+        validation: Source | None,
+    ) -> None:
+        """Add an epoch, with its raw coefficients if asked to `keep` them."""
         epoch = self._rows[-1]["epoch"] + 1 if self._rows else 1
         row = {"epoch": epoch, "loss": state.loss, "accuracy": state.accuracy}
-        intercepts, slopes = objective.to_raw(state.theta)
         if validation is not None:
-            loss, accuracy = _measure(validation, objective.loss, intercepts, slopes)
-            if not np.isfinite(loss):
+            value, accuracy = _measure(validation, loss, intercepts, slopes)
+            if not np.isfinite(value):
                 raise DataError("The validation rows contain NaN or infinity. Drop or impute those rows.")
-            row["validation_loss"], row["validation_accuracy"] = loss, accuracy
-        if slopes.size <= _MOST_COEFFICIENTS:
+            row["validation_loss"], row["validation_accuracy"] = value, accuracy
+        if keep:
             row["coef"], row["intercept"] = slopes, intercepts
         self._rows.append(row)
 

@@ -3,6 +3,7 @@
 `steps` holds a step length for every entry of `theta`. Equal steps are the textbook update.
 """
 
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.designs import Dense, Sparse
 from logitkit.engine.objective import Objective
+from logitkit.engine.penalty import Penalty
 from logitkit.engine.sources import Block, MemorySource
 from logitkit.errors import DataError
 
@@ -18,9 +20,15 @@ from logitkit.errors import DataError
 _STAGES = 8
 
 
-def _dead_zone(objective: Objective, steps: Floats) -> tuple[Floats, Floats]:
+def annealing(n_steps: int) -> Floats:
+    """The factor on the steps in each stage of an epoch, which ends with little noise left."""
+    stages = min(_STAGES, n_steps)
+    return (1 - np.arange(stages) / stages) ** 2
+
+
+def _dead_zone(penalty: Penalty, steps: Floats | float) -> tuple[Any, Any]:
     """For each column, the interval that a step removes from a slope: L1's pull, or a forbidden sign."""
-    pull, signs = objective.split(steps)[1][0] * objective.penalty.l1, objective.penalty.signs
+    pull, signs = steps * penalty.l1, penalty.signs
     if signs is None:
         return -pull, pull
     return np.where(signs > 0, -np.inf, -pull), np.where(signs < 0, np.inf, pull)
@@ -31,7 +39,7 @@ def step(objective: Objective, theta: Floats, gradient: Floats, steps: Floats) -
     moved = theta - steps * gradient
     intercepts, slopes = objective.split(moved)
     if not objective.penalty.smooth:
-        slopes -= np.clip(slopes, *_dead_zone(objective, steps))
+        slopes -= np.clip(slopes, *_dead_zone(objective.penalty, objective.split(steps)[1][0]))
     if objective.loss.ordered and np.any(np.diff(intercepts) <= 0):
         intercepts[:] = objective.split(theta)[0]  # thresholds may not pass each other
     return moved
@@ -62,30 +70,30 @@ class Stochastic:
         weights = None if block.weights is None else block.weights / mean_weight
         self.rows = Block(design, block.target, weights, block.offset)
 
-    def powers(self) -> tuple[Floats, Floats]:
-        """Each centred column's sum of squares and of fourth powers."""
+    @cached_property
+    def powers(self) -> Floats:
+        """(p, 3): the sums of the powers 0, 2 and 4 of each centred column's stored entries."""
         from logitkit.engine.kernels import online
 
-        def sums(block: Block) -> tuple[Floats, Floats]:
+        def sums(block: Block) -> tuple[Floats]:
             design: Any = block.design
             if isinstance(design, Dense):
-                return online.dense_powers(design.values, self.center)
-            return online.sparse_powers(design.arrays, design.shape[1])
+                return (online.dense_powers(design.values, self.center),)
+            return (online.sparse_powers(design.arrays, design.shape[1]),)
 
-        return MemorySource(self.rows).sum(sums)
+        return MemorySource(self.rows).sum(sums)[0]
 
     def epoch(self, theta: Floats, steps: Floats, anneal: bool = False) -> Floats:
-        """Visit every row. With `anneal` the steps shrink on the way, so that little noise is left."""
+        """Visit every row. With `anneal` the steps shrink on the way; without, they are the textbook's."""
         n_rows = self.rows.n_rows
         order = np.arange(n_rows) if self._random is None else self._random.permutation(n_rows)
         batches = -(-n_rows // self.batch_size)
-        stages = min(_STAGES, batches) if anneal else 1
-        edges = [stage * batches // stages * self.batch_size for stage in range(stages + 1)]
-        visit = (
-            self._online if self.batch_size == 1 and self.objective.loss.online_link else self._mini_batches
-        )
-        for stage, (start, stop) in enumerate(pairwise(edges)):
-            theta = visit(theta, steps * (1 - stage / stages) ** 2, order[start:stop])
+        factors = annealing(batches) if anneal else np.ones(1)
+        if self.batch_size == 1 and self.objective.loss.online_link:
+            return self._online(theta, steps, order, factors if anneal else None)
+        edges = [stage * batches // len(factors) * self.batch_size for stage in range(len(factors) + 1)]
+        for factor, (start, stop) in zip(factors, pairwise(edges), strict=True):
+            theta = self._mini_batches(theta, steps * factor, order[start:stop])
         return theta
 
     def _mini_batches(self, theta: Floats, steps: Floats, order: Indices) -> Floats:
@@ -104,21 +112,35 @@ class Stochastic:
                 theta = step(objective, theta, gradient, steps)
         return theta
 
-    def _online(self, theta: Floats, steps: Floats, order: Indices) -> Floats:
+    def _online(self, theta: Floats, steps: Floats, order: Indices, factors: Floats | None = None) -> Floats:
         from logitkit.engine.kernels import online
 
         objective, theta = self.objective, theta.copy()
         link = online.LINKS.index(objective.loss.online_link)
         by_intercept, (by_column, *_) = objective.split(steps)
-        rule = np.array([by_column, by_column * objective.penalty.l2, *_dead_zone(objective, steps)])
         design: Any
         design, target, weights, offset, *_ = self.rows
         rows = (target, *[np.empty(0) if array is None else array for array in (weights, offset)])
-        rest = (rows, order, (link, *objective.split(theta)), rule, by_intercept[0])
-        if isinstance(design, Dense):
-            online.dense_steps(design.values, self.center, *rest)
-        elif objective.penalty.smooth and not np.ptp(steps) and not np.ptp(rule[1]):
-            online.uniform_sparse_steps(design.arrays, *rest[:3], rule[1, 0], steps[0])
+        given, rate = (rows, order, (link, *objective.split(theta))), by_intercept[0]
+        if isinstance(design, Sparse) and factors is not None:
+            pulls = (objective.penalty.l2, *_dead_zone(objective.penalty, 1.0))
+            pulls = tuple(np.broadcast_to(each, len(by_column)) for each in pulls)
+            rule = online.touching_rule(by_column, pulls, self.powers, len(order), objective.split(theta)[1])
+            online.touching_sparse_steps(design.arrays, *given, rule, rate, factors)
+        elif isinstance(design, Sparse) and _is_uniform(objective.penalty, steps):
+            online.uniform_sparse_steps(design.arrays, *given, rate * np.max(objective.penalty.l2), rate)
         else:
-            online.sparse_steps(design.arrays, *rest)
+            rule = np.array(
+                [by_column, by_column * objective.penalty.l2, *_dead_zone(objective.penalty, by_column)]
+            )
+            if isinstance(design, Sparse):
+                online.sparse_steps(design.arrays, *given, rule, rate)
+            else:
+                online.dense_steps(
+                    design.values, self.center, *given, rule, rate, np.ones(1) if factors is None else factors
+                )
         return theta
+
+
+def _is_uniform(penalty: Penalty, steps: Floats) -> bool:
+    return penalty.smooth and not np.ptp(penalty.l2) and not np.ptp(steps)
