@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import warnings
 from functools import cache
 
 import numpy as np
@@ -147,7 +148,9 @@ def test_a_perfect_correlation_is_a_finding():
 
 def test_a_rough_laplace_fit_says_so_and_its_advice_works():
     formula = "severe ~ time + (1 + time | patientID)"
-    rough, better = lk.fit(formula, TOENAIL), lk.fit(formula, TOENAIL, quadrature=21)
+    with warnings.catch_warnings(action="ignore", category=lk.FindingWarning):
+        rough = lk.fit(formula, TOENAIL)
+    better = lk.fit(formula, TOENAIL, quadrature=21)
     assert "quadrature=21" in rough.findings[codes(rough).index("laplace")].message
     assert "laplace" not in codes(better) + codes(districts())
     assert better.variances()["sd"][0] < rough.variances()["sd"][0] / 2
@@ -242,6 +245,6 @@ def test_the_command_fits_saves_reports_and_predicts(tmp_path):
     shown = json.loads(run("fit", data, "--formula", formula, "--json", "-o", "m.json", "--report", "r.html"))
     assert_allclose([row["sd"] for row in shown["variances"]], districts().variances()["sd"])
     assert len(shown["group_effects"]) == 120
-    assert "Random effects" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "Intercept by district" in (tmp_path / "r.html").read_text(encoding="utf-8")
     run("predict", "m.json", data, "-o", "p.csv")
     assert_allclose(pd.read_csv(tmp_path / "p.csv")["p_1"], districts().predict_proba(WOMEN)[:, 1], rtol=1e-5)

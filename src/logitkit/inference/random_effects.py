@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from logitkit.model.predictor import Predictor
 
 _LOGISTIC_VARIANCE = pi**2 / 3
-# Measured against quadrature, Laplace puts an sd 7% too low at five binary rows a group and 28% at two. It
-# also fails where a score's posterior is wide, since it takes the loss to be quadratic there.
-_FEW_ROWS_PER_EFFECT, _WIDE_POSTERIOR = 5, 1.0
+# Measured against quadrature, Laplace puts an sd 14% too low at three binary rows a group and 28% at two. It
+# can be several times too high where a score's posterior has a large variance, as with rare events.
+_FEW_ROWS_PER_EFFECT, _WIDE_POSTERIOR = 4, 1.5
 _FEW_GROUPS = 5  # fewer leave a variance all but unknown (Gelman and Hill, 2007)
 
 
@@ -126,7 +126,7 @@ def _rough_laplace(terms: list[TermEffects]) -> Finding:
         remedy = f"Check with {option('quadrature', 21 if width < 3 else 7)}, which is slower and more exact."
     message = (
         "Each group says little about its own effects, so the Laplace approximation is rough, and the "
-        f"variances and slopes may be biased. {remedy}"
+        f"variances and slopes may be far off. {remedy}"
     )
     return Finding("laplace", groups, message)
 
@@ -181,7 +181,8 @@ def _variance_limits(each: TermEffects, tail: float) -> tuple[Floats, Floats]:
 
 def _correlations(each: TermEffects, of_estimates: Floats, reach: float) -> dict[str, Floats]:
     """Each effect's with the term's first, second and so on. The limits are Wald's for Fisher's z."""
-    covariance, width, table = each.covariance, len(each.names), {}
+    covariance, width = each.covariance, len(each.names)
+    table: dict[str, Floats] = {}
     for b in range(width - 1):
         values = np.full((3, width), np.nan)
         for a in range(b + 1, width):

@@ -32,7 +32,8 @@ def components(likelihood: Likelihood, optimum: Optimum) -> tuple[list[Component
     """
     point = optimum.point
     factor = likelihood.factor(point.parameters)
-    precisions, regular = [mode.precision for mode in point.modes], factor
+    precisions = [mode.precision for mode in point.modes]
+    regular: np.ndarray = factor
     if np.abs(factor.diagonal()).min() ** 2 < _TRACE:
         regular = np.linalg.cholesky(factor @ factor.T + _TRACE * np.eye(len(factor)))
         precisions = [

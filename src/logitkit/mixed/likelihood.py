@@ -21,6 +21,7 @@ from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError
 from logitkit.mixed.layout import Arrangement, Grouping, Layout
 from logitkit.mixed.part import Link, Mode, Part
+from logitkit.progress import advance
 
 _ROW_VECTORS = 12  # that a fit holds at once for each random column, beside its copy of X
 # A row whose outcome is this near to certain gives no information, and a direction whose scaled information
@@ -91,7 +92,7 @@ class Likelihood:
             return np.dot(part.fixed * curvature, part.fixed.T), curvature.sum(), informs
 
         grams, totals, informs = zip(*parallel_map(curvature_of, self.parts), strict=True)
-        gram = sum(grams) / sum(totals)
+        gram = np.sum(grams, axis=0) / sum(totals)
         scale = np.sqrt(reciprocal(gram.diagonal()))
         lengths, axes = np.linalg.eigh(gram * scale * scale[:, None])
         kept = lengths > _ROUNDING
@@ -106,8 +107,9 @@ class Likelihood:
 
     def _require_memory(self, n_rows: int) -> None:
         blocks = self.arrangement.blocks.astype(np.float64)
-        dense = _FACTORISATIONS * blocks @ blocks
-        by_row = n_rows * (self.n_fixed + _ROW_VECTORS * sum(each.width for each in self.groupings))
+        dense = _FACTORISATIONS * float(blocks @ blocks)
+        copies = 3 if blocks.any() else 1  # linked rows may all be one part, whose temporaries count too
+        by_row = n_rows * (copies * self.n_fixed + _ROW_VECTORS * sum(each.width for each in self.groupings))
         advice = "Fit a sample of the groups, or use fewer columns."
         if dense > by_row:
             advice = (
@@ -153,6 +155,7 @@ class Likelihood:
     def evaluate(self, parameters: Floats, near: Point | None, n_points: int, tolerance: float) -> Point:
         """The value is infinite where thresholds are out of order or the arithmetic breaks down."""
         self.n_evaluations += 1
+        advance("Integrating the random effects", self.n_evaluations)
         coefficients, factor = parameters[: self.n_fixed], self.factor(parameters)
         outside = Point(parameters, np.inf, np.zeros_like(parameters), [], n_points)
         widths = self._anchored_widths + self._widths @ coefficients
@@ -171,7 +174,7 @@ class Likelihood:
         value = sum(values) - self._inner @ np.log(shares)
         by_widths = self._inner * (1.0 - 1.0 / shares)
         gradient = np.concatenate(
-            [sum(by_coefficients) + by_widths @ self._widths, sum(by_factor)[self.free]]
+            [sum(by_coefficients) + by_widths @ self._widths, np.sum(by_factor, axis=0)[self.free]]
         )
         return Point(parameters, value, gradient, list(modes), n_points) if np.isfinite(value) else outside
 
@@ -225,7 +228,7 @@ def _without_extremes(column: Floats) -> Floats:
 def _require_identified(grouping: Grouping, columns: Floats) -> None:
     """The data sees a covariance V only as z'V z for pairs of rows in a group. Those must determine it."""
     width = len(columns)
-    sums = np.array([np.bincount(grouping.codes, a * b) for a in columns for b in columns])
+    sums: Floats = np.array([np.bincount(grouping.codes, a * b) for a in columns for b in columns])
     sums /= np.maximum(sums[:: width + 1].sum(axis=0), 1e-300)  # so that no large group hides the rest
     gram = np.dot(sums, sums.T).reshape((width,) * 4).swapaxes(1, 2)
     rows, others = np.tril_indices(width)

@@ -35,7 +35,7 @@ def minimize(likelihood: Likelihood, start: Floats, n_points: int | None, exact:
     if not np.isfinite(point.value):
         raise FloatingPointError("the likelihood cannot be computed at the start")
     # The identity keeps the first steps short along a variance about which the start says little.
-    inverse = np.linalg.inv(likelihood.rough_hessian(point) + np.eye(len(start)))
+    inverse: Floats = np.linalg.inv(likelihood.rough_hessian(point) + np.eye(len(start)))
     for _ in range(_MOST_ROUNDS):
         point, inverse, integrated = _descend(likelihood, point, inverse, n_points is None)
         point = _round_to_zero(likelihood, point)
@@ -111,7 +111,7 @@ def _line_search(likelihood: Likelihood, point: Point, step: Floats, least_fall:
     step = step / max(1.0, np.abs(step[entries]).max() / limit)
     rounding = 0.0 if least_fall else 1e-13 * abs(point.value)
     for _ in range(15):
-        fall = -point.gradient @ step
+        fall = float(-point.gradient @ step)
         tolerance = np.clip(1e-9 * fall, _EXACT_MODES, 1e-5)
         new = likelihood.evaluate(point.parameters + step, point, point.n_points, tolerance)
         if new.value < point.value - max(1e-4 * fall, least_fall) + rounding:

@@ -124,7 +124,9 @@ class Part:
 
         mode = Mode(coefficients, factor, effects, residuals, curvature, precision, decrement)
         value -= adjoint @ pull  # to first order, the value at the exact mode
-        return Evaluated(value, np.dot(self.fixed, by_score), np.dot(self.random, by_column.T) + spread, mode)
+        return Evaluated(
+            float(value), np.dot(self.fixed, by_score), np.dot(self.random, by_column.T) + spread, mode
+        )
 
     def _predict(self, near: Mode, coefficients: Floats, factor: Floats) -> Floats:
         """The modes to first order in the change of the parameters."""
@@ -154,7 +156,7 @@ class Part:
                 step = precision.solve(pull)
                 if (decrement := float(pull @ step)) < tolerance:
                     return effects, link, precision, pull, decrement
-            last = pull @ step
+            last = float(pull @ step)
             effects, link = self._descend(effects, link, step, layout.multiply(columns, step), last)
         raise np.linalg.LinAlgError("the modes were not found")
 

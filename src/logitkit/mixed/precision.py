@@ -38,7 +38,7 @@ class Precision:
 
         layout = self._layout
         others, links = self._columns[layout.n_leading :], layout.row_links.ravel()
-        coupling = np.array(
+        coupling: Floats = np.array(
             [np.bincount(links, (own * others).ravel()) for own in weighted[: layout.n_leading]]
         )
         self._multipliers = _times(self.block_inverses.take(layout.link_groups, axis=2), coupling)  # inv(B) C
