@@ -14,7 +14,6 @@ REMARKS = {
     "few_groups",
     "few_events",
     "imputed_errors",
-    "laplace",
     "lone_unit",
     "nearly_collinear",
     "nonproportional",
