@@ -150,7 +150,7 @@ def test_exported_sql_runs(run, model, births):
         ("predict {model} absent.csv", "no file"),
         ("predict {model} {data} --keep ages", "Did you mean 'age'"),
         ("export {model} --to onnx", "-o"),
-        ("export {model} --to sql --pdo 10", "no effect"),
+        ("export {model} --to onnx --pdo 10", "no effect"),
     ],
 )
 def test_mistakes(run, model, births, command, words):

@@ -122,6 +122,11 @@ def test_arff_levels_and_gaps(write):
     assert (fit.encoding.names, fit.statistics["n_dropped"]) == (["a b[high]", "a b[low]"], 5)
 
 
+def test_arff_dates(write):
+    text = '@relation r\n@attribute day date "yyyy-MM"\n@attribute y real\n@data\n1970-02,1\n?,0\n'
+    np.testing.assert_array_equal(next(read_batches(write(text))).days("day"), [31, np.nan])
+
+
 def test_a_json_key_or_fraction_that_shows_late(write):
     text = '{"x": 1, "day": "2024-01-02"}\n' * 50 + '{"x": 1.5, "day": "soon", "g": "\\"NaN"}\n{"x": NaN}'
     batches = list(read_batches(write(text), batch_bytes=100))

@@ -172,7 +172,11 @@ def _arff(file: File, _: int | None) -> Iterator[Any]:
             if all(re.fullmatch(r"0|-?[1-9]\d{0,14}", level) for level in levels):
                 levels = list(map(int, levels))
             cells = pa.DictionaryArray.from_arrays(pa.array(map(position.get, cells), pa.int32()), levels)
-        columns[name] = np.ascontiguousarray(cells) if kind != "nominal" else cells
+        elif kind == "relational":
+            raise DataError(f"Attribute {name!r} of {file.name} holds tables. Give each row one value of it.")
+        else:
+            cells = cells.astype("M8[us]" if kind == "date" else np.float64)
+        columns[name] = cells
     yield pa.table(columns, metadata={OWN_METADATA: "{}"})
 
 

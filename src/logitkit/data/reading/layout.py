@@ -142,7 +142,11 @@ def _spaced_width(spaced: Lines, rival: Lines, head: str) -> int:
 def _has_row_names(rows: Lines, width: int, head: str) -> bool:
     """Whether the header is one name short because R or pandas has labelled the rows."""
     labels = [row[0] for row in rows[1:] if row]
-    if len(rows[0]) != width - 1 or not labels or _any_value(rows[0]) or not all(rows[0]):
+    if (
+        len(rows[0]) != width - 1
+        or not labels
+        or not all(cell and to_number(cell) is None for cell in rows[0])
+    ):
         return False
     counted = any(labels == [str(i + first) for i in range(len(labels))] for first in (0, 1))
     return counted or (head.startswith('"') and len(set(labels)) == len(labels))
