@@ -244,3 +244,26 @@ def test_a_penalty_keeps_the_reference():
     }
     assert re.search(r"race\[white\] +0\.430\n", str(ridge))
     assert cells(table(plain), OR)["race white"].startswith("0.43 ")
+
+
+def test_a_nested_slope_is_no_ratio_of_ratios():
+    paper = table(lk.fit("low ~ race / lwt", BIRTHS), per={"lwt": 50})
+    own = expected("low ~ lwt", BIRTHS[BIRTHS.race == "black"], "lwt", per=50)
+    assert cells(paper, OR)["lwt, where race = black, per 50"] == own
+    assert "×" not in str(paper)
+
+
+def test_the_note_gives_each_crude_fit_its_own_method():
+    data = BIRTHS.assign(flag=(BIRTHS.low == 1) & (BIRTHS.index % 9 == 0))
+    note = table(lk.fit("low ~ flag + age + lwt", data), crude=True).frame.attrs["note"]
+    assert "Crude: Binary logistic regression by maximum likelihood; Wald" in note
+    assert re.search(r"Crude for flag[^.]*profile", note)
+
+
+def test_crude_ratios_owe_nothing_to_the_other_terms():
+    data = BIRTHS.assign(white=BIRTHS.race == "white")
+    paper = table(lk.fit("low ~ white + race", data), crude=True)
+    assert cells(paper, f"Adjusted {OR}")["race white"] == "left out"
+    assert cells(paper, f"Crude {OR}")["race other"] == expected("low ~ race", data, "race[T.other]")
+    crude = cells(table(lk.fit("low ~ 0 + race + age", data), crude=True), f"Crude {OR}")
+    assert crude["age"] == expected("low ~ age", data, "age")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.api import Fit, Model
-from logitkit.data.messages import count
+from logitkit.data.messages import count, listing
 from logitkit.errors import DataError
 from logitkit.model import formatting
 from logitkit.model.formatting import printable
@@ -79,10 +79,12 @@ def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str
         suffix = f" ({next(iter(sample.models))})" if samples[1:] else ""
         filled += _count_columns(sample, words, next(iter(sample.models)) if samples[1:] else "")
         if crude:
-            alone = _crude(sample, choices)
+            alone, by_method = _crude(sample, choices)
             filled += _ratio_columns("Crude" + suffix, alone, choices, {})
             words |= {place: text for place, text in alone.words.items() if place not in words}
-            methods["Crude" + suffix] = _method(sample.first, alone)
+            usual = max(by_method, key=lambda method: len(by_method[method]), default=None)
+            for method, names in by_method.items():
+                methods[f"Crude{suffix}" + ("" if method == usual else f" for {listing(names)}")] = method
         for name, model in sample.models.items():
             filled += _ratio_columns(
                 name, ratios[name], choices, _facts(model, len(models) > 1, choices.level)
@@ -97,7 +99,6 @@ def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str
             [each.cells.get(place, Cell()) for each in filled],
         )
         for place in _ordered(words)
-        if any(place in each.cells for each in filled if each.column.holds == "ratio")
     ]
     facts = dict.fromkeys(key for each in filled for key in each.cells if isinstance(key, str))
     rows += [Row("", fact, "", [each.cells.get(fact, Cell()) for each in filled]) for fact in facts]
@@ -121,22 +122,30 @@ def _samples(models: dict[str, Model], ratios: dict[str, Ratios], choices: Choic
     return samples
 
 
-def _crude(sample: Sample, choices: Choices) -> Ratios:
-    """Each variable's ratios from a fit of its main effects alone, in every form that the models give it."""
-    fits = {}
+def _crude(sample: Sample, choices: Choices) -> tuple[Ratios, dict[str, list[str]]]:
+    """Each variable's ratios from a fit of its main effects alone, and the variables that each method fitted.
+
+    The methods can differ: a variable that separates the classes need not cost the others their plain fits.
+    """
+    crude, done = Ratios({}, {}, {}, ""), set()
+    by_method: dict[str, list[str]] = {}
     for model in sample.models.values():
+        assert isinstance(model, Fit)
         by_variables: dict[tuple[str, ...], list[str]] = {}
         for term in model.encoding.terms:
             if len(term.factors) == 1:
                 by_variables.setdefault(tuple(term.variables), []).append(term.label)
-        fits |= {tuple(terms): model for terms in by_variables.values() if tuple(terms) not in fits}
-    parts = [ratios_of(fit.refit(list(terms)), choices) for terms, fit in fits.items()]
-    return Ratios(
-        {place: ratio for part in reversed(parts) for place, ratio in part.by_place.items()},
-        {place: text for part in parts for place, text in part.words.items()},
-        {},
-        "; ".join(dict.fromkeys(note for part in parts for note in part.note.split("; ") if note)),
-    )
+        for variables, terms in by_variables.items():
+            if tuple(terms) in done:
+                continue
+            done.add(tuple(terms))
+            ratios = ratios_of(alone := model.refit(terms), choices)
+            crude.by_place.update(
+                {p: ratio for p, ratio in ratios.by_place.items() if p not in crude.by_place}
+            )
+            crude.words.update(ratios.words)
+            by_method.setdefault(_method(alone, ratios), []).extend(variables)
+    return crude, by_method
 
 
 def _ordered(places: Mapping[Place, Any]) -> list[Place]:
@@ -188,7 +197,8 @@ def _percent(share: float) -> str:
 
 def _ratio_columns(name: str, ratios: Ratios, choices: Choices, facts: Mapping[str, str]) -> list[Filled]:
     known = {place: ratio for place, ratio in ratios.by_place.items() if ratio is not None}
-    cells: dict[Place | str, Cell] = dict.fromkeys(ratios.by_place, Cell("1 (reference)"))
+    cells: dict[Place | str, Cell] = dict.fromkeys(ratios.words, Cell("left out"))  # a level, as redundant
+    cells |= dict.fromkeys(ratios.by_place, Cell("1 (reference)"))
     cells |= {place: Cell(_ratio_text(ratio), ratio.where, ratio[:3]) for place, ratio in known.items()}
     cells |= {fact: Cell(text) for fact, text in facts.items()}
     has_limits = any(ratio.lower == ratio.lower for ratio in known.values())
@@ -206,7 +216,7 @@ def _ratio_columns(name: str, ratios: Ratios, choices: Choices, facts: Mapping[s
 def _ratio_text(ratio: Ratio) -> str:
     """Such as `2.79 (1.29–6.05)`: two decimals, or as many as it takes to show the interval's width."""
     has_limits = ratio.lower == ratio.lower
-    width = ratio.upper - ratio.lower if has_limits else abs(ratio.estimate - 1)
+    width = ratio.upper - ratio.lower if has_limits else 5 * abs(ratio.estimate - 1)
     needed = 1 + ceil(-log10(width)) if 0 < width < 1 and ratio.estimate > 0.1 else 0
     estimate, lower, upper = (_number(value, min(max(needed, 2), _MOST_DECIMALS)) for value in ratio[:3])
     return f"{estimate} ({lower}–{upper})" if has_limits else estimate
@@ -248,8 +258,6 @@ def _method(model: Model, ratios: Ratios) -> str:
         notes = ["no intervals or p-values"]
     elif not any("intervals" in note for note in notes):
         notes.append("Wald intervals and p-values")
-    if any(getattr(variable, "fill", None) is not None for variable in model.encoding.variables):
-        notes.append("missing numbers filled in once")
     if model.statistics.get("converged") is False:
         notes.append("NOT CONVERGED")
     kind = f"{formatting.model_name(model)} by {formatting.estimator_name(model.method)}"
@@ -273,6 +281,8 @@ def _sentences(
         parts += [
             f"{model.statistics[key]:,} {name}" for key, name in sizes.items() if model.statistics.get(key)
         ]
+        if any(getattr(variable, "fill", None) is not None for variable in model.encoding.variables):
+            parts.append("missing values filled in once")
         if n_dropped := model.statistics.get("n_dropped"):
             parts.append(f"{count(n_dropped, 'row')} with missing values left out")
         owner = f"{', '.join(sample.models)}: odds of" if samples[1:] else "Odds of"

@@ -113,6 +113,7 @@ class Words:
 
     def __init__(self, encoding: Encoding, labels: Mapping[str, str]) -> None:
         self.encoding, self.labels = encoding, labels
+        self._terms = {frozenset(factor.label for factor in term.factors) for term in encoding.terms}
         self._banded = {f.label: banded_name(f) for f in encoding.banded if isinstance(f, Levels)}
 
     def variable(self, name: str) -> str:
@@ -146,15 +147,18 @@ class Words:
         return " × ".join(map(self.term, names))
 
     def column(self, column: DesignColumn) -> str:
-        """A design column, such as `smoke × race: black`."""
-        parts = []
+        """A design column, such as `smoke × race: black`; of `race / age`, `age, where race = black`."""
+        parts, within = [], []
         for factor, pick in zip(column.term.factors, column.picks, strict=True):
-            if isinstance(factor, Levels):
-                level = self.encoding.categorical(factor.label).level_names[pick]
-                parts.append(f"{self.term(factor.label)}: {self.level(factor.label, level)}")
-            else:
+            if not isinstance(factor, Levels):
                 parts.append(self.term(factor.names[pick]))
-        return " × ".join(parts)
+                continue
+            level = self.level(factor.label, self.encoding.categorical(factor.label).level_names[pick])
+            if frozenset(each.label for each in column.term.factors) - {factor.label} in self._terms:
+                parts.append(f"{self.term(factor.label)}: {level}")
+            else:
+                within.append(f"{self.term(factor.label)} = {level}")
+        return ", where ".join(filter(None, [" × ".join(parts), ", ".join(within)]))
 
 
 def _numeric_names(encoding: Encoding) -> Iterator[str]:
