@@ -104,7 +104,8 @@ def calibration_curve(ranking: Ranking, counts: bool) -> dict[str, np.ndarray]:
         inside = np.clip(x, knots[0], knots[-1])
         return spline(inside) + spline(inside, 1) * (x - inside)[:, None]
 
-    grid = np.linspace(*quantiles((0.01, 0.99)), _CURVE_POINTS)
+    low, high = quantiles((0.01, 0.99))
+    grid = np.linspace(low, high, _CURVE_POINTS)
     limits = np.full((3, len(grid)), np.nan)
     rarer = min(ranking.n_events, ranking.n_others)
     most_knots = 4 if not counts else 3 if rarer < 100 else 4 if rarer < 1000 else 5

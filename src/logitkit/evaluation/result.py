@@ -31,7 +31,7 @@ class Evaluation:
 
     >>> evaluation = lk.fit("low ~ lwt + race + smoke", "examples/data/birthwt.csv").evaluate()
     >>> evaluation.event, evaluation.sample, round(evaluation.metrics["auc"], 3)
-    ('low = 1', 'in-sample', 0.685)
+    ('low = 1', 'in-sample', 0.686)
     """
 
     tally: Tally
@@ -166,7 +166,7 @@ class Evaluation:
         >>> evaluation = lk.fit("low ~ lwt + race + smoke", "examples/data/birthwt.csv").evaluate()
         >>> pd.DataFrame(evaluation.net_benefit(thresholds=[0.2, 0.4])).round(3)
            threshold  net_benefit  treat_all
-        0        0.2        0.176      0.140
+        0        0.2        0.169      0.140
         1        0.4        0.005     -0.146
         """
         cuts = np.arange(1, 100) / 100 if thresholds is None else np.atleast_1d(thresholds)

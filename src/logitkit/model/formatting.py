@@ -166,8 +166,11 @@ def references(model: Predictor) -> dict[str, str]:
 def ratio_names(ratios: Mapping[str, np.ndarray]) -> list[str]:
     """Each odds ratio's term, with what it compares and where it holds if the term does not say."""
     names = []
-    for term, contrast, at in zip(ratios["term"], ratios["contrast"], ratios["at"], strict=True):
-        is_plain = contrast in ("", "1 vs 0") or (" vs " in contrast and term.endswith("]"))
+    for term, variable, contrast, at in zip(
+        *(ratios[name] for name in ("term", "variable", "contrast", "at")), strict=True
+    ):
+        is_level = term.endswith("]") and ":" not in variable
+        is_plain = is_level or contrast in ("", "1 vs 0")
         names.append((term if is_plain else f"{term}, {contrast}") + (f" at {at}" if at else ""))
     return names
 

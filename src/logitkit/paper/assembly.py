@@ -19,6 +19,7 @@ from logitkit.paper.grid import Cell, Column, Grid, Row
 from logitkit.paper.ratios import Choices, Place, Ratio, Ratios, ratios_of
 
 _MOST_DECIMALS = 8
+_STATISTICS = {"n_observations": "Observations", "n_events": "Events", "aic": "AIC"}
 
 
 class Filled(NamedTuple):
@@ -75,6 +76,8 @@ def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str
     if not words:
         raise DataError("This model has no terms, and so no odds ratios. Fit it with a variable.")
     samples, filled, methods = _samples(models, ratios, choices), [], {}
+    # AICs of different rows or outcomes cannot be compared.
+    compared = [] if len(models) == 1 else ["n_observations", "n_events", *([] if samples[1:] else ["aic"])]
     for sample in samples:
         suffix = f" ({next(iter(sample.models))})" if samples[1:] else ""
         filled += _count_columns(sample, words, next(iter(sample.models)) if samples[1:] else "")
@@ -86,9 +89,7 @@ def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str
             for method, names in by_method.items():
                 methods[f"Crude{suffix}" + ("" if method == usual else f" for {listing(names)}")] = method
         for name, model in sample.models.items():
-            filled += _ratio_columns(
-                name, ratios[name], choices, _facts(model, len(models) > 1, choices.level)
-            )
+            filled += _ratio_columns(name, ratios[name], choices, _facts(model, compared, choices.level))
             methods[name] = _method(model, ratios[name])
 
     outcomes = " and for ".join(dict.fromkeys(sample.outcome for sample in samples))
@@ -139,7 +140,7 @@ def _crude(sample: Sample, choices: Choices) -> tuple[Ratios, dict[str, list[str
             if tuple(terms) in done:
                 continue
             done.add(tuple(terms))
-            ratios = ratios_of(alone := model.refit(terms), choices)
+            ratios = ratios_of(alone := model.refit(terms, intercept=True), choices)
             crude.by_place.update(
                 {p: ratio for p, ratio in ratios.by_place.items() if p not in crude.by_place}
             )
@@ -170,7 +171,8 @@ def _section(place: Place, models: Mapping[str, Model], outcomes: str) -> str:
 def _count_columns(sample: Sample, places: Mapping[Place, Any], group: str) -> list[Filled]:
     if sample.counts is None:
         return []
-    model, cells = sample.first, {}
+    model = sample.first
+    cells: dict[Place | str, Cell] = {}
     # A share of unweighted rows would pass for an estimate of the population's.
     with_share = model.roles.sampling_weights is None
     for place in places:
@@ -230,7 +232,7 @@ def _number(value: float, decimals: int) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.{decimals}f}" if value >= 0.05 else f"{value:#.2g}"
 
 
-def _facts(model: Model, compared: bool, level: float) -> dict[str, str]:
+def _facts(model: Model, compared: list[str], level: float) -> dict[str, str]:
     """The lines under the ratios."""
     statistics, facts = model.statistics, {}
     if model.random_effects is not None:
@@ -242,10 +244,9 @@ def _facts(model: Model, compared: bool, level: float) -> dict[str, str]:
             facts[f"Groups of {group}"] = f"{row['n_groups']:,}"
             facts[f"SD of {term} by {group}"] = "{sd:.2f} ({lower:.2f}–{upper:.2f})".format_map(row)
         facts["ICC"] = f"{statistics['icc']:.2f}"
-    if compared:
-        for key, name in {"n_observations": "Observations", "n_events": "Events", "aic": "AIC"}.items():
-            if statistics.get(key) is not None:
-                facts[name] = f"{statistics[key]:,.{1 if key == 'aic' else 0}f}"
+    for key in compared:
+        if statistics.get(key) is not None:
+            facts[_STATISTICS[key]] = f"{statistics[key]:,.{1 if key == 'aic' else 0}f}"
     return facts
 
 

@@ -61,7 +61,7 @@ def _count(prepared: Prepared, levels: Mapping[str, list[str]], table: Table) ->
         return np.bincount(codes * n_classes + block.target, weights, size * n_classes).reshape(size, -1)
 
     factors = {factor.label: factor for factor in prepared.encoding.factors if isinstance(factor, Levels)}
-    by_level = {}
+    by_level: dict[tuple[str, str], np.ndarray] = {}
     for label, names in levels.items():
         values = encoded.codes(factors[label]) if label in factors else encoded.values[label]
         codes = np.where(values >= 0, values, len(names)).astype(np.intp)  # a missing value has no level

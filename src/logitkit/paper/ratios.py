@@ -92,19 +92,18 @@ def ratios_of(model: Model, choices: Choices) -> Ratios:
         elif term in model.typical.binary and contrast == "1 vs 0":
             levels, place = _ZERO_OR_ONE, Place(place.of_class, term, level="1")
         if place.level is None:
-            name = (
-                words.column(column)
-                if column and " vs " not in contrast
-                else words.compared(term, row["variable"])
-            )
-            ratios.words[place] = (f"{name}, {printable(contrast)}" if contrast else name, "")
+            # A column's own name says which levels it compares, but not the units.
+            name = words.column(column) if column else words.compared(term, row["variable"])
+            parts = [part for part in contrast.split(", ") if not column or part.startswith("per ")]
+            ratios.words[place] = (", ".join([name, *map(printable, parts)]), "")
         elif (reference := place._replace(level=levels[0])) not in ratios.by_place:
             ratios.by_place[reference], ratios.levels[place.term] = None, levels
             heading = words.term(place.term)
             for level in levels:
                 ratios.words[place._replace(level=level)] = (heading, words.level(place.term, level))
-        figures = (row[name] for name in ("estimate", "lower", "upper", "p"))
-        ratios.by_place[place] = Ratio(*figures, words.where(row["at"]))
+        ratios.by_place[place] = Ratio(
+            row["estimate"], row["lower"], row["upper"], row["p"], words.where(row["at"])
+        )
     return ratios
 
 

@@ -1,6 +1,5 @@
 """Pictures of an evaluation.
 
-Each takes an evaluation; or a fit, for its training rows; or a model and data; or an estimator, X and y.
 With more than two classes it draws `label` against the rest, or by default each of the commonest classes.
 """
 
@@ -115,7 +114,9 @@ def calibration(
             ax.vlines(table["predicted"], table["lower"], table["upper"], color, alpha=0.35)
         if smooth:
             curve = evaluation.calibration(each, smooth=True)
-            ax.plot(curve["predicted"], curve["observed"], **look | {"marker": "", "gid": None})
+            ax.plot(
+                curve["predicted"], curve["observed"], color=color, linestyle=look["linestyle"], linewidth=1.8
+            )
         if smooth and not name:
             ax.fill_between(curve["predicted"], curve["lower"], curve["upper"], color=color, alpha=0.12, lw=0)
             figures = {"O/E": "observed_expected", "slope": "calibration_slope"}

@@ -193,7 +193,12 @@ def _draw(ax: Axes, row: int, scale: _Scale, color: str) -> None:
         (above if is_above else below).append((x, reach))
         side = -1 if is_above else 1
         ax.plot([x, x], [row, row + 0.12 * side], color=color, linewidth=1)
-        look = {"ha": "center", "va": "bottom" if is_above else "top", "fontsize": 8, "color": style.INK}
+        look: dict[str, Any] = {
+            "ha": "center",
+            "va": "bottom" if is_above else "top",
+            "fontsize": 8,
+            "color": style.INK,
+        }
         ax.text(x, row + 0.15 * side, text, **look, **style.literal(text))
 
 

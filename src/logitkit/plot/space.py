@@ -1,8 +1,4 @@
-"""Pictures of a model over two of its variables.
-
-Each takes a fit, which brings its training rows; or a model and data; or an estimator, X and y. `columns`
-names the two variables. The others are held `at` given values, or at their mean or commonest level.
-"""
+"""Pictures of a model over two of its variables."""
 
 from __future__ import annotations
 
@@ -38,7 +34,14 @@ def decision_regions(
     at: Mapping[str, Any] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Where each class is predicted, with the data."""
+    """Where each class is predicted, with the data.
+
+    `model` is a fit; a model, with `data`; or an estimator, with X and `y`. `columns` names the two
+    variables. The others are held `at` given values, or at their mean or commonest level.
+
+    >>> fit = lk.fit("low ~ age + lwt", "examples/data/birthwt.csv")
+    >>> ax = lk.plot.decision_regions(fit)
+    """
     plane = _Plane(Scene(model, data, at), y, columns)
     ax = style.axes(ax)
     leads = plane.leads(plane.model)
@@ -58,7 +61,13 @@ def moving_boundary(
     at: Mapping[str, Any] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The decision boundary at a few epochs of `solver="gd"` or `"sgd"`, from pale to dark."""
+    """The decision boundary at a few epochs of `solver="gd"` or `"sgd"`, from pale to dark.
+
+    The arguments are as for `decision_regions`.
+
+    >>> fit = lk.fit("low ~ age + lwt", "examples/data/birthwt.csv", solver="gd")
+    >>> ax = lk.plot.moving_boundary(fit)
+    """
     history = history_of(model)
     if "coef" not in history:
         raise DataError("This model is too large to keep each epoch's coefficients. Fit fewer columns.")
@@ -86,7 +95,13 @@ def surface(
     label: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The probability of `label` (by default the event or last class) in 3-D, with the data at 0 and 1."""
+    """The probability of `label` (by default the event or last class) in 3-D, with the data at 0 and 1.
+
+    The other arguments are as for `decision_regions`.
+
+    >>> fit = lk.fit("low ~ age + lwt", "examples/data/birthwt.csv")
+    >>> ax = lk.plot.surface(fit)
+    """
     if ax is not None and ax.name != "3d":
         raise DataError('The surface needs 3-D axes. Make them with figure.add_subplot(projection="3d").')
     plane = _Plane(Scene(model, data, at), y, columns, steps=50)

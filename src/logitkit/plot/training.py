@@ -19,7 +19,10 @@ _MAX_FAINT_LINES = 300
 
 
 def sigmoid(*, ax: Axes | None = None) -> Axes:
-    """The logistic function and its derivative."""
+    """The logistic function and its derivative.
+
+    >>> ax = lk.plot.sigmoid()
+    """
     ax = style.axes(ax)
     z = np.linspace(-6, 6, 241)
     p = losses.sigmoid(z)
@@ -30,7 +33,13 @@ def sigmoid(*, ax: Axes | None = None) -> Axes:
 
 
 def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The log loss after each epoch of `solver="gd"` or `"sgd"`, on the training and any validation rows."""
+    """The log loss after each epoch of `solver="gd"` or `"sgd"`, on the training and any validation rows.
+
+    `model` is a fit or an estimator.
+
+    >>> fit = lk.fit("low ~ age + lwt", "examples/data/birthwt.csv", solver="gd")
+    >>> ax = lk.plot.loss_curve(fit)
+    """
     history, ax = history_of(model), style.axes(ax)
     few = len(history["epoch"]) <= 30
     for key, name in (("loss", "training"), ("validation_loss", "validation")):
@@ -45,6 +54,9 @@ def regularization_path(path: Any, *, label: Any = None, ax: Axes | None = None)
     """Each coefficient against the penalty, from `lk.regularization_path`. The largest are named.
 
     `label` picks one class's coefficients of a multinomial path.
+
+    >>> births = pd.read_csv("examples/data/birthwt.csv")
+    >>> ax = lk.plot.regularization_path(lk.regularization_path(births[["age", "lwt"]], births["low"]))
     """
     if not hasattr(path, "penalties") or not hasattr(path, "coef"):
         raise DataError("This picture needs a path. Pass the result of lk.regularization_path(X, y).")
@@ -75,7 +87,13 @@ def regularization_path(path: Any, *, label: Any = None, ax: Axes | None = None)
 
 
 def cross_validation(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The held-out score at each penalty, with a band of one standard error, and the penalty chosen."""
+    """The held-out score at each penalty, with a band of one standard error, and the penalty chosen.
+
+    `model` is a fit or an estimator that chose its penalty.
+
+    >>> fit = lk.fit("low ~ age + lwt", "examples/data/birthwt.csv", penalty="cv")
+    >>> ax = lk.plot.cross_validation(fit)
+    """
     curve, ax = curve_of(model), style.axes(ax)
     order = _drawable(curve.penalties)
     penalties, mean, se = curve.penalties[order], curve.mean[order], curve.se[order]
