@@ -1,4 +1,4 @@
-"""The model file. The samples were written by version 1 of the format, and must stay readable."""
+"""The model file. The samples were written by versions 1 and 2 of the format, and must stay readable."""
 
 import json
 import os
@@ -13,15 +13,26 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import sparse
-from support import data_path, reference
+from support import assert_agrees_with_r, data_path, reference, study
 
 import logitkit as lk
 from logitkit.model import file
 from logitkit.output import atomic_write
 
 SAMPLES = Path(__file__).parent / "samples"
+FORMAT_2 = SAMPLES / "format_2"
+STUDIES = ["matched_infert", "mixed_contraception", "partial_wine", "pool_pima", "survey_nhanes"]
 BIRTHS = pd.read_csv(data_path("birthwt.csv"))
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.FindingWarning")
+
+
+def rows_for(path):
+    if path.stem in STUDIES:
+        return pd.read_csv(study(path.stem)["data"])[:60]
+    if path.stem == "matrix":
+        return sparse.eye_array(12, 2**12, format="csr")
+    name = path.stem.split("_")[0]
+    return pd.read_csv(data_path(f"{'birthwt' if name in ('transforms', 'expressions') else name}.csv"))[::9]
 
 
 @pytest.mark.parametrize("name", ["birthwt", "housing_multinomial", "housing_ordinal", "endometrial_firth"])
@@ -53,6 +64,19 @@ def test_the_saved_sample_of_every_transform_equals_a_fresh_fit():
     assert_allclose(
         lk.load(SAMPLES / "transforms.json").predict_proba(data), fit.predict_proba(data), rtol=1e-7
     )
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_saved_samples_of_format_2_give_rs_figures(name):
+    checks = [check for check in study(name)["checks"] if check["call"] in ("coefficients", "variances")]
+    assert checks
+    assert_agrees_with_r(lk.load(FORMAT_2 / f"{name}.json"), checks)
+
+
+@pytest.mark.parametrize("path", sorted(FORMAT_2.glob("*.json")), ids=lambda path: path.stem)
+def test_saved_samples_of_format_2_predict_as_they_did(path):
+    expected = pd.read_csv(FORMAT_2 / "predictions.csv").query("model == @path.stem").p
+    assert_allclose(lk.load(path).predict_proba(rows_for(path))[:12, -1], expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -197,13 +221,11 @@ def mutated(node, chance):
         )
 
 
-@pytest.mark.parametrize("path", sorted(SAMPLES.iterdir()), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(SAMPLES.rglob("*.json")), ids=lambda path: path.stem)
 def test_a_mutated_file_is_refused_or_works(tmp_path, path):
-    data = data_path(f"{path.stem.split('_')[0].replace('transforms', 'birthwt')}.csv")
-    rows, chance, loaded = pd.read_csv(data)[::9], random.Random(path.stem), 0
-    lk.load(path).save(tmp_path / "newest.json")
-    for source in [path, tmp_path / "newest.json"] * 75:
-        document = json.loads(source.read_text())
+    rows, chance, loaded = rows_for(path), random.Random(path.stem), 0
+    for _ in range(150):
+        document = json.loads(path.read_text())
         del document["checksum"]  # it would catch most before the other checks could
         mutated(document, chance)
         (tmp_path / "m.json").write_text(json.dumps(document))
@@ -214,7 +236,7 @@ def test_a_mutated_file_is_refused_or_works(tmp_path, path):
                 loaded += 1
             except lk.DataError:
                 pass
-    assert 0 < loaded < 100
+    assert 0 < loaded < 120
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs permissions and links")

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from logitkit.api.frames import framed, to_frame
 from logitkit.data.reading import read_table
-from logitkit.engine.sources import MemorySource
+from logitkit.data.table.sparse import SparseTable
 from logitkit.errors import DataError
 from logitkit.fitting.options import reading_options
 from logitkit.inference.result import Result
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from logitkit.data.encoding.encoder import Encoded
     from logitkit.data.options import ReadOptions
     from logitkit.fitting.training import Training
+
+_WATCHED = 1_000  # variables
 
 
 class Deployment(Predictor):
@@ -184,7 +186,7 @@ class Deployment(Predictor):
         >>> births = pd.read_csv("examples/data/birthwt.csv")
         >>> fit = lk.fit("low ~ bins(lwt, edges=[110]) + smoke", births)
         >>> fit.stability(births.assign(lwt=births.lwt - 10)).round(2).values.tolist()
-        [['lwt', 0.15], ['smoke', 0.0], ['score', 0.15]]
+        [['lwt', 0.15], ['smoke', 0.0], ['score', 0.16]]
         """
         from logitkit.exports.monitoring import stability
 
@@ -209,16 +211,21 @@ class Deployment(Predictor):
             self.baseline = self._with_baseline().baseline
 
     def _with_baseline(self) -> Self:
-        """This model with its baseline, if its rows are at hand. Only bands are worth a pass on disk."""
-        training = self.training
+        """This model with its baseline, if its rows are at hand."""
+        training, encoding = self.training, self.encoding
         if self.baseline is not None or training is None:
             return self
+        # Only bands are worth a pass over a stream, or over more columns than anybody would watch.
+        table = training.prepared.table
+        is_cheap = (
+            table is not None and not isinstance(table, SparseTable) and len(encoding.variables) <= _WATCHED
+        )
         from logitkit.exports.monitoring import measure_baseline
         from logitkit.exports.scorecard import has_card
 
-        if has_card(self) and (self.encoding.banded or isinstance(training.observed, MemorySource)):
+        if has_card(self) and (is_cheap or encoding.banded):
             with suppress(DataError):  # the rows were edited since the fit
-                rows = training.tables if self.encoding.banded else training.unedited().tables
+                rows = training.tables if encoding.banded else training.unedited().tables
                 return replace(self, baseline=measure_baseline(self, rows, training.prepared.n_rows))
         return self
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.encoding import Encoding, MatrixEncoding
+from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.encoder import Gaps
 from logitkit.data.encoding.expressions import text
 from logitkit.data.encoding.factors import Banded
@@ -31,7 +31,7 @@ Tables = Table | list[Table] | Batches
 Columns = dict[str, np.ndarray]
 
 _TENTHS = 10
-_LEAST_ROWS = 20  # for an interval of a column, so that a small study's values are not written into its model
+_LEAST_ROWS = 20  # for a stored interval, so that a small study's values are not written into its model
 # Of a model without bands, so that saving it stays quick. The sample adds about 9 / rows to a PSI.
 _SAMPLE_ROWS = 20_000
 
@@ -58,7 +58,7 @@ def score_bands(predictor: Predictor, rows: Tables | None = None) -> Columns:
         tally = _by_points(predictor, rows)
         if message := tally.gaps.message():
             warn(message)
-        return _score_table(tally.tenths())
+        return _score_table(tally.histogram())
     baseline = _baseline(predictor, "score_bands() without data")
     if baseline.scale != predictor.score_scale:
         raise DataError("This model counted its training rows on another scale. Give score_bands the rows.")
@@ -79,7 +79,7 @@ def review(predictor: Predictor, rows: Tables) -> tuple[Columns | None, Columns 
     if not predictor.encoding.banded or predictor.baseline is None:
         return None, None
     counts, tally = _reduce(rows, partial(_drift_and_points, predictor), _add_each)
-    return _psi(predictor, counts), _score_table(tally.tenths())
+    return _psi(predictor, counts), _score_table(tally.histogram())
 
 
 def _psi(predictor: Predictor, counts: np.ndarray) -> Columns:
@@ -101,15 +101,14 @@ def _psi(predictor: Predictor, counts: np.ndarray) -> Columns:
 
 def measure_baseline(predictor: Predictor, rows: Batches, n_rows: int) -> Baseline:
     """How the training rows were spread over the score, and over each numeric column that has no bands."""
-    encoding, variables = predictor.encoding, {}
+    encoding, variables, n_parts = predictor.encoding, {}, min(_TENTHS, n_rows // _LEAST_ROWS)
     names = [variable.name for variable in _unbanded(encoding) if isinstance(variable, Numeric)]
     sample = rows.reduce(partial(_drawn, _SAMPLE_ROWS / n_rows), add) if names or not encoding.banded else []
     if names:
         batches = [_scored_values(predictor, names, table) for table in sample]
         weights, *columns = map(np.concatenate, zip(*batches, strict=True))
-        n_parts = min(_TENTHS, len(weights) // _LEAST_ROWS)
         variables = {name: _histogram(x, weights, n_parts) for name, x in zip(names, columns, strict=True)}
-    score = _by_points(predictor, rows if encoding.banded else sample).tenths()
+    score = _by_points(predictor, rows if encoding.banded else sample).histogram(n_parts)
     return Baseline(predictor.score_scale, score, variables)
 
 
@@ -118,7 +117,7 @@ def _baseline(predictor: Predictor, wanted: str) -> Baseline:
     if predictor.baseline is None:
         raise DataError(
             f"{wanted} needs the spread of the training rows, which this model does not hold. Fit it with "
-            "lk.fit, on rows in memory or with bands, and keep it with `save`."
+            "lk.fit, with terms such as woe(age), and keep it with `save`."
         )
     return predictor.baseline
 
@@ -128,9 +127,7 @@ def _banded(encoding: Encoding) -> dict[str, Banded]:
 
 
 def _unbanded(encoding: Encoding) -> list[Variable]:
-    """The variables that no bands stand for. A matrix's columns are too many, and have no names."""
-    if isinstance(encoding, MatrixEncoding):
-        return []
+    """The variables that no bands stand for."""
     names = unbanded_sources(encoding) - set(_banded(encoding))
     return [variable for variable in encoding.variables if variable.name in names]
 
@@ -188,11 +185,11 @@ class _Tally:
     def __add__(self, other: _Tally) -> _Tally:
         return self.of(np.hstack([self.table, other.table]), self.gaps + other.gaps)
 
-    def tenths(self) -> Histogram:
+    def histogram(self, n_parts: int = _TENTHS) -> Histogram:
         if not self.table.size:
             raise DataError("None of these rows has both an outcome and a prediction. Check its columns.")
         totals, counts, events = self.table
-        return _histogram(totals, counts, _TENTHS, events)
+        return _histogram(totals, counts, n_parts, events)
 
 
 def _by_points(predictor: Predictor, rows: Tables) -> _Tally:

@@ -1,6 +1,7 @@
 """Which source variables raised each row's risk: how far its log odds would fall were one average."""
 
 from collections import ChainMap
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -29,9 +30,8 @@ def reasons(predictor: Predictor, table: Table, top: int = 4, effects: bool = Fa
     encoding = explainer.encoding
     encoded, group_effects = encoding.encode(table), []
     for each in explainer.random_terms:
-        before = 0.0 if encoded.offset is None else encoded.offset
-        encoded = each.added_to(encoded, table)
-        group_effects.append(np.subtract(encoded.offset, before))
+        encoded = each.added_to(replace(encoded, offset=None), table)
+        group_effects.append(np.asarray(encoded.offset))
     names = np.array([*explainer.names, np.nan], dtype=object)
     places, sizes = np.full((top, len(table)), -1), np.full((top, len(table)), np.nan)
     unscored = encoded.unscored

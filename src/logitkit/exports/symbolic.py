@@ -206,6 +206,7 @@ def _logistic(predictor: Predictor, scores: Symbol, xp: Language) -> Symbol:
 def _cumulative(predictor: Predictor, scores: Symbol, xp: Language) -> Symbol:
     """The difference of two cumulative probabilities, as a product in which nothing cancels."""
     edges = np.concatenate([[-_FAR], predictor.intercepts, [_FAR]])
+    widths: Any
     if len(predictor.slopes) == 1:
         upper, lower, widths = edges[1:] - scores, edges[:-1] - scores, -np.expm1(-np.diff(edges))
     else:  # a score for each threshold; a row whose thresholds cross has no prediction

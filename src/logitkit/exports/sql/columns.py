@@ -97,7 +97,7 @@ class Columns:
             after = self._trim(rest, characters)
             parts.append(let("part", f"SUBSTR({rest}, 1, LENGTH({rest}) - LENGTH({after}))"))
             rest = let("rest", self._trim(after, "-/., " if len(parts) < 3 else "T "))
-        year, month, day = self._year_month_day(*parts, day_first=variable.notation.day_first)
+        year, month, day = self._year_month_day(parts, variable.notation.day_first)
 
         clock = self._trim(f"REPLACE({rest}, ' UTC', '')", "AMP ", "R")
         clock = case("", [(f"{rest} = ''", "'00:00'"), (f"{rest} LIKE '_:%'", f"('0' || {clock})")], clock)
@@ -107,8 +107,9 @@ class Columns:
         days = f"({self._dialect.days.format(let('iso', choose(is_date, iso)))})"
         return infix(days, "+", case("", half_days, 0))
 
-    def _year_month_day(self, first: str, second: str, third: str, day_first: bool | None) -> list[str]:
+    def _year_month_day(self, parts: list[str], day_first: bool | None) -> list[str]:
         """Each with all its digits. With no order to go by, a date that reads two ways has no month."""
+        first, second, third = parts
 
         def padded(part: str) -> str:
             return choose(f"LENGTH({part}) = 1", f"('0' || {part})", part)
