@@ -20,21 +20,6 @@ def sample(kind, n=900):
     return data.assign(y=np.digitize(latent, [0] if kind == "binary" else [-0.8, 0.8]))
 
 
-def with_errors(fit, function):
-    """A function of the model, and its standard errors by numerical differentiation."""
-    gradients, spreads = [], iter(np.sqrt(fit.covariance.diagonal()))
-    for values in (fit.intercepts, fit.slopes):
-        for at in np.ndindex(values.shape):
-            step, value = 1e-3 * next(spreads), values[at]
-            values[at] = value + step
-            high = function()
-            values[at] = value - step
-            gradients.append((high - function()).ravel() / (2 * step))
-            values[at] = value
-    gradients = np.array(gradients).T
-    return function().ravel(), np.sqrt(np.sum(gradients @ fit.covariance * gradients, axis=1))
-
-
 def test_one_effect_through_a_square():
     table = lk.fit("y ~ age + I(age**2)", hard_inputs.marginal_effect()).margins()
     assert list(table.term) == ["age"]
@@ -42,7 +27,7 @@ def test_one_effect_through_a_square():
 
 
 @pytest.mark.parametrize("kind", ["binary", "multinomial", "ordinal"])
-def test_effects_through_splines_logs_and_interactions(kind):
+def test_effects_through_splines_logs_and_interactions(kind, with_errors):
     data = sample(kind)
     fit = lk.fit(FORMULA, data, kind=kind)
     steps = {"age": 1e-3, "dose": 1e-4 * data.dose.to_numpy(), "z": 1e-4, "plain": 1e-4}
@@ -73,7 +58,7 @@ def test_an_imputed_column_is_averaged_where_it_was_observed():
 
 
 @pytest.mark.parametrize("kind", ["binary", "multinomial", "ordinal"])
-def test_a_loaded_model_gives_intervals_on_probabilities(kind, tmp_path):
+def test_a_loaded_model_gives_intervals_on_probabilities(kind, tmp_path, with_errors):
     data = sample(kind)
     fit = lk.fit(FORMULA, data, kind=kind)
     fit.save(tmp_path / "model.json")

@@ -10,11 +10,6 @@ from support import data_path
 import logitkit as lk
 
 
-@pytest.fixture(scope="module")
-def births():
-    return pd.read_csv(data_path("birthwt.csv"))
-
-
 def test_odds_ratios_per_unit_are_those_of_the_rescaled_column(births):
     formula = "low ~ age * smoke + log(lwt)"
     for interval in ("wald", "profile"):

@@ -38,7 +38,9 @@ def doubts(model: Predictor, training: Training) -> list[Finding]:
 
 def _small_groups(model: Predictor, training: Training) -> list[Finding]:
     encoding, findings = model.encoding, []
-    for term in encoding.terms if len(encoding.terms) > 1 and model.family.has_event else ():
+    if not model.family.has_event or not 1 < len(encoding.widths) <= encoding.n_columns - _MANY_GROUPS + 2:
+        return []
+    for term in encoding.terms:
         if len(term.factors) > 1 or type(term.factors[0]) is not Levels:
             continue
         # The size of the group of the median row: rare levels beside large ones bias nothing much.

@@ -65,7 +65,8 @@ class Covariance:
         se, df, pooled = np.sqrt(variances), self.df, {}
         if self.deviations is not None:
             deviations = self.deviations if gradients is None else self.deviations @ gradients.T
-            pooled["df"] = df = self._pooled_df(self._between(deviations**2).sum(axis=0) / variances)
+            between = (deviations**2).sum(axis=0) * between_factor(len(deviations))
+            pooled["df"] = df = self._pooled_df(between / variances)
         z, reach = estimates / se, critical_value(level, df) * se
         p = 2 * (ndtr(-np.abs(z)) if df is None else stdtr(df, -np.abs(z)))
         limits = {"lower": estimates - reach, "upper": estimates + reach}
@@ -88,12 +89,6 @@ class Covariance:
             statistic = np.nan
         return Test(statistic, k) if self.df is None else Test(statistic / k, k, self.df)
 
-    def _between(self, products: Floats) -> Floats:
-        """From products of deviations, their part of the total covariance: Rubin's (1 + 1/m) B."""
-        assert self.deviations is not None
-        m = len(self.deviations)
-        return products * (1 + 1 / m) / (m - 1)
-
     def _pooled_df(self, share: Floats, large_sample: float | None = None) -> Floats:
         """Barnard and Rubin (1999), from the share of the variance that is due to the missing values."""
         assert self.deviations is not None and self.df is not None
@@ -105,15 +100,20 @@ class Covariance:
     def _pooled_test(self, values: Floats, total: Floats, deviations: Floats) -> Test:
         """D1 of Li, Raghunathan and Rubin (1991), with its denominator shrunk as for one estimate."""
         k, t = len(values), len(values) * (len(deviations) - 1)
-        within = total - self._between(deviations.T @ deviations)
+        within = total - deviations.T @ deviations * between_factor(len(deviations))
         distances = np.array([each @ solve_semidefinite(within, each) for each in (values, *deviations)])
-        increase = max(self._between(distances[1:]).sum() / k, 1e-12)
+        increase = max(distances[1:].sum() * between_factor(len(deviations)) / k, 1e-12)
         if k == 1 or t <= 4:
             df = t * (1 + 1 / k) * (1 + 1 / increase) ** 2 / 2
         else:
             df = 4 + (t - 4) * (1 + (1 - 2 / t) / increase) ** 2
         share = np.array(increase / (1 + increase))
         return Test(float(distances[0] / k / (1 + increase)), k, float(self._pooled_df(share, df)))
+
+
+def between_factor(m: int) -> float:
+    """Turns the summed squares of m imputations' deviations into Rubin's (1 + 1/m) B."""
+    return (1 + 1 / m) / (m - 1)
 
 
 def critical_value(level: float, df: Floats | float | None = None) -> Floats:
@@ -138,16 +138,15 @@ def inverse(matrix: Floats) -> Floats:
     return root.T @ root
 
 
-def information_root(solution: Solution, free: np.ndarray | None = None) -> Floats:
+def information_root(solution: Solution, free: Floats | None = None) -> Floats:
     """`W` with `W.T @ W` the model's own covariance of `theta`, which is `free` times the free parameters."""
     assert solution.hessian is not None
     scale = np.sqrt(solution.objective.total_weight)
     if free is None:
         return inverse_root(solution.hessian) / scale
-    free = free if free.ndim == 2 else np.eye(len(free))[:, ~free]
     return inverse_root(free.T @ solution.hessian @ free) @ free.T / scale
 
 
-def inverse_information(solution: Solution, free: np.ndarray | None = None) -> Floats:
+def inverse_information(solution: Solution, free: Floats | None = None) -> Floats:
     root = information_root(solution, free)
     return root.T @ root

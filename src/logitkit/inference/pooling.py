@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from logitkit.data.encoding.factors import Bins, Woe
 from logitkit.engine.arrays import Floats
 from logitkit.errors import DataError
+from logitkit.inference.covariance import between_factor
 from logitkit.inference.hypotheses import tester
 from logitkit.inference.result import flat_vector, require_covariance
 from logitkit.inference.statistics import described_test
@@ -67,8 +68,7 @@ def pooled_fields(models: Sequence[Predictor]) -> dict[str, Any]:
 
 
 def _between(deviations: Floats) -> Floats:
-    m = len(deviations)
-    return deviations.T @ deviations * ((1 + 1 / m) / (m - 1))
+    return deviations.T @ deviations * between_factor(len(deviations))
 
 
 def _pooled_effects(models: Sequence[Predictor], deviations: Floats) -> RandomEffects:
@@ -76,15 +76,12 @@ def _pooled_effects(models: Sequence[Predictor], deviations: Floats) -> RandomEf
     every = [model.random_effects for model in models if model.random_effects is not None]
     terms = []
     for same in zip(*(each.terms for each in every), strict=True):
-        names = ("covariance", "totals", "degrees", "effects")
+        names = ("covariance", "mean_variance", "totals", "degrees", "effects", "uncertainty")
         means = {name: np.mean([getattr(term, name) for term in same], axis=0) for name in names}
-        between = np.var([term.effects for term in same], axis=0, ddof=1) * (1 + 1 / len(same))
-        errors = np.sqrt(np.mean([term.errors**2 for term in same], axis=0) + between)
-        variance, rank = (
-            float(np.mean([term.mean_variance for term in same])),
-            max(term.rank for term in same),
-        )
-        terms.append(replace(same[0], **means, errors=errors, mean_variance=variance, rank=rank))
+        spread = np.array([term.effects for term in same]) - means["effects"]
+        means["uncertainty"] += np.einsum("iag,ibg->abg", spread, spread) * between_factor(len(same))
+        means["mean_variance"] = float(means["mean_variance"])
+        terms.append(replace(same[0], **means, rank=max(term.rank for term in same)))
     variances = np.array(
         [
             np.concatenate([t.covariance[np.tril_indices(len(t.covariance))] for t in each.terms])

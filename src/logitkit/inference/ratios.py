@@ -75,7 +75,8 @@ class _Recoding:
         # Without an intercept, a factor with all its levels holds the base odds.
         implied = any(len(c.picks) == 1 and getattr(c.term.factors[0], "full", False) for c in columns)
         if not model.family.ordered and (model.method.intercept or (implied and model.family.by_rows)):
-            self.found[frozenset()] = Ratio("Intercept", columns=[0], weights=[1.0])
+            at = ", ".join(f"{name} = {lower}" for name, (lower, _) in self.quartiles.items())
+            self.found[frozenset()] = Ratio("Intercept", at=at, columns=[0], weights=[1.0])
         every = [self._picks(column) for column in columns]
         for picks, column, name in zip(every, columns, self.encoding.names, strict=True):
             if (key := frozenset(picks.items())) not in self.found and self._reference(picks) is None:
@@ -119,8 +120,7 @@ class _Recoding:
         for sides in product((False, True), repeat=len(values)):
             upper = dict(zip(values, sides, strict=True))
             rest = {part: pick for part, pick in picks.items() if upper.get(part, True)}
-            if rest:  # the base odds stay those of the intercept
-                yield rest, prod(high - low if upper[part] else low for part, (low, high) in values.items())
+            yield rest, prod(high - low if upper[part] else low for part, (low, high) in values.items())
 
     def _described(self, column: DesignColumn, picks: Picks, name: str) -> Ratio:
         term, curved = column.term, not self.curves.keys().isdisjoint(picks)

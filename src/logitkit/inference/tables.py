@@ -11,7 +11,7 @@ import numpy as np
 from logitkit.errors import DataError
 from logitkit.fitting.options import check_choice
 from logitkit.fitting.profile import STORED_LEVEL
-from logitkit.inference.covariance import Covariance, critical_value
+from logitkit.inference.covariance import Covariance
 from logitkit.inference.ratios import Ratio, ratios_of
 from logitkit.inference.result import Result as Result
 from logitkit.inference.result import by_logit, exponentiated, flat_vector, table_of, texts, tied_columns
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from logitkit.engine.arrays import Floats, Indices
     from logitkit.fitting.training import Training
     from logitkit.model.predictor import Predictor
-
-normal_quantile = critical_value
 
 
 def coefficients(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import accumulate, compress
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,14 @@ from logitkit.fitting.training import Training
 from logitkit.inference.curves import curves_of
 from logitkit.model.typical import TypicalValues
 
-# Past this many variables nobody reads each one's contrast, and looking at them would slow the fit.
-_MOST_VARIABLES = 5_000
+# Past this many terms nobody reads each one's contrast, and looking at them would slow the fit.
+_MOST_TERMS = 5_000
 
 
 def typical_values(training: Training) -> TypicalValues:
     """What a model keeps. It costs no pass unless there is a curve, or a column that looks like 0 and 1."""
     encoding = training.encoding
-    if len(encoding.variables) > _MOST_VARIABLES:
+    if len(encoding.widths) > _MOST_TERMS:
         return TypicalValues()
     curves = {name: curve.argument for name, curve in curves_of(encoding).items()}
     return learn_typical(training, encoding, _may_be_binary(training), curves)
@@ -49,12 +50,20 @@ def learn_typical(
 
 
 def _may_be_binary(training: Training) -> list[str]:
-    encoding, few = training.encoding, training.source.preview.design.to_dense()
-    others = np.flatnonzero(((few != 0) & (few != 1)).any(axis=0))
-    terms = (encoding.terms[place].factors for place in encoding.term_of[others])
-    seen = {first.argument for first, *more in terms if type(first) is Linear and not more}
-    numeric = (v for v in encoding.variables if isinstance(v, Numeric) and 0 < v.mean < 1)
-    return [v.name for v in numeric if v.name not in seen or v.fill is not None]
+    """A few rows clear nearly every variable that is a design column as it is."""
+    encoding = training.encoding
+    names = {v.name: v for v in encoding.variables if isinstance(v, Numeric) and 0 < v.mean < 1}
+    starts = zip(encoding.terms, accumulate(encoding.widths, initial=0), strict=False)
+    columns = {
+        start: term.label
+        for term, start in starts
+        if type(term.factors[0]) is Linear and term.label in names and names[term.label].fill is None
+    }
+    if columns:
+        few = training.source.preview.design.columns(np.array(list(columns))).to_dense()
+        for name in compress(columns.values(), ((few != 0) & (few != 1)).any(axis=0)):
+            del names[name]
+    return list(names)
 
 
 def _binary(names: Sequence[str]) -> Learning[list[str]]:
