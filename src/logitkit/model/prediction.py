@@ -30,12 +30,12 @@ def score(
     so the rows need no scan of their own.
     """
 
-    @np.errstate(invalid="ignore", over="ignore")
     def piece(span: slice | None) -> Array:
-        scores = (design if span is None else design.rows(span)).multiply(slopes)
-        if finite and not isfinite(row_sums(scores).sum()):
-            raise FloatingPointError
-        return link(scores if offset is None else scores + offset[span or slice(None)])
+        with np.errstate(invalid="ignore", over="ignore"):
+            scores = (design if span is None else design.rows(span)).multiply(slopes)
+            if finite and not isfinite(row_sums(scores).sum()):
+                raise FloatingPointError
+            return link(scores if offset is None else scores + offset[span or slice(None)])
 
     n_rows, step = design.shape[0], design.block_rows
     if not design.on_host:
