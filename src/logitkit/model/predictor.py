@@ -80,6 +80,8 @@ class Predictor:
     intercepts: np.ndarray  # (m,); an ordinal model's thresholds
     slopes: np.ndarray  # (K, p)
     covariance: np.ndarray | None = None  # over the flat vector
+    # R with covariance = R R', where columns are so close that g'Vg would cancel its digits.
+    covariance_root: np.ndarray | None = None
     why_no_covariance: str = ""  # a sentence for whoever asks for a standard error
     profile: np.ndarray | None = None  # (3, flat): 95% profile limits and p-values, where they replace Wald's
     degrees: DegreesOfFreedom = field(default_factory=DegreesOfFreedom)  # of the covariance
