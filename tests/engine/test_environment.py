@@ -59,7 +59,8 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path):
     script = """
 import numpy as np
 from logitkit.engine.kernels import sparse
-print(sparse.gram(np.array([3.0]), np.array([0]), np.array([0, 1]), np.ones(1), 1).item())
+sparse.gram(np.array([3.0]), np.array([0]), np.array([0, 1]), np.ones(1), out := np.zeros((1, 1)))
+print(out.item())
 print(sum(sparse.gram.stats.cache_hits.values()))
 """
 
@@ -75,6 +76,20 @@ print(sum(sparse.gram.stats.cache_hits.values()))
     index.unlink()
     index.mkdir()  # which even root can neither read nor replace
     assert run() == ["9.0", "0"]
+
+
+def test_small_fits_compile_nothing():
+    script = """
+import sys, numpy as np, logitkit as lk
+from scipy import sparse
+X = np.random.default_rng(0).normal(size=(150, 400))
+y = X[:, 0] > X[::-1, 1]
+for rows in X[:, :8], X, sparse.csr_array(X * (X > 1)):
+    lk.LogisticRegression().fit(rows, y), lk.LogisticRegression(l1_ratio=1).fit(rows, y)
+    lk.regularization_path(rows, y, penalties=10)
+print("numba" in sys.modules)
+"""
+    assert python(script) == "False"
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Solving with symmetric matrices that may be singular and whose columns are in any units."""
 
 import numpy as np
-from scipy.linalg import qr_delete
 from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
 
 from logitkit.engine.arrays import Floats, Indices
@@ -47,12 +46,6 @@ class Cholesky:
 
     def solve(self, vector: Floats) -> Floats:
         return dpotrs(self._factor, vector * self._scale)[0] * self._scale if len(vector) else vector
-
-    def drop(self, index: int) -> None:
-        """Take a row and its column out of the matrix, far more cheaply than by factoring it again."""
-        size = len(self._scale)
-        upper = qr_delete(np.eye(size), np.triu(self._factor), index, which="col", check_finite=False)[1]
-        self._factor, self._scale = upper[:-1], np.delete(self._scale, index)
 
 
 def whitening(matrix: Floats) -> Floats:

@@ -221,5 +221,5 @@ def concatenate(designs: Sequence[Design]) -> Design:
 
 
 def dense_if_small(design: Design) -> Design:
-    small = isinstance(design, Stacked) and design.shape[0] * design.shape[1] <= _CHEAPER_DENSE
+    small = not isinstance(design, Dense) and design.shape[0] * design.shape[1] <= _CHEAPER_DENSE
     return Dense(design.to_dense()) if small else design

@@ -12,6 +12,8 @@ from logitkit.engine.designs.dense import Dense
 _BLOCK_ENTRIES = 2**18
 # A column is centred only if its values agree to this share, since that takes a copy of each block.
 _NARROW = 1e-3
+# A matrix with fewer entries is multiplied by SciPy, which spares a short fit the loading of Numba.
+_WORTH_COMPILING = 2**16
 
 
 class Sparse(Design):
@@ -60,24 +62,34 @@ class Sparse(Design):
         return Sparse(self.matrix[:, index])
 
     def multiply(self, slopes: Floats) -> Floats:
+        if self._whole.nnz < _WORTH_COMPILING:
+            return np.ascontiguousarray((self.matrix @ slopes.T).T)
         from logitkit.engine.kernels import sparse
 
-        return np.ascontiguousarray(sparse.multiply(*self.arrays, np.ascontiguousarray(slopes.T)).T)
+        scores = np.zeros((self.shape[0], len(slopes)))
+        sparse.multiply(*self.arrays, np.ascontiguousarray(slopes.T), scores)
+        return np.ascontiguousarray(scores.T)
 
     def multiply_transposed(self, values: Floats, squared: bool = False) -> Floats:
+        if self._whole.nnz < _WORTH_COMPILING:
+            return values @ (self.matrix.power(2, np.float64) if squared else self.matrix)
         from logitkit.engine.kernels import sparse
 
-        return sparse.multiply_transposed(
-            *self.arrays, np.ascontiguousarray(values.T), self.shape[1], squared
-        ).T
+        sums = np.zeros((self.shape[1], len(values)))
+        sparse.multiply_transposed(*self.arrays, np.ascontiguousarray(values.T), sums, squared)
+        return sums.T
 
     def squares(self, weights: Floats) -> Floats:
         return self.multiply_transposed(weights, squared=True)
 
     def gram(self, weights: Floats) -> Floats:
+        if self._whole.nnz < _WORTH_COMPILING:
+            return (self.matrix.T @ self.matrix.multiply(weights[:, None])).toarray()
         from logitkit.engine.kernels import sparse
 
-        return sparse.gram(*self.arrays, np.ascontiguousarray(weights), self.shape[1])
+        sums = np.zeros((self.shape[1], self.shape[1]))
+        sparse.gram(*self.arrays, np.ascontiguousarray(weights), sums)
+        return sums
 
     def extent(self) -> Floats:
         matrix, extent = self.matrix, np.zeros(self.shape[1])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitkit.engine.arrays import Floats, Indices
-from logitkit.engine.kernels.jit import kernel
+from logitkit.engine.kernels.jit import inner, kernel
 
 # Inner loops get numbers, not slices: counting a slice's references costs as much as using it.
 Span = tuple[int, int, int]
@@ -46,9 +46,8 @@ class Curvature(NamedTuple):
 
 
 @kernel
-def pack(values: Any, starts: Indices, centered_length: int, out: Any) -> Floats:
-    """Write `(column - offset) / scale` to `out`, which float32 can hold. Returns both, as (2, p)."""
-    found = np.zeros((2, len(starts) - 1))
+def pack(values: Any, starts: Indices, centered_length: int, out: Any, found: Floats) -> None:
+    """Write `(column - offset) / scale` to `out`, which float32 can hold, and those two to `found`."""
     for j in range(len(starts) - 1):
         column, packed = values[starts[j] : starts[j + 1]], out[starts[j] : starts[j + 1]]
         offset = size = 0.0
@@ -62,35 +61,8 @@ def pack(values: Any, starts: Indices, centered_length: int, out: Any) -> Floats
         for i in range(len(column)):
             packed[i] = (column[i] - offset) * factor
         found[0, j], found[1, j] = offset, scale
-    return found
 
 
-@kernel
-def descend_matrix(hessian: Floats, at: Coordinates, goal: Floats, most_sweeps: int) -> tuple[Floats, bool]:
-    """The minimum given the whole Hessian, and whether it was reached. `_settled` explains `goal`."""
-    size = len(at.start)
-    state = np.concatenate((at.start, np.zeros(size)))
-    point, product = state[:size], state[size:]
-    previous, values, order = state.copy(), np.zeros(most_sweeps + 1), np.arange(size)
-    seed = streak = 0
-    for sweep in range(1, most_sweeps + 1):
-        streak = _accelerate(state, previous, values[:sweep], streak)
-        seed = _shuffle(order, seed)
-        for j in order:
-            new = _best(point[j], at.gradient[j] + product[j], hessian[j, j], at.l1[j], at.l2[j], at.signs[j])
-            change, point[j] = new - point[j], new
-            if change != 0.0:
-                for i in range(size):
-                    product[i] += change * hessian[j, i]
-        values[sweep] = _linear_part(at, point)
-        for i in range(size):
-            values[sweep] += (point[i] - at.start[i]) * product[i] / 2
-        if _settled(values[: sweep + 1], goal):
-            return point, True
-    return point, False
-
-
-@kernel
 def descend_columns(
     packed: Packed,
     columns: Indices,
@@ -106,15 +78,37 @@ def descend_columns(
     Returns it, the shift of each score, the step in the thresholds, how far the quadratic fell, the
     largest change in any row's score, which is infinite if the sweeps ran out, and their number.
     """
+    # The arrays are made here because Numba takes seconds to compile NumPy's functions.
     size, (n_scores, n_rows) = len(columns), curvature.weights.shape
     state = np.concatenate((at.start, np.zeros(n_scores * (1 + n_rows))))
-    point, shifts = state[:size], state[size : size + n_scores]
-    scores = state[size + n_scores :].reshape(n_scores, n_rows)
-    previous, values = state.copy(), np.zeros(most_sweeps + 1)
-    order, classes = np.arange(size), np.arange(n_scores)
-    totals, means, diagonal = _weighted_moments(packed, columns, edges, curvature)
-    before, residuals = np.empty(n_rows, np.float32), np.empty(n_rows, np.float32)
-    shared, (entries, rows, spans) = np.zeros(n_rows), packed
+    point, shifts, scores = state[:size], state[size : size + n_scores], state[size + n_scores :]
+    values, thresholds = np.zeros(most_sweeps + 1), np.zeros(len(curvature.cross))
+    moments = np.zeros(n_scores), np.zeros(size), np.zeros(size)
+    _weighted_moments(packed, columns, edges, curvature, *moments)
+    moving = state, state.copy(), point, shifts, scores.reshape(n_scores, n_rows), thresholds, values
+    scratch = np.arange(size), np.arange(n_scores), np.zeros(n_rows), *np.empty((2, n_rows), np.float32)
+    sweeps = _sweep(packed, columns, edges, at, curvature, goal, least_sweeps, moments, moving, scratch)
+    reach = np.abs(scores).max() if sweeps < most_sweeps else np.inf
+    return point, shifts, thresholds, -values[sweeps], reach, sweeps
+
+
+@kernel
+def _sweep(
+    packed: Packed,
+    columns: Indices,
+    edges: Indices,
+    at: Coordinates,
+    curvature: Curvature,
+    goal: Floats,
+    least_sweeps: int,
+    moments: Any,
+    moving: Any,
+    scratch: Any,
+) -> int:
+    (entries, rows, spans), (totals, means, diagonal) = packed, moments
+    state, previous, point, shifts, scores, thresholds, values = moving
+    order, classes, shared, before, residuals = scratch
+    n_rows, most_sweeps = len(shared), len(values) - 1
     seed = streak = sweep = 0
     while sweep < most_sweeps and (sweep < least_sweeps or not _settled(values[: sweep + 1], goal)):
         sweep += 1
@@ -123,8 +117,10 @@ def descend_columns(
         seed = _shuffle(classes, seed)
         for k in classes:
             weights, own = curvature.weights[k], order[edges[k] : edges[k + 1]]
-            total = _hessian_product(curvature, scores[k], k, shared, before)
-            residuals[:] = before
+            _threshold_step(curvature, scores[k], thresholds)
+            total = _hessian_product(curvature, scores[k], k, shared, thresholds, before)
+            for i in range(n_rows):
+                residuals[i] = before[i]
             # The intercept goes to its optimum and then moves with every column, which centres them all.
             shift = -(curvature.shift_gradient[k] + total) / totals[k] if totals[k] > 0 else 0.0
             seed = _shuffle(own, seed)
@@ -143,22 +139,24 @@ def descend_columns(
             if len(curvature.coupling):
                 for i in range(n_rows):
                     shared[i] += curvature.coupling[k, i] * before[i]
-        values[sweep] = _linear_part(at, point) + _quadratic_part(curvature, scores, shifts, shared)
-    reach = np.abs(scores).max() if sweep < most_sweeps else np.inf
-    return point, shifts, _threshold_step(curvature, scores[0]), -values[sweep], reach, sweep
+        _threshold_step(curvature, scores[0], thresholds)
+        values[sweep] = _linear_part(at, point) + _quadratic_part(
+            curvature, scores, shifts, shared, thresholds
+        )
+    return sweep
 
 
-@kernel
+@inner
 def _best(old: float, slope: float, bend: float, l1: float, l2: float, sign: float) -> float:
     """Where one coordinate has its minimum."""
     pull = old * bend - slope
     # The margin keeps a slope at exactly zero when its gradient equals the penalty but for rounding.
     if abs(pull) <= l1 * (1 + 1e-11) or pull * sign < 0:
         return 0.0
-    return (pull - np.copysign(l1, pull)) / (bend + l2) if bend + l2 > 0 else old
+    return (pull - (l1 if pull > 0 else -l1)) / (bend + l2) if bend + l2 > 0 else old
 
 
-@kernel
+@inner
 def _linear_part(at: Coordinates, point: Floats) -> float:
     """The change in the penalty, plus the first-order change in the loss."""
     total = 0.0
@@ -169,7 +167,7 @@ def _linear_part(at: Coordinates, point: Floats) -> float:
     return total
 
 
-@kernel
+@inner
 def _accelerate(state: Floats, previous: Floats, values: Floats, streak: int) -> int:
     streak = streak + 1 if len(values) > 1 and values[-1] < values[-2] else 0
     momentum = streak / (streak + 3)
@@ -178,7 +176,7 @@ def _accelerate(state: Floats, previous: Floats, values: Floats, streak: int) ->
     return streak
 
 
-@kernel
+@inner
 def _settled(values: Floats, goal: Floats) -> bool:
     """Whether the last sweeps gained too little. What they gained stands for what is left to gain.
 
@@ -188,11 +186,13 @@ def _settled(values: Floats, goal: Floats) -> bool:
     window, gained = max(2, len(values) // 5), -values[-1]
     if len(values) <= window:
         return False
-    recent = np.ptp(values[-1 - window :])
-    return not recent > max(goal[0], gained * min(0.1, max(1e-4, gained / goal[1])))
+    low = high = values[-1]
+    for value in values[-1 - window :]:
+        low, high = min(low, value), max(high, value)
+    return not high - low > max(goal[0], gained * min(0.1, max(1e-4, gained / goal[1])))
 
 
-@kernel
+@inner
 def _shuffle(order: Indices, seed: int) -> int:
     for i in range(len(order) - 1, 0, -1):
         seed = (seed * 1664525 + 1013904223) & 0xFFFFFFFF
@@ -201,7 +201,7 @@ def _shuffle(order: Indices, seed: int) -> int:
     return seed
 
 
-@kernel
+@inner
 def _dot(entries: Any, rows: Indices, span: Span, vector: Any) -> float:
     (first, first_row, length), total = span, np.float32(0.0)
     if length == len(vector):
@@ -213,7 +213,7 @@ def _dot(entries: Any, rows: Indices, span: Span, vector: Any) -> float:
     return float(total)
 
 
-@kernel
+@inner
 def _add(entries: Any, rows: Indices, span: Span, factor: Any, weights: Any, vector: Any) -> None:
     first, first_row, length = span
     if length == len(vector):
@@ -227,10 +227,15 @@ def _add(entries: Any, rows: Indices, span: Span, factor: Any, weights: Any, vec
 
 @kernel
 def _weighted_moments(
-    packed: Packed, columns: Indices, edges: Indices, curvature: Curvature
-) -> tuple[Floats, Floats, Floats]:
+    packed: Packed,
+    columns: Indices,
+    edges: Indices,
+    curvature: Curvature,
+    totals: Floats,
+    means: Floats,
+    diagonal: Floats,
+) -> None:
     """Each score's total weight, and each coordinate's mean and curvature about it; no intercept, no mean."""
-    totals, means, diagonal = np.zeros(len(edges) - 1), np.zeros(len(columns)), np.zeros(len(columns))
     for k in range(len(totals)):
         weights = curvature.weights[k]
         for i in range(len(weights) if len(curvature.shift_gradient) else 0):
@@ -245,37 +250,37 @@ def _weighted_moments(
                 second += term * entry
             means[j] = first / totals[k] if totals[k] > 0 else 0.0
             diagonal[j] = second * (1 + 1e-7) - first * means[j]  # the margin is float32's rounding
-    return totals, means, diagonal
 
 
-@kernel
+@inner
 def _couple(curvature: Curvature, scores: Floats, shared: Floats) -> None:
-    shared[:] = 0.0
+    for i in range(len(shared)):
+        shared[i] = 0.0
     for k in range(len(curvature.coupling)):
         for i in range(len(shared)):
             shared[i] += curvature.coupling[k, i] * scores[k, i]
 
 
-@kernel
-def _threshold_step(curvature: Curvature, scores: Floats) -> Floats:
-    step = -curvature.threshold_gradient
+@inner
+def _threshold_step(curvature: Curvature, scores: Floats, step: Floats) -> None:
     for m in range(len(step)):
-        total = 0.0
+        total = curvature.threshold_gradient[m]
         for i in range(len(scores)):
             total += curvature.cross[m, i] * scores[i]
-        step[m] -= total
-    return step
+        step[m] = -total
 
 
-@kernel
-def _hessian_product(curvature: Curvature, scores: Floats, k: int, shared: Floats, out: Any) -> float:
+@inner
+def _hessian_product(
+    curvature: Curvature, scores: Floats, k: int, shared: Floats, thresholds: Floats, out: Any
+) -> float:
     """Write how the step so far has changed score k's residuals, and return their sum."""
     for i in range(len(out)):
         out[i] = curvature.weights[k, i] * scores[i]
     if len(curvature.coupling):
         for i in range(len(out)):
             out[i] -= curvature.coupling[k, i] * (shared[i] - curvature.coupling[k, i] * scores[i])
-    for m, step in enumerate(_threshold_step(curvature, scores)):
+    for m, step in enumerate(thresholds):
         for i in range(len(out)):
             out[i] += curvature.cross[m, i] * step
     total = 0.0
@@ -284,13 +289,15 @@ def _hessian_product(curvature: Curvature, scores: Floats, k: int, shared: Float
     return total
 
 
-@kernel
-def _quadratic_part(curvature: Curvature, scores: Floats, shifts: Floats, shared: Floats) -> float:
+@inner
+def _quadratic_part(
+    curvature: Curvature, scores: Floats, shifts: Floats, shared: Floats, thresholds: Floats
+) -> float:
     """The second-order change in the loss, and the first-order change that is due to the intercepts."""
     twice = 0.0
     for k in range(len(scores)):
         for i in range(len(shared)):
-            twice += curvature.weights[k, i] * scores[k, i] ** 2
+            twice += curvature.weights[k, i] * scores[k, i] * scores[k, i]
     for k in range(len(curvature.coupling)):
         for i in range(len(shared)):
             twice += (
@@ -298,7 +305,7 @@ def _quadratic_part(curvature: Curvature, scores: Floats, shifts: Floats, shared
                 * scores[k, i]
                 * (curvature.coupling[k, i] * scores[k, i] - shared[i])
             )
-    for step in _threshold_step(curvature, scores[0]):
+    for step in thresholds:
         twice -= step * step
     for k in range(len(curvature.shift_gradient)):
         twice += 2 * curvature.shift_gradient[k] * shifts[k]

@@ -121,7 +121,8 @@ def _pack(design: Design, intercept: bool) -> tuple[coordinate.Packed, Floats, F
     found, spans, all_rows = [], [], []
     first = first_row = 0
     for values, starts, rows in _pieces(design):
-        found.append(coordinate.pack(values, starts, n_rows if intercept else -1, entries[first:]))
+        found.append(np.empty((2, len(starts) - 1)))
+        coordinate.pack(values, starts, n_rows if intercept else -1, entries[first:], found[-1])
         spans.append(np.c_[first + starts[:-1], first_row + starts[:-1], np.diff(starts)])
         all_rows.append(rows.astype(np.int32, copy=False).view(np.uint32))
         first, first_row = first + len(values), first_row + len(rows)

@@ -9,12 +9,13 @@ from logitkit.engine.memory import require_memory
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.damping import Damping
 from logitkit.engine.solvers.line_search import is_short
-from logitkit.engine.solvers.proximal.steps import Step, Terms, pull, shift_classes
+from logitkit.engine.solvers.proximal.steps import Step, Terms, pull
 from logitkit.engine.sources import MemorySource
 
 # Up to this many products, a Hessian costs less than the extra steps that an old one takes.
 _CHEAP_HESSIAN = 1e7
-_MOST_ROUNDS = 20
+_MOST_ROUNDS = 100
+_SHARES = 0.5 ** np.arange(6)
 
 
 class HessianModel:
@@ -89,49 +90,52 @@ def _corrected(old: Local, new: Local) -> Floats:
 def _minimum(
     objective: Objective, here: Local, terms: Terms, tolerance: float, value: float
 ) -> tuple[Floats, float]:
-    """Coordinate descent finds the zeros, but can stall on nearly collinear columns. Cholesky cannot."""
+    """An active-set method: admit the slopes that are pulled hardest off zero, and solve on the support.
+
+    This is feature-sign search (Lee, Battle, Raina and Ng, 2007). Collinear columns cannot stall it.
+    """
     theta, hessian, kinked = here.theta, here.hessian, terms.kinked
-    point, gradient = theta, here.gradient
-
-    def gain() -> float:
-        penalty = terms.value(point)
-        return value - here.value - penalty - float((here.gradient + gradient) @ (point - theta)) / 2
-
+    point, gradient, gain = theta, here.gradient, 0.0
     for round_ in range(_MOST_ROUNDS):
-        if ((pull(gradient, terms.signs) > terms.l1 * (1 + 1e-9)) & kinked & (point == 0)).any():
-            from logitkit.engine.kernels.coordinate import Coordinates, descend_matrix
-
-            at, goal = Coordinates(point, gradient, *terms), np.array([tolerance / 10, value])
-            point, settled = descend_matrix(hessian, at, goal, 50 + len(theta) // 4)
-            if objective.loss.symmetric:
-                shift_classes(objective, terms, point)
-            gradient = here.gradient + hessian @ (point - theta)
-            if settled and gain() > 1e-3 * value:
-                break  # far from the last step, so it need not be exact
-        elif round_:
+        signs, excess = np.sign(point), pull(gradient, terms.signs) - terms.l1 * (1 + 1e-9)
+        entering = ((excess > 0) & kinked & (point == 0)).nonzero()[0]
+        if round_ and not len(entering):
             break
-        point = _minimum_on_support(hessian, point, gradient, terms, kinked)
+        if len(entering) > (most := 10 + np.count_nonzero(point) // 2):
+            promise = excess[entering] ** 2 / (hessian.diagonal() + terms.l2)[entering]
+            entering = entering[np.argpartition(-promise, most)[:most]]
+        signs[entering] = -np.sign(gradient[entering])
+        point = _minimum_on_support(hessian, point, signs, gradient, terms, kinked)
         gradient = here.gradient + hessian @ (point - theta)
-    return point, gain()
+        before = gain
+        gain = (
+            value - here.value - terms.value(point) - float((here.gradient + gradient) @ (point - theta)) / 2
+        )
+        if round_ and gain - before <= gain * min(gain / value, 0.01):  # a long step need not be exact
+            break
+    return point, gain
 
 
 def _minimum_on_support(
-    hessian: Floats, start: Floats, gradient: Floats, terms: Terms, kinked: np.ndarray
+    hessian: Floats, start: Floats, signs: Floats, gradient: Floats, terms: Terms, kinked: np.ndarray
 ) -> Floats:
     """The minimum at which no slope has changed its sign. One that reaches zero on the way stays there."""
-    point, free = start.copy(), np.flatnonzero((start != 0) | ~kinked)
+    point, free = start.copy(), ((signs != 0) | ~kinked).nonzero()[0]
     matrix = hessian.take(free, 0).take(free, 1)
     matrix.ravel()[:: len(free) + 1] += terms.l2[free]
-    factor, force = Cholesky(matrix), -(gradient + terms.l2 * point + terms.l1 * np.sign(point))[free]
+    force = -(gradient + terms.l2 * point + terms.l1 * signs)[free]
     while True:
-        now, step = point[free], factor.solve(force)
-        crossing = np.flatnonzero(kinked[free] & ((now + step) * start[free] < 0))
-        if not len(crossing):
+        now, step = point[free], Cholesky(matrix).solve(force)
+        crossing = kinked[free] & ((now + step) * signs[free] < 0)
+        if not crossing.any():
             point[free] = now + step
             return point
-        shares = -now[crossing] / step[crossing]
-        share, first = shares.min(), crossing[shares.argmin()]
-        point[free] = now + share * step
-        point[free[first]] = 0.0
-        factor.drop(first)
-        free, force = np.delete(free, first), np.delete(force, first) * (1 - share)
+        # Go as far along the step as pays, holding each slope at zero from where it gets there.
+        reach = np.where(crossing, -now / step, np.inf)
+        shares = np.append(_SHARES.clip(min=reach.min()), reach.min())[:, None]
+        moves = step * np.minimum(shares, reach)
+        pushes = moves @ matrix
+        best = np.vecdot(pushes / 2 - force, moves).argmin()
+        kept = reach > shares[best]
+        point[free] = (now + moves[best]) * kept
+        free, force, matrix = free[kept], (force - pushes[best])[kept], matrix[kept][:, kept]

@@ -18,6 +18,7 @@ from logitkit.engine.sources import MemorySource
 # A Hessian of this many coefficients is always cheap to use, and one of this many never is.
 FEW, _MANY = 100, 2500
 _MANY_IF_WIDE = 1000  # 8 MB; more would dwarf wide data
+_QUICK = 3e-3  # seconds
 _FACTORS = 10  # in a step from a Hessian
 
 
@@ -64,7 +65,8 @@ def solve_each(
 
 def _model(objective: Objective) -> Model:
     rows = rows_in_memory(objective)
-    if rows is None or has_cheap_hessian(objective):
+    # Where a Hessian is this quick, descent would save less than loading its kernel costs.
+    if rows is None or has_cheap_hessian(objective) or Costs(objective).affords_hessian(_QUICK):
         return HessianModel(objective)
     return _ColumnsFirst(objective, rows)
 
