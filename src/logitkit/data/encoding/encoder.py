@@ -178,9 +178,6 @@ def _read(encoding: Encoding, table: Table) -> Values:
     return dict(zip(encoding.inputs, read, strict=True))
 
 
-build_design = Encoding.design
-
-
 def column_sums(design: Design, weights: np.ndarray | None = None) -> np.ndarray:
     """The weighted sum of each column, a block at a time so that nothing large is copied."""
 

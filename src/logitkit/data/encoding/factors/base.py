@@ -62,10 +62,6 @@ class BaseFactor(
         """The levels that it makes of its argument, if it makes any."""
         return None
 
-    @property
-    def variable(self) -> str:
-        return self.variables[0]
-
 
 class Levels(BaseFactor, frozen=True):
     """An indicator for each level of a categorical variable but the first, or with `full` for all.
@@ -98,20 +94,6 @@ class Linear(BaseFactor, frozen=True):
     def columns(self, scope: Scope) -> list[Any]:
         """One value for each of `names`."""
         return [scope.value(self.argument)]
-
-    @property
-    def domain(self) -> str:
-        return "any" if isinstance(self.argument, str) else "positive"
-
-    def basis(self, x: Any, xp: Any) -> list[Any]:
-        from types import SimpleNamespace
-
-        import numpy as np
-
-        from logitkit.data.encoding.scope import ARRAYS, FLOATS, Scope
-
-        xp = ARRAYS if xp is np else FLOATS if type(x) is float else xp
-        return self.columns(Scope(SimpleNamespace(variable={}), {self.variable: x}, xp))  # type: ignore
 
 
 class Transform(Linear, frozen=True):
