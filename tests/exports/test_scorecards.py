@@ -135,6 +135,17 @@ def test_the_table_of_bands():
     assert_allclose(income.iloc[:, 2:].T, [n, events, events / n, woe, (good - bad) * woe])
 
 
+def test_a_column_that_is_banded_twice_is_in_the_table_twice():
+    table = lk.fit("bad ~ bins(age, edges=[30]) + woe(age, edges=[50])", loans(500)).bins()
+    assert table.variable.tolist() == ["bins(age)"] * 2 + ["woe(age)"] * 2
+
+
+def test_a_dask_frame_is_scored_and_watched_by_partition(model, new):
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(new, 3)
+    assert_array_equal(model.points(lazy).compute(), model.points(new))
+    assert_frame_equal(model.stability(lazy), model.stability(new))
+
+
 def score_edges(table):
     return [float(band[1:].split(",")[0]) for band in table.band] + [np.inf]
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from msgspec import structs
 
 from logitkit.api.frames import framed, to_frame
@@ -17,10 +19,9 @@ from logitkit.fitting.options import reading_options
 from logitkit.inference.result import Result
 from logitkit.model.predictor import Predictor
 from logitkit.output import PathLike
-from logitkit.streams import is_large
+from logitkit.streams import is_dask, is_large
 
 if TYPE_CHECKING:
-    import numpy as np
     from pandas import DataFrame
 
     from logitkit.data.encoding.encoder import Encoded
@@ -145,7 +146,12 @@ class Deployment(Predictor):
         """
         from logitkit.exports.scorecard import Card
 
-        return Card(self, round).totals(self._encode(data, reading_options(reading, self.na)))
+        card = Card(self, round)
+        if is_dask(data):
+            from logitkit.streams.lazy import map_rows
+
+            return map_rows(data, partial(self.points, round=round, **reading), None, np.float64)
+        return card.totals(self._encode(data, reading_options(reading, self.na)))
 
     @framed
     def bins(self) -> Result:

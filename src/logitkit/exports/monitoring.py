@@ -123,7 +123,10 @@ def _baseline(predictor: Predictor, wanted: str) -> Baseline:
 
 
 def _banded(encoding: Encoding) -> dict[str, Banded]:
-    return {text(factor.argument): factor for factor in encoding.banded}
+    """By the name of what they band, or by their label if that is banded twice."""
+    subjects = [text(factor.argument) for factor in encoding.banded]
+    pairs = zip(subjects, encoding.banded, strict=True)
+    return {name if subjects.count(name) == 1 else factor.label: factor for name, factor in pairs}
 
 
 def _unbanded(encoding: Encoding) -> list[Variable]:

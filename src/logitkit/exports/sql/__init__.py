@@ -45,7 +45,7 @@ def to_sql(
     outputs += zip((f"p_{label}" for label in predictor.classes), probabilities.node, strict=True)
     if points:
         outputs.append(("points", _points(Card(predictor, whole=True), reader.factors, score, xp)))
-    if reasons != 0:
+    if reasons not in (0, None):
         top = check_count("The number of reasons", reasons)
         rules.check_size(top)
         names = _reasons(Explainer(predictor), reader, score, top, xp)
