@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -196,8 +196,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _family(self, n_classes: int) -> Family:
-        family = family_of(self._kind, n_classes, reference=False)
-        return family_of("binary", 2) if n_classes == 2 and family.by_class else family
+        return _family_of(self._kind, n_classes)
 
     def _column_means(self) -> Floats | None:
         return self._means
@@ -267,7 +266,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
             self._coefficients()
             return apply_lazily(self, method, X)
-        if not foreign and is_device_array(vars(self).get("coef_")):
+        if not foreign and is_device_array(self.__dict__.get("coef_")):
             raise DataError(
                 f"{type(self).__name__}.{method}() must use the same namespace as fit. Move X to that device."
             )
@@ -285,6 +284,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+@lru_cache(maxsize=64)  # making a family and its loss is a good part of scoring one row
+def _family_of(kind: str, n_classes: int) -> Family:
+    family = family_of(kind, n_classes, reference=False)
+    return family_of("binary", 2) if n_classes == 2 and family.by_class else family
 
 
 def _refuse_blind_selector(features: Features) -> None:

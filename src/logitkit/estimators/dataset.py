@@ -100,7 +100,7 @@ def read_dataset(
     X: Any, y: Any, sample_weight: Any, penalized: bool, like: Features | None = None
 ) -> Dataset:
     """Read training rows, whose columns are learnt unless they are to be `like` earlier ones."""
-    name = None if hasattr(y, "chunks") else getattr(y, "name", None)  # a Dask array's name is a hash
+    name = None if is_dask(y) else getattr(y, "name", None)  # a Dask array's name is a hash
     target = name if name and isinstance(name, str) else "y"
     if is_dask(X):
         from logitkit.estimators.lazy import read_lazily

@@ -14,6 +14,7 @@ from logitkit.data.prepare import prepare_predictors
 from logitkit.data.reading import read_table
 from logitkit.data.table import Table, column_names
 from logitkit.data.table.cells import number_label
+from logitkit.data.table.columns import Text
 from logitkit.engine.arrays import Floats
 from logitkit.engine.designs import Dense, Design, Sparse, stack
 from logitkit.engine.devices import device_array, is_device_array
@@ -47,13 +48,13 @@ class Features(NamedTuple):
 
     def design(self, X: Any, owner: str = "logitkit") -> Design:
         """The design of new rows. A frame's columns are matched by name, if training had names."""
-        names = frame_names(X) if is_frame(X) else None
         if self.encoding is not None:
             return _encoded(self.encoding, X)
+        names = frame_names(X) if (framed := is_frame(X)) else None
         if names and self.names and names != self.names:
             table = read_table(X)
             return stack([table.numbers(table.find(name)) for name in self.names])
-        design = _numeric_frame(X) if is_frame(X) else matrix_design(X)
+        design = _numeric_frame(X) if framed else matrix_design(X)
         if design is None:
             table = read_table(X)
             design = stack([table.numbers(name) for name in table.names])
@@ -103,15 +104,20 @@ def encoded_features(
 
 def spellings_in(X: Any, table: Table) -> Spellings:
     """The distinct values of each column of the frame X that `table` does not hold as numbers."""
-    places = {
-        name: i for i, (name, each) in enumerate(table.columns.items()) if not isinstance(each, np.ndarray)
-    }
-    if hasattr(X, "iloc"):
-        return {name: set(X.iloc[:, i].unique().tolist()) for name, i in places.items()}
+    found = {}
+    for place, (name, column) in enumerate(table.columns.items()):
+        if isinstance(column, Text):
+            found[name] = set(column.cells.unique().to_pylist())
+        elif not isinstance(column, np.ndarray):  # its levels have been tidied already
+            values = X.iloc[:, place].unique().tolist() if hasattr(X, "iloc") else _arrow_values(X, place)
+            found[name] = set(values)
+    return found
+
+
+def _arrow_values(X: Any, place: int) -> list[Any]:
     import pyarrow as pa
 
-    columns = pa.table(X).columns
-    return {name: set(columns[i].unique().to_pylist()) for name, i in places.items()}
+    return pa.table(X).column(place).unique().to_pylist()
 
 
 def as_numpy(values: Any, name: str) -> Any:

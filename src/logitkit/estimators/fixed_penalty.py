@@ -170,7 +170,7 @@ class FixedPenaltyClassifier(LinearClassifier):
         return self._descent.lazy.means() if self._descent and self._descent.lazy else self._means
 
     def _coefficients_for(self, X: Any) -> tuple[Design, Floats, Floats]:
-        if not (issparse(X) and self._pending()):
+        if self._descent is None or not (issparse(X) and self._pending()):
             return super()._coefficients_for(X)
         lazy, design = self._lazy(), self._known_features().design(X, type(self).__name__)
         design, columns = narrowed(cast(Sparse, design))
