@@ -86,12 +86,13 @@ def test_bands_hold_the_least_share_and_have_round_edges(share, loans):
 
 
 def test_monotonic_bands(loans):
-    assert bands("bins(age)", loans).direction == 0  # the risk is least at 50
-    assert bands('bins(age, monotonic="increasing")', loans).direction == 1
-    assert bands('bins(age, monotonic="decreasing")', loans).direction == -1
-    assert [
-        b.direction for b in bands("bins(income, monotonic=True) + woe(debt, monotonic=True)", loans)
-    ] == [-1, 1]
+    def steps(term):
+        found = bands(term, loans)
+        return set(np.sign(np.diff(np.divide(found.events, found.counts)[: found.n_ordered])))
+
+    assert steps("bins(age)") == {-1, 1}  # the risk is least at 50
+    assert steps('bins(age, monotonic="increasing")') == steps("woe(debt, monotonic=True)") == {1}
+    assert steps('bins(age, monotonic="decreasing")') == steps("bins(income, monotonic=True)") == {-1}
 
 
 def test_no_monotonic_bands_against_the_data_leaves_the_term_out(loans):

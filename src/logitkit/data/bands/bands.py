@@ -73,12 +73,6 @@ class Bands(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
         """Each band's part of the information value."""
         return np.subtract(*self._shares()) * self.woe
 
-    @property
-    def direction(self) -> Direction:
-        """1 or -1 if the event rate rises or falls from each interval to the next."""
-        steps = np.diff(self.woe[: self.n_ordered]) if self.events and self.edges else np.zeros(1)
-        return 1 if (steps < 0).all() else -1 if (steps > 0).all() else 0
-
     def _shares(self) -> np.ndarray:
         table = np.array([np.subtract(self.counts, self.events), self.events])
         # A band of one class has infinite odds. It gets one more case, split like all the others.

@@ -135,26 +135,6 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_
         involved = np.array([variable in term.variables for term in self.terms], dtype=bool)
         return np.flatnonzero(involved[self.term_of])
 
-    def involving(self, variable: str) -> Encoding:
-        """The encoding of just those columns."""
-        means = np.take(self.means, self.columns_of(variable)).tolist() if self.means else []
-        return replace(self, terms=[term for term in self.terms if variable in term.variables], means=means)
-
-    def nonlinear_columns(self, variable: str) -> np.ndarray:
-        """Those without which the variable's splines and polynomials would be straight lines."""
-        columns = [
-            (i, zip(self.columns[i].term.factors, self.columns[i].picks, strict=True))
-            for i in self.columns_of(variable)
-        ]
-        bent = [
-            i for i, picks in columns if any(p in f.nonlinear and variable in f.variables for f, p in picks)
-        ]
-        return np.array(bent, np.intp)
-
-    def stepped(self, variable: str) -> bool:
-        """Whether a numeric variable moves the scores only in steps, so that it has no slope."""
-        return not any(factor.smooth and variable in factor.variables for factor in self.factors)
-
     def picks(self, factor: Factor) -> range:
         """The positions of a factor's columns among its names or its levels."""
         if isinstance(factor, Levels):

@@ -53,9 +53,6 @@ class MatrixEncoding(Encoding, frozen=True):
     def banded(self) -> list[Banded]:
         return []
 
-    def involving(self, variable: str) -> Encoding:
-        return Encoding.for_matrix([variable], np.take(self.means, self.columns_of(variable)))
-
     def without(self, columns: Iterable[int]) -> Encoding:
         kept = np.delete(np.arange(self.n_columns), list(columns))
         if len(kept) == self.n_columns:

@@ -91,7 +91,7 @@ class _TermReader:
     def products(self, node: Node) -> list[Product]:
         products = sorted(filter(None, self.terms(node, added=True).values()), key=len)
         groups = {name for term in self.specials.random for name in term.groups}
-        unwanted = {Linear(name) for name in groups - self.values.named}
+        unwanted: set[Factor] = {Linear(name) for name in groups - self.values.named}
         unwanted |= {f for f, name in self.swept.items() if name in groups or name in self.values.named}
         unwanted -= self.written
         return [product for product in products if unwanted.isdisjoint(product)]
