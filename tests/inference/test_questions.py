@@ -207,3 +207,28 @@ assert all("low = 0" in table.note for table in tables) and "pandas" not in sys.
 assert "low = 0" in repr(fit.odds_ratios())
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "origin", "options"),
+    [
+        ("y ~ t + I(t**2) + I(t**3)", 2021, {}),
+        ("grade ~ t + I(t**2) + I(t**3)", 2021, {"kind": "ordinal", "cluster": "site"}),
+        ("grade ~ t + flag", 1.7e9, {"kind": "multinomial"}),
+        ("y ~ t + (1 | site)", 1.7e9, {}),
+    ],
+)
+def test_errors_keep_their_digits_far_from_the_origin(data, tmp_path, formula, origin, options):
+    near, far = (data.assign(t=data.age // 10 - 5 + shift) for shift in (0, origin))
+    centred, raw = lk.fit(formula, near, **options), lk.fit(formula, far, **options)
+    raw.save(tmp_path / "model.json")
+    intervals = lk.load(tmp_path / "model.json").predict_interval(far[:9])
+    assert_allclose(intervals, centred.predict_interval(near[:9]), rtol=1e-3)
+    for ask in (
+        lambda fit: fit.risks(by="t").se,
+        lambda fit: fit.margins().se,
+        lambda fit: fit.odds_ratios().z.iloc[-1],
+    ):
+        assert_allclose(ask(raw), ask(centred), rtol=1e-3)
+    assert_allclose(raw.test("t").statistic, centred.test("t").statistic, rtol=1e-3)
+    assert_allclose(lk.pool([raw, raw]).risks().se, centred.risks().se, rtol=1e-3)

@@ -70,6 +70,8 @@ def test_a_main_effect_says_where_it_holds(births):
     assert rows.loc["smoke"].tolist() == ["1 vs 0", "race = black, log(lwt) = 0"]
     assert rows.loc["race[white]"].tolist() == ["white vs black", "smoke = 0"]
     assert rows.loc["age"].tolist() == ["per 5", ""]
+    nested = lk.fit("low ~ race / lwt", births).odds_ratios(per={"lwt": 50})
+    assert nested.contrast[4] == "in other, per 50"
 
 
 def test_a_profile_interval_has_its_own_p_value(births):

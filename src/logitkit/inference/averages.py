@@ -50,7 +50,8 @@ def average(
     """Answer each question within each group. Several trainings are imputations of the same rows."""
     # A fit holds its rows, and must not travel to a cluster.
     light = Predictor(
-        **{each.name: getattr(model, each.name) for each in fields(Predictor)} | {"covariance": None}
+        **{each.name: getattr(model, each.name) for each in fields(Predictor)}
+        | {"covariance": None, "covariance_root": None}
     )
     size = 8 * len(questions) * len(model.classes) * (len(model.intercepts) + model.slopes.size)
     require_memory(16 * size, f"Averaging {len(questions):,} settings", "Ask for fewer values.")
@@ -76,7 +77,7 @@ def covariance_of(model: Predictor) -> Covariance:
     matrix = np.pad(own.matrix, (0, len(more)))
     matrix[-len(more) :, -more.shape[1] :], matrix[-more.shape[1] :, -len(more) :] = more, more.T
     deviations = None if own.deviations is None else np.pad(own.deviations, ((0, 0), (0, len(more))))
-    return Covariance(matrix, own.df, deviations)
+    return Covariance(matrix, own.df, deviations, own.root)
 
 
 def reported_classes(model: Predictor, wanted: str) -> list[Any] | None:
@@ -156,6 +157,9 @@ class Rows:
     ) -> None:
         self.model, self.values, self.weights, self.n_rows = model, values, weights, len(weights)
         self.loss, self._parts = model.loss, parts
+        # The mean score moves to the intercepts, or a small step would be lost in a time stamp's large one.
+        self._mean = model.slopes @ np.array(model.encoding.means)
+        self._intercepts = model.intercepts + self.loss.intercept_sign * self._mean
         self._last: tuple[_Part, Floats] | None = None
 
     def risks(self, setting: Setting) -> Floats:
@@ -211,7 +215,11 @@ class Rows:
     @cached_property
     def _scores(self) -> Floats:
         offset = self.model.encoding.offset_at(self.values)
-        return self._design.multiply(self.model.slopes) + (0.0 if offset is None else offset)
+        return (
+            self._design.multiply(self.model.slopes)
+            - self._mean[:, None]
+            + (0.0 if offset is None else offset)
+        )
 
     @cached_property
     def _slope(self) -> Floats:
@@ -276,7 +284,7 @@ class Rows:
         return _Response(sums[0], sums[1], sums[2] / np.where(sd > 0, 2 * sd, np.inf) @ by_parameter.T)
 
     def _link(self, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        first, intercepts = int(self.model.family.has_event), self.model.intercepts
+        first, intercepts = int(self.model.family.has_event), self._intercepts
         risks = self.loss.probabilities(scores, intercepts)[first:] * weights
         return risks, risks[:, None] * class_gradients(self.loss, scores, intercepts, first)
 

@@ -157,10 +157,13 @@ def _wald_test(inner: Predictor, outer: Predictor, recipe: Floats) -> Test:
     # Directions at right angles to all that is allowed, and among them those in which the estimate can vary.
     others = np.linalg.qr(allowed / scale[:, None], mode="complete")[0][:, allowed.shape[1] :].T / scale
     df = outer.statistics["n_params"] - inner.statistics["n_params"]
-    others = np.linalg.eigh(others @ covariance.matrix[m:, m:] @ others.T)[1][:, -df:].T @ others
-    joint = Covariance(others @ covariance.matrix[m:, m:] @ others.T, covariance.df)
+    others = np.pad(others, ((0, 0), (m, 0)))
+    if len(others) > df:
+        others = np.linalg.eigh(others @ covariance.matrix @ others.T)[1][:, -df:].T @ others
     n_clusters = outer.statistics.get("n_clusters", np.inf)
-    return joint.test(others @ flat_vector(outer)[m:], np.arange(len(others)), n_clusters)
+    return covariance.of_products(others).test(
+        others @ flat_vector(outer), np.arange(len(others)), n_clusters
+    )
 
 
 def _require_same_rows(one: Fitted, other: Fitted, names: str) -> None:

@@ -9,14 +9,13 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
-from logitkit.engine.linear import solve_semidefinite
+from logitkit.engine.linear import reciprocal, solve_semidefinite
 from logitkit.errors import DataError
 from logitkit.fitting.options import check_number
 
 if TYPE_CHECKING:
     from logitkit.engine.arrays import Floats, Indices
     from logitkit.engine.solvers.result import Solution
-    from logitkit.model.covariance import DegreesOfFreedom
     from logitkit.model.predictor import Predictor
 
 
@@ -41,26 +40,42 @@ class Covariance:
     matrix: Floats | None
     df: float | None = None
     deviations: Floats | None = None  # as in `DegreesOfFreedom`
+    # R with R R' the matrix, or its first rows and columns. Products with it keep twice the digits.
+    root: Floats | None = None
 
     @classmethod
     def of(cls, model: Predictor) -> Covariance:
-        return cls.padded(model.covariance, model.degrees, len(model.intercepts) + model.slopes.size)
-
-    @classmethod
-    def padded(cls, matrix: Floats | None, degrees: DegreesOfFreedom, size: int) -> Covariance:
-        deviations = degrees.deviations
-        if matrix is not None and (lacking := size - len(matrix)):
+        matrix, deviations, root = model.covariance, model.degrees.deviations, model.covariance_root
+        if matrix is None:
+            return cls(None)
+        if lacking := len(model.intercepts) + model.slopes.size - len(matrix):
             matrix = np.pad(matrix, (lacking, 0))
             deviations = None if deviations is None else np.pad(deviations, ((0, 0), (lacking, 0)))
-        return cls(matrix, degrees.df, deviations)
+            root = None if root is None else np.pad(root, ((lacking, 0), (0, 0)))
+        return cls(matrix, model.degrees.df, deviations, root)
+
+    def of_products(self, rows: Floats) -> Covariance:
+        """The covariance of the flat vector's products with these rows."""
+        assert self.matrix is not None
+        root = None if self.root is None else rows @ self.root
+        matrix = rows @ self.matrix @ rows.T if root is None else root @ root.T
+        return Covariance(
+            matrix, self.df, None if self.deviations is None else self.deviations @ rows.T, root
+        )
+
+    def variances(self, gradients: Floats) -> Floats:
+        assert self.matrix is not None
+        if self.root is None:
+            return np.vecdot(gradients @ self.matrix, gradients)
+        first, rest = np.hsplit(gradients, [len(self.root)])
+        others = np.vecdot(rest @ self.matrix[len(self.root) :], np.hstack([2 * first, rest]))
+        return np.square(first @ self.root).sum(axis=1) + others
 
     def wald(self, estimates: Floats, level: float, gradients: Floats | None = None) -> dict[str, Floats]:
         """A table's figures for the flat vector or, by the delta method, for functions with `gradients`."""
         variances = np.full(len(estimates), np.nan)
         if self.matrix is not None:
-            own = (
-                self.matrix.diagonal() if gradients is None else np.vecdot(gradients @ self.matrix, gradients)
-            )
+            own = self.matrix.diagonal() if gradients is None else self.variances(gradients)
             variances = np.where(own > 0, own, np.nan)  # a slope that its sign holds at zero has no error
         se, df, pooled = np.sqrt(variances), self.df, {}
         if self.deviations is not None:
@@ -84,7 +99,12 @@ class Covariance:
         values, matrix, k = estimates[places], self.matrix[np.ix_(places, places)], len(places)
         if self.deviations is not None:
             return self._pooled_test(values, matrix, self.deviations[:, places])
-        statistic = float(values @ solve_semidefinite(matrix, values))
+        if self.root is None:
+            statistic = float(values @ solve_semidefinite(matrix, values))
+        else:
+            scale = np.sqrt(reciprocal(matrix.diagonal()))
+            whitened = np.linalg.lstsq(self.root[places] * scale[:, None], values * scale)[0]
+            statistic = float(whitened @ whitened)
         if k > min(self.df or np.inf, n_clusters - 1):
             statistic = np.nan
         return Test(statistic, k) if self.df is None else Test(statistic / k, k, self.df)
@@ -120,6 +140,13 @@ def critical_value(level: float, df: Floats | float | None = None) -> Floats:
     """How many standard errors a two-sided interval reaches."""
     share = 0.5 + check_number("level", level, 0, 1) / 2
     return ndtri(share) if df is None else stdtrit(df, share)
+
+
+def square_root(covariance: Floats) -> Floats:
+    """`R` with `R @ R.T` a matrix that may be singular, whatever the units of its columns."""
+    errors = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
+    lengths, axes = np.linalg.eigh(covariance * reciprocal(errors) * reciprocal(errors)[:, None])
+    return axes * np.sqrt(np.maximum(lengths, 0.0)) * errors[:, None]
 
 
 def inverse_root(matrix: Floats) -> Floats:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from logitkit.data.encoding.factors import Bins, Woe
 from logitkit.engine.arrays import Floats
 from logitkit.errors import DataError
-from logitkit.inference.covariance import between_factor
+from logitkit.inference.covariance import between_factor, square_root
 from logitkit.inference.hypotheses import tester
 from logitkit.inference.result import flat_vector, require_covariance
 from logitkit.inference.statistics import described_test
@@ -51,6 +51,7 @@ def pooled_fields(models: Sequence[Predictor]) -> dict[str, Any]:
             "intercepts": mean[:m],
             "slopes": mean[m:].reshape(first.slopes.shape),
             "covariance": covariance + _between(deviations),
+            "covariance_root": _pooled_root(models, deviations),
             "degrees": DegreesOfFreedom(max(float(complete), 1.0), deviations),
             "random_effects": first.random_effects and _pooled_effects(models, deviations),
             "method": replace(first.method, estimator="firth" if firth else "likelihood"),
@@ -69,6 +70,17 @@ def pooled_fields(models: Sequence[Predictor]) -> dict[str, Any]:
 
 def _between(deviations: Floats) -> Floats:
     return deviations.T @ deviations * between_factor(len(deviations))
+
+
+def _pooled_root(models: Sequence[Predictor], deviations: Floats) -> Floats | None:
+    if all(model.covariance_root is None for model in models):
+        return None
+    roots = [
+        square_root(require_covariance(m, "")) if m.covariance_root is None else m.covariance_root
+        for m in models
+    ]
+    parts = [np.hstack(roots) / np.sqrt(len(models)), deviations.T * np.sqrt(between_factor(len(models)))]
+    return np.linalg.qr(np.hstack(parts).T, mode="r").T
 
 
 def _pooled_effects(models: Sequence[Predictor], deviations: Floats) -> RandomEffects:

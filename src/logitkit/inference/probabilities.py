@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from logitkit.engine.arrays import Floats
 from logitkit.engine.designs import Design
-from logitkit.engine.losses import sigmoid
+from logitkit.engine.losses import Loss, sigmoid
 from logitkit.errors import DataError
 from logitkit.inference.covariance import Covariance
 from logitkit.inference.result import Result, require_covariance, table_of
@@ -48,12 +48,18 @@ def probability_limits(
     assert covariance.matrix is not None
     reach = covariance.reach(level) * np.array([[0.0], [-1.0], [1.0]])
     limits = np.empty((3, loss.n_classes, design.shape[0]))
-    for span in spans(design.shape[0], loss.n_classes * loss.n_intercepts):
+    for span in spans(
+        design.shape[0],
+        max(loss.n_classes, 0 if covariance.root is None else len(covariance.root)) * loss.n_intercepts,
+    ):
         rows = design.rows(span)
         scores = rows.multiply(predictor.slopes) + (0.0 if offset is None else offset[span])
         logs = loss.log_probabilities(scores, predictor.intercepts)
         gradients = class_gradients(loss, scores, predictor.intercepts)
-        spread = logit_covariances(loss, rows, covariance.matrix)
+        if covariance.root is None:
+            spread = logit_covariances(loss, rows, covariance.matrix)
+        else:
+            spread = _from_root(loss, rows, covariance.root)
         if offset_variance is not None:  # of a group's random effect, which moves every logit alike
             spread = spread + offset_variance[span]
         for code in range(loss.n_classes):
@@ -64,3 +70,11 @@ def probability_limits(
             variance = np.einsum("kn,kln,ln->n", gradient, spread, gradient)
             limits[:, code, span] = sigmoid(log_odds + reach * np.sqrt(np.maximum(variance, 0.0)))
     return limits
+
+
+def _from_root(loss: Loss, design: Design, root: Floats) -> Floats:
+    """What `logit_covariances` gives, from a root of the covariance."""
+    m, k, (n_rows, width), rank = loss.n_intercepts, loss.n_scores, design.shape, root.shape[1]
+    slopes = root[m:].reshape(k, width, rank).swapaxes(1, 2).reshape(k * rank, width)
+    loadings = root[:m, :, None] + loss.intercept_sign * design.multiply(slopes).reshape(k, rank, n_rows)
+    return np.einsum("krn,lrn->kln", loadings, loadings)

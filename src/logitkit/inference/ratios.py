@@ -94,11 +94,15 @@ class _Recoding:
         return {part: 1 if part in self.curves else pick for part, pick in parts}
 
     def _reference(self, picks: Picks) -> str | None:
-        """A part that is at its reference level, and without which the term is in the model too."""
+        """A part that is at the level with which its others are compared."""
         for part, pick in picks.items():
-            if not pick and part in self.levels and frozenset(picks.keys() - {part}) in self.terms:
+            if not pick and part in self.levels and self._is_compared(part, picks):
                 return part
         return None
+
+    def _is_compared(self, part: str, picks: Picks) -> bool:
+        """Only beside the term without it. Else each of its levels has an effect of the other parts."""
+        return frozenset(picks.keys() - {part}) in self.terms
 
     def _add(self, picks: Picks, column: int, weight: float) -> None:
         if (ratio := self.found.get(frozenset(picks.items()))) is not None:
@@ -127,18 +131,19 @@ class _Recoding:
         scaled = [part for part in picks if part in self.units]
         ratio = Ratio(name, ":".join(term.variables), unit=prod(self.units[part] for part in scaled))
         if len(picks) == 1 or curved or scaled:
-            ratio.contrast = ", ".join(filter(None, map(self._contrast, picks, picks.values())))
+            ratio.contrast = ", ".join(filter(None, (self._contrast(part, picks) for part in picks)))
         if self.interactions:
             ratio.at = self._where(picks)
         if curved:
             ratio.term = ":".join(self._name(part, picks) for part in picks)
         return ratio
 
-    def _contrast(self, part: str, pick: int) -> str:
+    def _contrast(self, part: str, picks: Picks) -> str:
         if part in self.curves:
             return " vs ".join(self.quartiles[part][::-1])
         if part in self.levels:
-            return f"{self.levels[part][pick]} vs {self.levels[part][0]}" if pick else ""
+            level = self.levels[part][picks[part]]
+            return f"{level} vs {self.levels[part][0]}" if self._is_compared(part, picks) else f"in {level}"
         if part in self.units:
             return f"per {self.units[part]:g}"
         return "1 vs 0" if part in self.binary else ""

@@ -22,7 +22,7 @@ from logitkit.findings import Finding
 from logitkit.fitting.collinearity import bordered_gram
 from logitkit.fitting.firth import FirthObjective
 from logitkit.fitting.training import Training
-from logitkit.inference.covariance import information_root
+from logitkit.inference.covariance import information_root, square_root
 from logitkit.inference.rows import (
     by_score,
     copies,
@@ -37,6 +37,8 @@ Residuals = Callable[[Block], Floats]
 
 # A cluster that leaves the others less than this share of the information on a direction has all of it.
 _ALONE = 1e-7
+_CANCELLATION = 1e6  # of sixteen digits, so many may be lost
+_MOST_WITH_ROOT = 5_000  # coefficients, as a model file holds a covariance for
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Variance:
     df: int | None = None
     statistics: dict[str, int] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    root: Floats | None = None
 
 
 def estimate_covariance(training: Training, n_observations: float) -> Variance:
@@ -54,14 +57,23 @@ def estimate_covariance(training: Training, n_observations: float) -> Variance:
     kind, root = training.method.covariance, information_root(training.solution, training.free)
     bread = root.T @ root
     if kind == "model":
-        return Variance(training.raw_covariance(bread))
+        return _raw(training, Variance(bread))
     result = _jackknife(training, root) if kind == "cr3" else _sandwich(training, bread, n_observations)
     matrix = result.matrix
     if training.method.estimator == "firth":
         matrix = matrix + bread @ _meat_of_penalty(training) @ bread
     elif training.tails is not None:
         matrix = matrix + bread @ training.tails.meat @ bread
-    return replace(result, matrix=training.raw_covariance(matrix))
+    return _raw(training, replace(result, matrix=matrix))
+
+
+def _raw(training: Training, centred: Variance) -> Variance:
+    """For the columns as given, with a root if a prediction's variance would be a tiny difference in it."""
+    matrix, m = training.raw_covariance(centred.matrix), training.objective.n_intercepts
+    far = (matrix.diagonal()[:m] > _CANCELLATION * centred.matrix.diagonal()[:m]).any()
+    if (far or training.basis is not None) and len(matrix) <= _MOST_WITH_ROOT:
+        return replace(centred, matrix=matrix, root=training.raw_map() @ square_root(centred.matrix))
+    return replace(centred, matrix=matrix)
 
 
 def n_free(training: Training) -> int:

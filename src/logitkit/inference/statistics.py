@@ -22,6 +22,8 @@ from logitkit.inference.typical import typical_values
 from logitkit.model.covariance import DegreesOfFreedom
 from logitkit.model.predictor import Predictor
 
+_AS_THEY_ARE = ("covariance", "covariance_root", "why_no_covariance", "degrees", "profile")
+
 
 def infer(training: Training) -> dict[str, Any]:
     """The fields of a `Predictor` that say how far its coefficients can be trusted."""
@@ -38,12 +40,13 @@ def infer(training: Training) -> dict[str, Any]:
     if not model.why_no_covariance:
         variance = estimate_covariance(training, model.statistics["n_observations"])
         model.covariance, model.degrees = variance.matrix, DegreesOfFreedom(variance.df)
+        model.covariance_root = variance.root
         model.profile = stored_profile(training, variance.matrix)
         model.statistics |= variance.statistics
         model.statistics |= _model_test(model, training) if model.slopes.size else {}
         model.findings += variance.findings
     return {
-        **{name: getattr(model, name) for name in ("covariance", "why_no_covariance", "degrees", "profile")},
+        **{name: getattr(model, name) for name in _AS_THEY_ARE},
         "statistics": _plain(model.statistics),
         "typical": typical_values(training),
         "findings": model.findings + doubts(model, training),
