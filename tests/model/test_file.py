@@ -232,7 +232,9 @@ def test_a_mutated_file_is_refused_or_works(tmp_path, path):
         with warnings.catch_warnings(action="ignore"):
             try:
                 model = lk.load(tmp_path / "m.json")
-                str(model), model.predict(rows)
+                model.predict(rows)
+                if path.stem != "matrix":  # whose thousands of coefficients are slow to print
+                    str(model)
                 loaded += 1
             except lk.DataError:
                 pass

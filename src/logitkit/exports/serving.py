@@ -5,10 +5,10 @@ times the line of a table that one of those codes picks, so a single product giv
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from functools import partial
-from itertools import product
+from itertools import count, product
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from logitkit.data.encoding.factors import Factor, Levels, Linear, Missing
 from logitkit.data.encoding.scope import FLOATS, Scope
 from logitkit.data.encoding.variables import Categorical, Numeric, Variable
 from logitkit.data.table.notation import Notation
-from logitkit.exports.effects import Markers, effects, unbanded_sources
+from logitkit.exports.effects import Effect, Markers, effects, unbanded_sources
 from logitkit.families.mixed import group_keys
 from logitkit.model.predictor import Label, Predictor
 from logitkit.model.random_effects import TermEffects
@@ -116,53 +116,54 @@ class _Scores:
         ]
         self._imputes = not all(map(math.isnan, self._fills))
 
-        # The numbers: the source columns, their flags if any is imputed, 1, the offset, derived columns, and
-        # then products. The codes: 0, the source columns, derived codes, and then the cells of crossed ones.
-        all_effects, one = effects(encoding, slopes), len(numerics) * (2 if self._imputes else 1)
-        places: dict[Factor, range] = {}
-        for place, variable in enumerate(numerics):
-            places[Linear(variable.name)] = range(place, place + 1)
-            places[Missing(variable.name)] = range(len(numerics) + place, len(numerics) + place + 1)
-        self._derived = list(dict.fromkeys(f for e in all_effects for f in e.numeric if f not in places))
-        n_numbers = one + (1 if encoding.offset is None else 2)
-        for factor in self._derived:
-            places[factor] = range(n_numbers, n_numbers := n_numbers + len(factor.names))
-        coded = {factor: levels for effect in all_effects for factor, levels in effect.coded.items()}
-        self._derived_codes = [
-            (f, len(levels.levels)) for f, levels in coded.items() if type(f) is not Levels
-        ]
-        labels = ["", *self._names[len(numerics) :], *(factor.label for factor, _ in self._derived_codes)]
-        code_places = {label: place for place, label in enumerate(labels)}
+        terms = effects(encoding, slopes)
+        self._one = len(numerics) * (2 if self._imputes else 1)
+        numbers, codes = self._place_numbers(terms), self._place_codes(terms)
         self._needs_scope = bool(self._derived or self._derived_codes) or encoding.offset is not None
 
-        self._products: list[tuple[int, ...]] = []
-        self._crossed: list[list[tuple[int, int]]] = []  # the place and the size of each code in a cell
-        n_scores = len(slopes)
-        addends: list[tuple[int, int, np.ndarray]] = [(one, 0, np.zeros((1, n_scores)))]
+        # Each addend: the place of its number, the place of its code, and its table.
+        addends = [(self._one, 0, np.zeros((1, len(slopes))))]
         if encoding.offset is not None:
-            addends.append((one + 1, 0, np.ones((1, n_scores))))
-        for effect in all_effects:
-            parts = [(code_places[f.label], len(levels.levels) + 1) for f, levels in effect.coded.items()]
-            code = parts[0][0] if parts else 0
-            if len(parts) > 1:
-                code = len(labels) + len(self._crossed)
-                self._crossed.append(parts)
-            for factors, table in zip(
-                product(*map(places.__getitem__, effect.numeric)), effect.table, strict=True
-            ):
-                number = factors[0] if factors else one
-                if len(factors) > 1:
-                    number = n_numbers + len(self._products)
-                    self._products.append(factors)
-                addends.append((number, code, table))
-
-        numbers, codes, tables = zip(*addends, strict=True)
-        self._number_places, self._code_places, self._has_codes = (
-            np.array(numbers),
-            np.array(codes),
-            any(codes),
-        )
+            addends.append((self._one + 1, 0, np.ones((1, len(slopes)))))
+        for effect, places, code in zip(terms, numbers, codes, strict=True):
+            addends += [(place, code, table) for place, table in zip(places, effect.table, strict=True)]
+        number_places, code_places, tables = zip(*addends, strict=True)
+        self._number_places, self._code_places = np.array(number_places), np.array(code_places)
+        self._has_codes = any(code_places)
         self._table, self._starts = np.vstack(tables), np.cumsum([0, *map(len, tables[:-1])])
+
+    def _place_numbers(self, terms: list[Effect]) -> list[list[int]]:
+        """Each term's products' places among a row's numbers.
+
+        Those are the source columns, their flags if any is imputed, 1, any offset, the derived columns, and
+        then the products of several.
+        """
+        places: dict[Factor, Sequence[int]] = {}
+        for place, (name, _) in enumerate(self._readers):
+            places |= {Linear(name): [place], Missing(name): [len(self._readers) + place]}
+        self._derived = list(dict.fromkeys(f for term in terms for f in term.numeric if f not in places))
+        end = self._one + (1 if self._encoding.offset is None else 2)
+        for factor in self._derived:
+            places[factor] = range(end, end + len(factor.names))
+            end += len(factor.names)
+        by_term = [list(product(*(places[factor] for factor in term.numeric))) for term in terms]
+        self._products = [each for products in by_term for each in products if len(each) > 1]
+        later = count(end)
+        return [
+            [next(later) if len(each) > 1 else each[0] if each else self._one for each in own]
+            for own in by_term
+        ]
+
+    def _place_codes(self, terms: list[Effect]) -> list[int]:
+        """Each term's place among a row's codes: 0, the source columns, derived codes, then crossed cells."""
+        sizes = {factor: len(levels.levels) for term in terms for factor, levels in term.coded.items()}
+        self._derived_codes = {factor: size for factor, size in sizes.items() if type(factor) is not Levels}
+        labels = [*(name for name, _, _ in self._levels), *(factor.label for factor in self._derived_codes)]
+        places = {label: place for place, label in enumerate(labels, 1)}
+        by_term = [[(places[factor.label], sizes[factor] + 1) for factor in term.coded] for term in terms]
+        self._crossed = [parts for parts in by_term if len(parts) > 1]
+        later = count(len(labels) + 1)
+        return [next(later) if len(parts) > 1 else parts[0][0] if parts else 0 for parts in by_term]
 
     def __call__(self, row: Mapping[str, Any]) -> np.ndarray:
         numbers, codes = self._numbers_and_codes(row)
@@ -200,7 +201,7 @@ class _Scores:
             numbers.append(scope.unfilled().value(self._encoding.offset))
         for factor in self._derived:
             numbers += scope.basis(factor)
-        for factor, unseen in self._derived_codes:
+        for factor, unseen in self._derived_codes.items():
             codes.append(int(scope.codes(factor)))
             if codes[-1] == unseen:
                 raise ValueError

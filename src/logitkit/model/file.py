@@ -16,6 +16,7 @@ from msgspec import Meta, Struct
 
 from logitkit import __version__
 from logitkit.data.encoding import Encoding, MatrixEncoding
+from logitkit.data.encoding.expressions import sources
 from logitkit.data.encoding.variables import Categorical
 from logitkit.data.limits import MAX_CLASSES
 from logitkit.errors import DataError
@@ -228,12 +229,8 @@ def _check(model: Predictor) -> None:
     )
     if model.family.ordered and loss.n_scores == 1:  # else their order depends on the row
         _require((model.intercepts[:-1] <= model.intercepts[1:]).all(), "its thresholds are out of order")
-    for variable in [] if isinstance(encoding, MatrixEncoding) else encoding.variables:
-        if isinstance(variable, Categorical):
-            shares = variable.frequencies
-            _require(
-                min(shares) >= 0 and isclose(sum(shares), 1, rel_tol=1e-6), "level frequencies do not add up"
-            )
+    if not isinstance(encoding, MatrixEncoding):
+        _check_terms(encoding, binary)
     _require(
         len(model.method.nonparallel) in (0, encoding.n_columns), "it marks columns that it does not have"
     )
@@ -250,3 +247,18 @@ def _check(model: Predictor) -> None:
         )
     _require(model.baseline is None or model.baseline.score.events, "its score bands have no events")
     _require(model.profile is None or model.profile.shape == (3, size), "its profile limits are wrong")
+
+
+def _check_terms(encoding: Encoding, binary: bool) -> None:
+    _require(all(factor.variables for factor in encoding.factors), "a term reads no column")
+    _require(encoding.offset is None or sources(encoding.offset), "its offset reads no column")
+    for variable in encoding.variables:
+        if isinstance(variable, Categorical):
+            shares = variable.frequencies
+            _require(
+                min(shares) >= 0 and isclose(sum(shares), 1, rel_tol=1e-6), "level frequencies do not add up"
+            )
+    for factor in encoding.banded:
+        _require(factor.bands.events or not binary, f"{factor.label} has no events")
+        codes = (*factor.rule.special, *factor.bands.special)
+        _require(factor.bands.groups or str not in map(type, codes), f"{factor.label} has a word for a code")
