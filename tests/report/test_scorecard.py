@@ -49,7 +49,7 @@ def test_the_saved_model_alone_gives_bands_card_and_score_bands(model, tmp_path)
 def test_new_rows_show_their_drift(model, tmp_path):
     new = loans(1, shift=-8)
     evaluation, psi = model.evaluate(new), model.stability(new).set_index("variable").psi
-    assert re.search(rf"income +{psi.income:.4f}\d* +large", str(evaluation))
+    assert re.search(rf"income +{psi.income:.4f} +large", str(evaluation))
     text = words(model, tmp_path, evaluation)
     assert f"income {psi.income:.3f} large" in text
     assert f"home {psi.home:.3f} little" in text

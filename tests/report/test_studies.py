@@ -85,3 +85,18 @@ def test_the_caterpillar_ranks_the_groups_and_the_report_names_none(tmp_path):
 def test_matched_rows_have_no_probability_of_their_own_to_draw():
     with pytest.raises(lk.DataError, match="matched set"):
         lk.plot.nomogram(fitted("matched_infert"))
+
+
+def test_a_pool_is_tabled_and_drawn_over_its_imputations():
+    data = pd.read_csv(study("pool_pima")["data"]).assign(heavy=lambda rows: rows.bmi > 30)
+    imputations = [rows for _, rows in data.groupby("imputation")]
+    pooled = lk.pool(lk.fit("type ~ glu + heavy", rows) for rows in imputations)
+    paper, heavy = lk.table(pooled, crude=True), data.type[data.heavy]
+    assert paper.frame["Events/n"][2].startswith(f"{heavy.sum() / 5:.0f}/{len(heavy) / 5:.0f} ")
+    alone = lk.pool(lk.fit("type ~ heavy", rows) for rows in imputations).odds_ratios().iloc[1]
+    assert (
+        paper.frame["Crude OR (95% CI)"][2] == f"{alone.estimate:.2f} ({alone.lower:.2f}–{alone.upper:.2f})"
+    )
+    assert "Rubin's rules" in paper.frame.attrs["note"]
+    points = lk.plot.effect(pooled, "heavy", ax=Figure().add_subplot()).lines[0]
+    np.testing.assert_allclose(points.get_ydata(), pooled.risks(at={"heavy": [0, 1]}).estimate)

@@ -147,7 +147,7 @@ def _fit_statistics(statistics: Mapping[str, Any]) -> list[str]:
     ]
     if isinstance(p := statistics.get("model_p"), float):
         df, denominator = statistics.get("model_df"), statistics.get("model_df_denominator")
-        name, degrees = ("F", f"{df} and {denominator:,.10g}") if denominator else ("chi2", df)
+        name, degrees = ("F", f"{df} and {formatting.degrees(denominator)}") if denominator else ("chi2", df)
         test = f"{line(2, model_statistic=name)} on {degrees} df, p {p_value(p)}"
         lines.append(f"Against the null model ({statistics.get('model_test')}): {test}")
     return [text for text in [*lines, formatting.random_test(statistics)] if text]

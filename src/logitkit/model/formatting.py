@@ -48,6 +48,11 @@ def p_value(p: float) -> str:
     return "" if p != p else "<0.0001" if p < 0.0001 else f"{p:.4f}"
 
 
+def degrees(df: float) -> str:
+    """Degrees of freedom, which are not whole for pooled estimates."""
+    return f"{df:,.1f}".removesuffix(".0") if df == df else ""
+
+
 def ratio(value: float) -> str:
     """An odds ratio, with the digits that tell it from 1."""
     near_one = isfinite(value) and 1e-12 < abs(value - 1) < 0.005

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.model.formatting import decimals_for, figure, p_value, printable
+from logitkit.model.formatting import decimals_for, degrees, figure, p_value, printable
 
 MOST_ROWS = 200
 _WIDTH = 100
 _FORMATS: dict[str, Callable[[Any], str]] = {
     "p": p_value,
     "z": lambda z: f"{z:.2f}" if z == z else "",
-    "df": lambda df: f"{df:,.10g}" if df == df else "",
+    "df": degrees,
+    "df_denominator": degrees,
+    "psi": lambda psi: f"{psi:.4f}",
 }
 
 

@@ -53,15 +53,15 @@ def table(
     ['Age (years), per 10', '0.71 (0.37–1.36)']
     >>> paper.save("table.docx")
     """
-    from logitkit.paper.assembly import assemble, named_models
+    from logitkit.paper.assembly import assemble, named_models, trainings_of
     from logitkit.paper.ratios import Choices
 
     models = named_models(fits)
     grid = assemble(
         models, crude, Choices.checked(list(models.values()), per, labels, level, interval), title
     )
-    trainings = [getattr(model, "training", None) for model in models.values()]
-    return OddsRatioTable(grid, [path for training in trainings if training for path in training.paths])
+    inputs = [path for model in models.values() for each in trainings_of(model) for path in each.paths]
+    return OddsRatioTable(grid, inputs)
 
 
 def check_ending(path: PathLike) -> str:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, isfinite, log10
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from logitkit.api import Fit, Model
+from logitkit.api.several import Pooled
 from logitkit.data.messages import count, listing
 from logitkit.errors import DataError
+from logitkit.fitting.training import Training
 from logitkit.model import formatting
 from logitkit.model.formatting import printable
 from logitkit.paper.counts import Counts, count_rows
@@ -64,7 +66,7 @@ def named_models(fits: Any) -> dict[str, Model]:
 
 
 def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str | None) -> Grid:
-    if crude and not all(isinstance(model, Fit) for model in models.values()):
+    if crude and not all(hasattr(model, "refit") for model in models.values()):
         raise DataError(
             "Crude ratios need the training rows, which only the result of lk.fit has. "
             "Fit the model again, or leave out crude."
@@ -111,7 +113,7 @@ def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str
 def _samples(models: dict[str, Model], ratios: dict[str, Ratios], choices: Choices) -> list[Sample]:
     samples: list[Sample] = []
     for name, model in models.items():
-        counts = count_rows(model.training, ratios[name].levels) if isinstance(model, Fit) else None
+        counts = count_rows(trainings, ratios[name].levels) if (trainings := trainings_of(model)) else None
         label = choices.labels.get(model.roles.target, model.roles.label)
         outcome = printable(f"{label} ({formatting.outcome(model)})" if label else formatting.outcome(model))
         last = samples[-1] if samples else None
@@ -123,6 +125,12 @@ def _samples(models: dict[str, Model], ratios: dict[str, Ratios], choices: Choic
     return samples
 
 
+def trainings_of(model: Model) -> list[Training]:
+    return (
+        model.imputations if isinstance(model, Pooled) else [model.training] if isinstance(model, Fit) else []
+    )
+
+
 def _crude(sample: Sample, choices: Choices) -> tuple[Ratios, dict[str, list[str]]]:
     """Each variable's ratios from a fit of its main effects alone, and the variables that each method fitted.
 
@@ -131,7 +139,7 @@ def _crude(sample: Sample, choices: Choices) -> tuple[Ratios, dict[str, list[str
     crude, done = Ratios({}, {}, {}, ""), set()
     by_method: dict[str, list[str]] = {}
     for model in sample.models.values():
-        assert isinstance(model, Fit)
+        refit = cast(Fit, model).refit
         by_variables: dict[tuple[str, ...], list[str]] = {}
         for term in model.encoding.terms:
             if len(term.factors) == 1:
@@ -140,7 +148,7 @@ def _crude(sample: Sample, choices: Choices) -> tuple[Ratios, dict[str, list[str
             if tuple(terms) in done:
                 continue
             done.add(tuple(terms))
-            ratios = ratios_of(alone := model.refit(terms, intercept=True), choices)
+            ratios = ratios_of(alone := refit(terms, intercept=True), choices)
             crude.by_place.update(
                 {p: ratio for p, ratio in ratios.by_place.items() if p not in crude.by_place}
             )
@@ -272,8 +280,9 @@ def _sentences(
     for sample in samples:
         model, parts = sample.first, []
         if sample.counts is not None:
-            unweighted = ", unweighted" if model.roles.sampling_weights else ""
-            parts.append(f"n = {sample.counts.total.sum():,.0f}{unweighted}")
+            how = ", unweighted" if model.roles.sampling_weights else ""
+            how += ", with counts averaged over the imputations" if isinstance(model, Pooled) else ""
+            parts.append(f"n = {sample.counts.total.sum():,.0f}{how}")
             if len(model.classes) == 2:
                 parts.append(count(np.round(sample.counts.total[1]), "event"))
         elif (n_rows := model.statistics.get("n_rows")) is not None:

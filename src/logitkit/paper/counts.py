@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,11 +35,14 @@ class Counts:
         return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-9) for a, b in pairs)
 
 
-def count_rows(training: Training, levels: Mapping[str, list[str]]) -> Counts:
-    """Count the fitted rows, in one pass. `levels` are those of factors, or "0" and "1" of a number."""
-    prepared = training.unedited().prepared
-    count = partial(_count, replace(prepared, block=None, table=None), levels)
-    return training.tables.reduce(count, operator.add)
+def count_rows(trainings: Sequence[Training], levels: Mapping[str, list[str]]) -> Counts:
+    """The fitted rows, or their mean over imputations. `levels` are a factor's, or a number's 0 and 1."""
+    parts = []
+    for training in trainings:
+        prepared = replace(training.unedited().prepared, block=None, table=None)  # it may go to a cluster
+        parts.append(training.tables.reduce(partial(_count, prepared, levels), operator.add))
+    sums = reduce(operator.add, parts)
+    return Counts(sums.total / len(parts), {key: each / len(parts) for key, each in sums.by_level.items()})
 
 
 def _count(prepared: Prepared, levels: Mapping[str, list[str]], table: Table) -> Counts:

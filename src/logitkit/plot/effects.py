@@ -16,7 +16,7 @@ from logitkit.inference.probabilities import probability_limits
 from logitkit.inference.risks import risks
 from logitkit.model import prediction
 from logitkit.plot import style
-from logitkit.plot.sample import Thinned
+from logitkit.plot.sample import Thinned, fitted_on
 from logitkit.plot.scene import Scene, Steps
 
 _MAX_LEVELS = 12
@@ -86,14 +86,14 @@ def _mean_risks(
     model: Any, steps: Steps, at: Mapping[str, Any] | None, level: float
 ) -> tuple[np.ndarray, str] | None:
     """(3, classes, steps) estimates and limits, and how they were made; None without rows that will do."""
-    training = getattr(model, "training", None)
+    trainings = fitted_on(model)
     affordable = _WORK // (len(steps.values) * len(model.classes) * max(model.slopes.size, 1))
-    if training is None or affordable < _LEAST_ROWS:
+    if not trainings or affordable < _LEAST_ROWS:
         return None
-    rows = Thinned(training, affordable)
+    thinned = [replace(each, tables=Thinned(each, affordable)) for each in trainings]
     values = steps.names if steps.values.dtype.kind == "i" else steps.values
     fixed = {name: value for name, value in (at or {}).items() if name != steps.variable}
-    table = risks(model, replace(training, tables=rows), fixed | {steps.key: values}, level=level)
+    table = risks(model, thinned, fixed | {steps.key: values}, level=level)
     limits = np.array([table[name] for name in ("estimate", "lower", "upper")]).reshape(
         3, -1, len(steps.values)
     )

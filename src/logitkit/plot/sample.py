@@ -21,6 +21,12 @@ _MOST_ROWS = 20_000  # more would not move a line by its own width
 _OF_STREAMS: WeakKeyDictionary[Training, list[Table]] = WeakKeyDictionary()
 
 
+def fitted_on(model: Any) -> list[Training]:
+    """A fit's training, or those of a pool's imputations. Other models have none."""
+    training = getattr(model, "training", None)
+    return getattr(model, "imputations", []) if training is None else [training]
+
+
 def training_rows(training: Training) -> list[Table]:
     """The rows in memory, or a seeded sample of a stream, which is drawn once."""
     if (table := training.unedited().prepared.table) is not None:

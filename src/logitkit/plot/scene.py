@@ -18,7 +18,7 @@ from logitkit.engine.designs import Design
 from logitkit.errors import DataError, suggestion
 from logitkit.plot import style
 from logitkit.plot.inputs import model_of
-from logitkit.plot.sample import training_rows
+from logitkit.plot.sample import fitted_on, training_rows
 
 Values = dict[str, np.ndarray]
 
@@ -48,15 +48,14 @@ class Scene:
                 "draw. See lk.plot.odds_ratios."
             )
         self.encoding = self.model.encoding
-        training = getattr(subject, "training", None)
         if isinstance(data, list) and data and isinstance(data[0], list | tuple):
             data = np.array(data)
         # A matrix has its columns by position, and a sparse one must not be filled in whole.
         is_matrix = hasattr(data, "tocsc") or (isinstance(data, np.ndarray) and data.ndim == 2)
         self._matrix: Any = data if is_matrix else None
         self._tables = [] if is_matrix or data is None else [read_table(data)]
-        if data is None and training is not None:
-            self._tables = training_rows(training)
+        if data is None:
+            self._tables = [table for training in fitted_on(subject) for table in training_rows(training)]
 
         at, inputs = dict(at or {}), self.encoding.inputs
         self._has_offset = any(
@@ -111,9 +110,8 @@ class Scene:
         variable = (made[0] if len(factors) == len(made) == 1 else None) or self.encoding.variable[name]
         if isinstance(variable, Categorical):
             codes = style.largest(np.array(variable.frequencies), most_levels or len(variable.levels))
-            return Steps(
-                name, variable.name, np.array(codes, np.int32), [variable.level_names[code] for code in codes]
-            )
+            names = variable.level_names
+            return Steps(name, variable.name, np.array(codes, np.int32), [names[code] for code in codes])
         values = self.observed(variable).astype(np.float64)
         values = values[np.isfinite(values)]
         if not values.size:

@@ -20,6 +20,7 @@ from logitkit import plot
 from logitkit.data.encoding.variables import Categorical
 from logitkit.errors import DataError
 from logitkit.plot.banded import by_information
+from logitkit.plot.sample import fitted_on
 from logitkit.plot.terms import prominent_variables
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def draw(model: Predictor, evaluation: Evaluation | None, level: float) -> dict[
 
 
 def _effects(model: Predictor, level: float) -> Iterator[Drawing]:
-    has_rows = getattr(model, "training", None) is not None
+    has_rows = bool(fitted_on(model))
     banded = {name for factor in by_information(model) for name in factor.variables}  # these have their own
     for name in prominent_variables(model) if model.family.by_rows else ():
         if name not in banded and (has_rows or isinstance(model.encoding.variable[name], Categorical)):
