@@ -48,7 +48,8 @@ def assert_alike(ours, rows):
     ids=["array", "sparse", "frame", "levels", "nameless levels", "polars"],
 )
 def test_same_predictions(estimator, n_classes, rows):
-    assert_alike(estimator.fit(rows, np.array(["p", "q", "r"])[CODES % n_classes]), rows)
+    estimator.fit(rows, np.array(["p", "q", "r"])[CODES % n_classes])
+    assert_alike(estimator, MIXED if isinstance(rows, pl.DataFrame) else rows)  # 1.6 cannot read Polars 2
 
 
 @pytest.mark.filterwarnings("ignore::logitkit.FindingWarning")

@@ -182,14 +182,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _sklearn_parameters(self) -> dict[str, Any]:
         """Those with which scikit-learn's `LogisticRegression` would minimise the same objective."""
         C, ratio = self._penalty_used()
-        solver = {"solver": "saga"} if ratio else {}
-        return {
-            "C": C,
-            "l1_ratio": ratio,
-            "fit_intercept": self.fit_intercept,
-            "class_weight": self.class_weight,
-            **solver,
-        }
+        mixture = {"l1_ratio": ratio, "solver": "saga"} if ratio else {}
+        return {"C": C, "fit_intercept": self.fit_intercept, "class_weight": self.class_weight, **mixture}
 
     def _penalty_used(self) -> tuple[float, float]:
         """`C` and `l1_ratio`."""

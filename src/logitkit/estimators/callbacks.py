@@ -21,6 +21,7 @@ def estimate_with_callbacks(
     root = CallbackSupportMixin._init_callback_context(estimator, max_subtasks=None)
     metadata = None if sample_weight is None else {"sample_weight": sample_weight}
     given = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+    task: Any
     blank = copy(estimator)
     blank._adopt(rows, {})
 
@@ -40,7 +41,8 @@ def estimate_with_callbacks(
             report(*objective.to_raw(theta))
 
     root.call_on_fit_task_begin(**given)
-    task, token = begun(None), observer.set(iterated)
+    task = begun(None)
+    token = observer.set(iterated)
     try:
         result = estimator._estimate(rows, problem)
     finally:

@@ -61,7 +61,8 @@ def _one_hot(features: Features, intercepts: Floats, slopes: Floats) -> tuple[An
     keys: list[Any] = features.names or list(range(features.width))
     length = max(map(len, spellings.values()), default=1)
     example = dict.fromkeys(keys, np.zeros(length))
-    steps, parts = [], []
+    steps: list[tuple[str, Any, list[Any]]] = []
+    parts = []
     for key, name, columns in zip(keys, features.table_names, features.columns_by_feature(), strict=True):
         variable, own = encoding.variable.get(name), slopes[:, columns]
         if isinstance(variable, Categorical):

@@ -142,7 +142,7 @@ class LogisticRegressionCV(LinearClassifier):
         for_scorer = self._routed("score", sample_weight, metadata)[1]
         if self.scoring is None or self.scoring in _NOT_GIVEN:
             return super().score(X, y, sample_weight)
-        return named_scorer(self.scoring)[1](self, X, y, **for_scorer)
+        return named_scorer(self.scoring)[1](self, X, as_numpy(y, "y"), **for_scorer)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """What this estimator, its splitter and its scorer ask for, for scikit-learn's metadata routing."""
@@ -229,7 +229,7 @@ class LogisticRegressionCV(LinearClassifier):
             _check_folds(folds, source.class_weights(family.n_classes) > 0, rows.classes)
             return folds
 
-        def scorer_of(fold: Fold) -> Callable[[Stage], float] | None:
+        def scorer_of(fold: Fold) -> Any:
             if not isinstance(scoring, str):
                 return self._on_given_rows(scorer, rows, None if sampled else X, for_scorer, fold)
             # The search's own log loss is quicker. But scikit-learn's clips the loss of a class that the
@@ -292,10 +292,8 @@ class LogisticRegressionCV(LinearClassifier):
 
 
 def _check_folds(folds: list[Fold], present: np.ndarray, classes: np.ndarray) -> None:
-    trained, tested = (
-        np.array([fold[side].class_weights(len(classes)) > 0 for fold in folds])
-        for side in (0, 1)  # type: ignore[union-attr]
-    )
+    trained = np.array([fold.train.class_weights(len(classes)) > 0 for fold in folds])
+    tested = np.array([fold.test.class_weights(len(classes)) > 0 for fold in folds])
     if not (len(folds) and trained.any(axis=1).all() and tested.any(axis=1).all()):
         raise DataError("cv must give folds that each have training and test rows with some weight.")
     if len(rare := classes[present & ~trained.all(axis=0)]):

@@ -140,12 +140,12 @@ class FixedPenaltyClassifier(LinearClassifier):
         return self._descent.history
 
     @cached_property
-    def coef_(self) -> Any:  # type: ignore[override]
+    def coef_(self) -> Any:
         """(1, columns), or a row for each class. After `partial_fit` it is worked out on first use."""
         return self._lazy().slopes()
 
     @cached_property
-    def intercept_(self) -> Any:  # type: ignore[override]
+    def intercept_(self) -> Any:
         """One for each row of `coef_`."""
         return self._family(len(self.classes_)).loss.intercept_sign * self._lazy().intercepts
 

@@ -123,8 +123,8 @@ class Stochastic:
         rows = (target, *[np.empty(0) if array is None else array for array in (weights, offset)])
         given, rate = (rows, order, (link, *objective.split(theta))), by_intercept[0]
         if isinstance(design, Sparse) and factors is not None:
-            pulls = (objective.penalty.l2, *_dead_zone(objective.penalty, 1.0))
-            pulls = tuple(np.broadcast_to(each, len(by_column)) for each in pulls)
+            per_step = (objective.penalty.l2, *_dead_zone(objective.penalty, 1.0))
+            pulls = tuple(np.broadcast_to(each, len(by_column)) for each in per_step)
             rule = online.touching_rule(by_column, pulls, self.powers, len(order), objective.split(theta)[1])
             online.touching_sparse_steps(design.arrays, *given, rule, rate, factors)
         elif isinstance(design, Sparse) and _is_uniform(objective.penalty, steps):
