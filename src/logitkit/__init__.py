@@ -7,8 +7,7 @@ from logitkit.errors import ConvergenceWarning, DataError
 
 if TYPE_CHECKING:
     from logitkit import plot
-    from logitkit.api import Fit, Model, fit, load
-    from logitkit.api.several import compare, pool
+    from logitkit.api import Fit, Model, compare, fit, load, pool
     from logitkit.estimators import (
         LogisticRegression,
         LogisticRegressionCV,
@@ -40,8 +39,7 @@ __all__ = [
 
 # Imported on first use: scikit-learn alone takes longer to load than a small fit takes to run.
 _HOMES = {
-    "api": ("Fit", "Model", "fit", "load"),
-    "api.several": ("compare", "pool"),
+    "api": ("Fit", "Model", "compare", "fit", "load", "pool"),
     "estimators": ("LogisticRegression", "LogisticRegressionCV", "OrdinalRegression", "regularization_path"),
     "findings": ("Finding", "FindingWarning"),
     "paper": ("table",),

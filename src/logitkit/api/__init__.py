@@ -2,5 +2,6 @@
 
 from logitkit.api.fitted import Fit, fit
 from logitkit.api.model import Model, load
+from logitkit.api.several import compare, pool
 
-__all__ = ["Fit", "Model", "fit", "load"]
+__all__ = ["Fit", "Model", "compare", "fit", "load", "pool"]

@@ -57,7 +57,7 @@ def records(table: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
 
 
 def evaluation_record(evaluation: "Evaluation") -> dict[str, Any]:
-    marks = {
+    marks: dict[str, Any] = {
         "sample": evaluation.sample,
         "in_sample": evaluation.in_sample,
         "event": evaluation.event,

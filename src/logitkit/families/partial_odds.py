@@ -55,7 +55,7 @@ class PartialOdds(Ordinal):
         return TiedObjective(source, self.loss, penalty, center, np.array(self.nonparallel, bool))
 
     def free(self, objective: Objective) -> Floats:
-        own = np.arange(objective.size)
+        own = np.arange(objective.size, dtype=np.float64)
         slopes = objective.split(own)[1]
         slopes[:] = np.where(self.nonparallel, slopes, slopes[0])
         return (own[:, None] == np.unique(own)).astype(np.float64)
@@ -98,4 +98,4 @@ def _uncrossed(thresholds: Floats, slopes: Floats, block: Block) -> Block:
 
 
 def _crossed(thresholds: Floats, scores: Floats) -> np.ndarray:
-    return (np.diff(thresholds[:, None] - scores, axis=0) < 0).any(axis=0)
+    return np.diff(thresholds[:, None] - scores, axis=0).min(axis=0) < 0

@@ -51,6 +51,11 @@ class Basis:
         others[:, self.close] = 0.0
         return others + slopes[:, self.close] @ self.recipes
 
+    def separable(self, columns: Indices) -> bool:
+        """Whether holding these slopes at zero means the same in this basis as for the columns as given."""
+        others = self.recipes[~np.isin(self.close, columns)]
+        return not others[:, columns].any()
+
     def applied_to(self, problem: Problem) -> Problem:
         return replace(
             problem, observed=problem.observed.transformed(self.rows), start=None, center=None, basis=self

@@ -4,7 +4,6 @@ His likelihood may have several peaks, and the profiles that look around one sho
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -15,17 +14,15 @@ from logitkit.fitting.firth import FirthObjective, solve_firth
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.profile import STORED_LEVEL, HigherPeak, profile
 from logitkit.fitting.reduced import free_without
+from logitkit.fitting.result import Estimate
 
 _MOST_RESTARTS = 5
 # Up to so many rows times coefficients squared, other peaks are sought even if no profile is wanted.
 _CHEAP_SEARCH = 2e5
 
 
-def fit_firth(problem: Problem, start: Floats | None) -> dict[str, Any]:
-    """Fields of an `Estimate`.
-
-    The value and the Hessian are the plain likelihood's, as errors and AIC need.
-    """
+def fit_firth(problem: Problem, start: Floats | None) -> Estimate:
+    """The solution's value and Hessian are the plain likelihood's, as errors and AIC need."""
     objective = problem.objective
     firth, table = FirthObjective(objective, problem.unit_weight), None
     solution = solve_firth(firth, objective.null_point() if start is None else start)
@@ -44,7 +41,7 @@ def fit_firth(problem: Problem, start: Floats | None) -> dict[str, Any]:
             solution = solve_firth(firth, peak.theta)
     plain = objective.second_order(solution.theta)
     solution = replace(solution, objective=objective, value=plain.value, hessian=plain.hessian)
-    return {"solution": solution, "estimator": "firth", "profile": table}
+    return Estimate(problem=problem, solution=solution, estimator="firth", profile=table)
 
 
 def firth_profile(

@@ -76,6 +76,8 @@ def ratio_statistics(training: Training) -> Callable[[Indices], float]:
     best = (firth.second_order(theta) if firth else training.solution).value
 
     def statistic(columns: Indices) -> float:
+        if firth and training.basis and not training.basis.separable(columns):
+            return np.nan
         if firth:
             solution = solve_firth(firth, objective.null_point(), free_without(objective, columns))
         else:

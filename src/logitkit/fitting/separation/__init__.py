@@ -21,6 +21,7 @@ __all__ = [
     "Separation",
     "by_combination",
     "find_separation",
+    "fits_perfectly",
     "has_certain_rows",
     "separating_columns",
 ]
@@ -58,7 +59,7 @@ def _separation(problem: Problem, solution: Solution) -> Separation | None:
     objective, exact = solution.objective, solution.hessian is not None
     if exact and not (_looks_unbounded(solution) and has_certain_rows(solution)):
         return None
-    complete = bool(-solution.loglik < 1e-6 * objective.class_weights.min())
+    complete = fits_perfectly(solution)
     finding = separating_columns(problem, complete)
     if finding or (solution.converged and not exact):
         return finding
@@ -77,6 +78,10 @@ def _separation(problem: Problem, solution: Solution) -> Separation | None:
     if direction is None:
         return None
     return by_combination(problem, direction, complete)
+
+
+def fits_perfectly(solution: Solution) -> bool:
+    return bool(-solution.loglik < 1e-6 * solution.objective.class_weights.min())
 
 
 def by_combination(problem: Problem, direction: Floats, complete: bool) -> Separation:

@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
-from logitkit.engine.arrays import Floats
+from logitkit.engine.arrays import Floats, sum_by_code
 from logitkit.engine.blocks import Block, join
 from logitkit.engine.linear import solve_semidefinite
 from logitkit.engine.objective import Local, Objective
@@ -146,7 +146,7 @@ class _Shifts(NamedTuple):
         coefficients = np.concatenate([intercepts[:, :, :1], slopes], axis=2) / sizes[:, None, None]
         # A row that any direction moves is moved by a random blend of them.
         blend = np.tensordot(np.random.default_rng(0).uniform(1, 2, len(raw)), coefficients, 1)
-        rows = join(objective.source.reduce(partial(_moved_rows, blend), list.__iadd__, 2**16))
+        rows = join(objective.source.sum(partial(_moved_rows, blend), 2**16)[0])
         if not rows.n_rows:
             return None
         columns = sparse.hstack([np.ones((rows.n_rows, 1)), rows.design.to_csc()], format="csr")
@@ -192,7 +192,7 @@ class _Shifts(NamedTuple):
         signs, alone = np.zeros((2, size), bool), np.zeros(size, bool)
         for gain in gains():
             signs[0, direction[gain > _ROUNDING]] = signs[1, direction[gain < -_ROUNDING]] = True
-        one_sided = ~signs.all(axis=0)
+        one_sided = ~(signs[0] & signs[1])
         for gain in gains():
             moved = np.flatnonzero((np.abs(gain) > _ROUNDING) & one_sided[direction])
             alone[direction[moved[np.bincount(row[moved])[row[moved]] == 1]]] = True
@@ -212,15 +212,15 @@ class _Shifts(NamedTuple):
 
         def losses(steps: Floats) -> Floats:
             logs = log_probabilities(scores + changes * steps[direction])
-            return -np.bincount(direction, np.einsum("cn,cn->n", counts, logs))
+            return -sum_by_code(direction, np.einsum("cn,cn->n", counts, logs), len(steps))
 
         least = losses(np.zeros(len(self.directions)))
         return lambda steps: losses(steps) - least
 
 
-def _moved_rows(blend: Floats, block: Block) -> list[Block]:
+def _moved_rows(blend: Floats, block: Block) -> tuple[list[Block]]:
     moved = (np.abs(block.design.multiply(blend[:, 1:]) + blend[:, :1]) > _ROUNDING).any(axis=0)
-    return [block.rows(np.flatnonzero(moved & (block.row_weights() > 0)))]
+    return ([block.rows(np.flatnonzero(moved & (block.row_weights() > 0)))],)
 
 
 def _pruned(matrix: Any) -> Any:
