@@ -334,7 +334,7 @@ def test_large_frames_and_many_levels_are_never_spread_out():
     prepared(read_table(frame[:20_000]))  # the first use of threads allocates once
     tracemalloc.start()
     result = prepared(read_table(frame), "y ~ . + C(g)")
-    unseen = result.encoding.encode(read_table(frame.assign(g=-1)[:5000]))
+    unseen = result.encoding.encode(read_table(frame[:5000].assign(g=-1)))
     scores = unseen.design.multiply(np.r_[np.zeros(60), np.ones(result.encoding.n_columns - 60)][None])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

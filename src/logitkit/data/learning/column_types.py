@@ -46,7 +46,7 @@ _TYPED_NUMBERS = ColumnType("numbers")
 
 def column_type(profile: Profile) -> ColumnType:
     if profile.stated:
-        return ColumnType(profile.stated, text_notation(profile) if profile.stated == "declared" else PLAIN)
+        return ColumnType(profile.stated, PLAIN if profile.stated == "dates" else text_notation(profile))
     if not profile.n_numbers and not profile.words:
         return ColumnType("empty")
     # Nobody writes the quantity 007, or keeps whole numbers as text in a source that has numbers.
@@ -115,7 +115,9 @@ def profile_of(table: Table, name: str, counted: np.ndarray | None, every_value:
 def _is_enough(sample: Profile) -> bool:
     kind, notation, slips = column_type(sample)
     if kind == "dates":
-        return not slips and all(notation.days(word) is not None for word in sample.words)
+        return not slips and (
+            notation.day_first is not None or all(word[:4].isdigit() for word in sample.words)
+        )
     return kind == "text" and len(sample.words) > max(sample.words.total() - 8, _SAMPLE)  # hardly repeats
 
 

@@ -45,7 +45,15 @@ def profile_columns(request: Request, table: Table) -> Profiles:
         counted = subset_rows(table, request.options.subset) & (True if counted is None else counted)
     weights = request.options.weights or request.options.trials
 
+    as_text = set(request.options.categorical)
+
     def profile(name: str) -> Profile:
+        if (
+            name in as_text
+            and not isinstance(table[name], np.ndarray)
+            and not getattr(table[name], "declared", False)
+        ):
+            return Profile.of_levels(table, name)
         result = profile_of(table, name, counted, name in request.optional and bool(ID_NAME.fullmatch(name)))
         if weights and name in (weights, request.target):
             result.measure(table, name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import filterfalse, islice
 from math import isqrt
 from typing import Literal
 
@@ -24,7 +24,7 @@ _ENOUGH_SAMPLED = 100_000  # words
 @dataclass
 class Profile:
     dialect: Dialect
-    stated: Literal["dates", "declared"] | None = None  # by the source's own types
+    stated: Literal["dates", "declared", "text"] | None = None  # by the source's own types, or the user
     n_rows: int = 0  # that have a target
     gaps: Counter[str | None] = field(default_factory=Counter)  # in those rows, by marker; None is blank
 
@@ -62,6 +62,13 @@ class Profile:
             profile.only_digits = False
             profile._count_numbers(column, counted, every_value)
         return profile
+
+    @classmethod
+    def of_levels(cls, table: Table, name: str) -> Profile:
+        """For a column that is to be taken as text. Only which cells occur matters, and so counts are 1."""
+        levels = list(map(str, to_labels(table[name]).levels))
+        words = Counter(filterfalse(is_marker, levels))
+        return cls(table.dialect, "text", gaps=Counter(filter(is_marker, levels)), words=words)
 
     @classmethod
     def of_sample(cls, table: Table, name: str, counted: np.ndarray | None) -> Profile:

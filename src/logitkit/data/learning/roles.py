@@ -36,7 +36,10 @@ def filled_rows(table: Table, name: str) -> np.ndarray | None:
         filled = column == column
     else:
         labels = to_labels(column)
-        filled = labels.lookup((not is_marker(str(level)) for level in labels.levels), False, bool)
+        known = [not is_marker(str(level)) for level in labels.levels]
+        if all(known) and labels.codes.min(initial=0) >= 0:
+            return None
+        filled = labels.lookup(known, False, bool)
     return None if filled.all() else filled
 
 

@@ -8,12 +8,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice, pairwise
 from typing import Literal
 
 from logitkit.data.table import Dialect, column_names
-from logitkit.data.table.cells import clean, is_marker, split_unit, to_days, to_number
+from logitkit.data.table.cells import clean, is_marker, shapes, split_unit, to_days, to_number
 from logitkit.data.table.notation import Votes
 
 Header = bool | Literal["auto"]
@@ -41,19 +41,21 @@ class Layout:
     def fractional_columns(self) -> list[str]:
         """Those that start with numbers, not all of them whole."""
         columns = zip(self.names, zip(*self.first_rows, strict=False), strict=False)
+        is_value = cache(_is_value)  # of the cells' shapes, which are few
         return [
             name
             for name, cells in columns
-            if any((to_number(cell) or 0) % 1 for cell in cells) and all(map(_is_value, filter(None, cells)))
+            if any((to_number(cell) or 0) % 1 for cell in cells)
+            and all(map(is_value, filter(None, shapes(cells))))
         ]
 
 
 def find_layout(head: str, has_header: Header = "auto") -> Layout | None:
     """The layout of the file that starts with `head`, or None if it holds nothing."""
     samples = {separator: _first_records(head, separator) for separator in _SEPARATORS}
-    shapes = {separator: _shape([row for _, row in sample]) for separator, sample in samples.items()}
-    separator = max(shapes, key=lambda each: shapes[each][0])
-    sample, width = samples[separator], shapes[separator][1]
+    splits = {separator: _shape([row for _, row in sample]) for separator, sample in samples.items()}
+    separator = max(splits, key=lambda each: splits[each][0])
+    sample, width = samples[separator], splits[separator][1]
     if " " in head or "\t" in head:
         spaced = [
             (line, row[:-1] if row and not row[-1] else row) for line, row in _first_records(head, SPACES)

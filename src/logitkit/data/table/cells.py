@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ QUOTED_NA = '"NA"'  # R quotes the text NA, to tell it from a missing value
 TRUTH = {"false": 0.0, "true": 1.0}
 ANSWERS = {**TRUTH, "no": 0.0, "yes": 1.0}
 
+_ONES = str.maketrans("23456789", "11111111")
 _TYPOGRAPHY = str.maketrans("−－．’", "--.'")
 _NUMBER = r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[G ']\d{3})+)(?:[M]\d*)?|[M]\d+)(?:[eE][+-]?\d+)?"
 _GROUP_MARKS = {".": ",", ",": "."}
@@ -42,6 +44,11 @@ def clean(text: str) -> str:
         text = normalize("NFC", text.encode(errors="backslashreplace").decode())  # JSON holds no surrogates
         text = text.replace("\xa0", " ").replace("\u202f", " ").replace("\ufeff", "")
     return text.strip("\0").strip()
+
+
+def shapes(cells: Iterable[str]) -> list[str]:
+    """The cells with 1 for each digit but 0. A number's shape reads as it does, and many share a few."""
+    return "\0".join(cells).translate(_ONES).split("\0")
 
 
 def is_marker(text: str) -> bool:

@@ -90,9 +90,13 @@ class Text:
     def __getitem__(self, rows: RowIndex) -> Text:
         if isinstance(rows, slice):
             return Text(self.cells[rows], self.null_is_na)
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        if (rows[1:] > rows[:-1]).all():  # a filter goes chunk by chunk, and copies only what it keeps
+            mask = np.zeros(len(self), bool)
+            mask[rows] = True
+            return Text(self.cells.filter(to_mask(mask)), self.null_is_na)
         # Taking joins the chunks, and a plain string array ends at 2 GB.
         cells = self.cells.cast("large_string") if self.cells.nbytes >> 31 else self.cells
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Text(cells.take(to_arrow(rows)), self.null_is_na)
 
     @cached_property
@@ -229,6 +233,14 @@ def to_arrow(rows: np.ndarray) -> Any:
 
     buffer = pa.py_buffer(np.ascontiguousarray(rows, dtype=np.int64))
     return pa.Array.from_buffers(pa.int64(), len(rows), [None, buffer])
+
+
+def to_mask(mask: np.ndarray) -> Any:
+    import pyarrow as pa
+
+    return pa.Array.from_buffers(
+        pa.bool_(), len(mask), [None, pa.py_buffer(np.packbits(mask, bitorder="little"))]
+    )
 
 
 def to_strings(texts: Iterable[str]) -> Any:

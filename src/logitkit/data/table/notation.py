@@ -1,18 +1,18 @@
 """How a column's text spells its values. Training decides it, and the model keeps it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from logitkit.data.table.cells import split_unit, to_days, to_number
+from logitkit.data.table.cells import shapes, split_unit, to_days, to_number
 
 Mark = Literal[".", ","]
 
 OTHER_MARK: dict[str, Mark] = {".": ",", ",": "."}
-_ONES = str.maketrans("23456789", "11111111")
-_INNER_MARKS = frozenset(".,' ’")
+_INNER_MARK = re.compile("[.,' ’]")
 
 
 class Notation(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -62,16 +62,14 @@ class Votes(NamedTuple):
     def of(cls, cells: Iterable[str]) -> "Votes":
         certain: Counter[str] = Counter()
         doubtful, seen = set[str](), set[str]()
-        # Only the shape of a cell matters, and many cells share a few.
-        for shape, n_cells in Counter("\0".join(cells).translate(_ONES).split("\0")).items():
-            if inner := _INNER_MARKS.intersection(shape):
-                marks = [mark for mark in ".," if to_number(shape, mark) is not None]
-                if marks:
-                    seen |= inner
-                if len(marks) == 1:
-                    certain[marks[0]] += n_cells
-                elif marks:
-                    doubtful |= inner & {".", ","}
+        for shape, n_cells in Counter(shapes(filter(_INNER_MARK.search, cells))).items():
+            marks = [mark for mark in ".," if to_number(shape, mark) is not None]
+            if marks:
+                seen.update(_INNER_MARK.findall(shape))
+            if len(marks) == 1:
+                certain[marks[0]] += n_cells
+            elif marks:
+                doubtful.update(mark for mark in marks if mark in shape)
         return cls(certain, frozenset(doubtful), frozenset(seen))
 
     def merged(self, other: "Votes") -> "Votes":

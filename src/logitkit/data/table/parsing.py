@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -80,10 +81,12 @@ def parse_levels(labels: Labels, read: Callable[[str], float | None]) -> Parsed:
 
 def _each_number(labels: Labels, notation: Notation) -> Parsed:
     mark = notation.decimal or "."
-    digits = {level: notation.digits(level) for level in labels.levels if isinstance(level, str)}
-    parsed = parse_levels(labels, lambda cell: to_number(digits[cell], mark))
-    leading_zeros = any(LEADING_ZERO.match(cell) and cell not in parsed.unread for cell in digits)
-    return replace(parsed, votes=Votes.of(digits.values()), leading_zeros=leading_zeros)
+    cells = digits = [level for level in labels.levels if isinstance(level, str)]
+    if notation.unit:
+        digits = list(map(notation.digits, cells))
+    parsed = parse_levels(labels, dict(zip(cells, map(to_number, digits, repeat(mark)), strict=True)).get)
+    leading_zeros = any(cell not in parsed.unread for cell in filter(LEADING_ZERO.match, cells))
+    return replace(parsed, votes=Votes.of(digits), leading_zeros=leading_zeros)
 
 
 def _bulk_numbers(cells: Any, decimal: str) -> tuple[Parsed, int] | None:
