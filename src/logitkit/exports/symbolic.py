@@ -194,8 +194,10 @@ def with_intercepts(predictor: Predictor, addends: list[Any], xp: Language) -> S
 
 def predictions(predictor: Predictor, scores: Symbol) -> tuple[Symbol, Symbol]:
     """The predicted class and the probabilities."""
-    xp = scores.language
-    probabilities = xp.let("p", _LINKS[predictor.kind](predictor, scores, xp))
+    xp, family = scores.language, predictor.family
+    by_class = _normalized_logistics if family.loss.independent else _softmax
+    link = _logistic if family.has_event else _cumulative if family.ordered else by_class
+    probabilities = xp.let("p", link(predictor, scores, xp))
     return xp.label(probabilities, predictor), probabilities
 
 
@@ -227,6 +229,3 @@ def _normalized_logistics(predictor: Predictor, scores: Symbol, xp: Language) ->
     """The binary models' probabilities, scaled to add up to 1."""
     log_p = xp.let("log_p", -xp.maximum(-scores, 0.0) - xp.log(1.0 + xp.exp(-abs(scores))))
     return _softmax(predictor, log_p, xp)
-
-
-_LINKS = {"binary": _logistic, "ordinal": _cumulative, "multinomial": _softmax, "ovr": _normalized_logistics}
