@@ -12,7 +12,7 @@ INSIDE = "LOGITKIT_BENCHMARK"
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", help="workloads, or the groups main and start-up (the default), wide and all")
+    add("names", nargs="*", help="workloads or topics, in the order to run them; by default all")
     add("--list", action="store_true", help="show the workloads' names")
     add("--quick", action="store_true", help="a tenth of the size, against the likeliest peer only")
     add("--scale", type=float, help="the share of the full size")
@@ -20,7 +20,7 @@ def main() -> None:
     add(
         "--every-peer",
         action="store_true",
-        help="also wait for the solvers that are far behind on a workload",
+        help="try every solver and tolerance, not only the last run's best",
     )
     flags = parser.parse_args()
 
@@ -33,7 +33,6 @@ def main() -> None:
     # Start again among the peers, with OpenBLAS left to pick its own kernel and bytecode cached as usual.
     interpreter = sys.executable
     if not (flags.ours_only or flags.list):
-        environments.python("adelie")
         interpreter = str(environments.python("peers"))
     unwanted = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
     variables = {name: value for name, value in os.environ.items() if name not in unwanted}

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow.csv
+from scipy import sparse
 
 from benchmarks.environments import CACHE
 
@@ -66,6 +67,39 @@ def synthetic(
         X += rng.uniform(-5, 5, columns)
         X *= 10 ** rng.uniform(-2, 3, columns)
     return X, y
+
+
+def embeddings(rows: int, columns: int, classes: int) -> Data:
+    """Unit vectors in float32, as a network's last layer gives them: off centre, with a falling spectrum."""
+    rng = np.random.default_rng(5)
+    normal = functools.partial(rng.standard_normal, dtype=np.float32)
+    y = rng.integers(classes, size=rows)
+    latent = normal((rows, columns)) + 5 / columns**0.5 * normal((classes, columns))[y]
+    latent *= np.arange(1, columns + 1, dtype=np.float32) ** -0.7
+    X = latent @ normal((columns, columns)) + normal(columns)
+    return X / np.linalg.norm(X, axis=1, keepdims=True), y
+
+
+def clicks(rows: int, fields: int = 24, columns: int = 2**20) -> Data:
+    """Advertising logs: in each field one of up to a million values, skewed, and hashed to a column."""
+    rng = np.random.default_rng(0)
+    values = (np.geomspace(4, 10**6, fields) ** rng.random((rows, fields))).astype(np.int64)
+    hashed = ((values * fields + np.arange(fields)) * 2654435761 % 2**32 * columns >> 32).astype(np.int32)
+    starts = np.arange(rows + 1, dtype=np.int32) * fields
+    X = sparse.csr_matrix((np.ones(hashed.size), hashed.ravel(), starts), (rows, columns))
+    X.sum_duplicates()
+    scores = X @ rng.normal(0, 0.3, columns)
+    return X, (scores - scores.mean() - 2 + rng.logistic(size=rows) > 0).astype(int)
+
+
+def with_levels(rows: int, levels: int, classes: int) -> Data:
+    """Five numeric columns and a category. Many pairs of a level and a class have no row."""
+    rng = np.random.default_rng(0)
+    X, level = rng.standard_normal((rows, 5)), rng.integers(levels, size=rows)
+    scores = X @ rng.normal(0, 0.5, (5, classes)) + rng.normal(0, 0.5, (levels, classes))[level]
+    y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
+    frame = pd.DataFrame(X).add_prefix("x").assign(level=pd.Categorical(level))
+    return frame, np.unique(y, return_inverse=True)[1]
 
 
 def lasso_penalties(X: np.ndarray, y: np.ndarray, count: int = 100) -> np.ndarray:

@@ -99,19 +99,11 @@ def main() -> None:
             rows.append([f"dask-ml, {solver}", page.duration(seconds), f"{max(gap, 0):.0e}", ratio])
 
     n_rows = X.shape[0]
-    partitions = round(1e9 / n_rows * PARTITIONS)
-    estimate = max(rounds) + len(rounds) * rounds[-1] * partitions / PARTITIONS
     text = (
         f"{page.table(['Solver', 'Time', 'Gap', 'Ratio'], rows)}\n\n"
-        f"Binary and unpenalised, {n_rows / 1e6:g}M x {large_data.COLUMNS} ({X.nbytes / 1e9:.1f} GB) in "
-        f"{PARTITIONS} partitions on {workers} worker processes; the goal is 5x. Measured on "
-        f"{results.machine()}, with dask-ml {version('dask-ml')}.\n\n"
-        f"logitkit took {len(rounds)} rounds and sent {sum(rounds) / 1e6:.1f} MB, Dask's own messages "
-        f"included: {max(rounds) / 1e6:.1f} MB in the round that draws the sample, and "
-        f"{rounds[-1] / PARTITIONS / 1e3:.1f} kB a partition in a Newton round.\n\n"
-        f"**Estimate, not measured:** a billion such rows in {partitions:,} partitions would take about as "
-        f"many rounds, send {estimate / 1e6:.0f} MB and need {ours * workers * 1e9 / n_rows:.0f} "
-        f"core-seconds, on a cluster with {X.nbytes / n_rows:.0f} GB of memory for them."
+        f"Binary and unpenalised, {n_rows / 1e6:g}M x {large_data.COLUMNS} on {workers} worker processes, "
+        f"against dask-ml {version('dask-ml')}; the goal is 6x. logitkit took {len(rounds)} rounds and sent "
+        f"{sum(rounds) / 1e6:.1f} MB. Measured on {results.machine()}."
     )
     large_data.finish("dask", text, scale)
 

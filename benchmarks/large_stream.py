@@ -71,7 +71,6 @@ def measure(kind: str, n_files: int, file_rows: int, folder: Path) -> list[str]:
         f"{gap(lk.load(folder / 'model.json'), paths, file_rows):.0e}",
         page.duration(seconds),
         page.duration(reading),
-        f"{seconds / (passes * reading):.2f}",
     ]
 
 
@@ -94,23 +93,8 @@ def main() -> None:
     for kind, n_files in CASES:
         with tempfile.TemporaryDirectory() as folder:
             rows.append(measure(kind, n_files, round(FILE_ROWS * scale), Path(folder)))
-    header = [
-        "Rows",
-        "Files",
-        "Peak memory",
-        "Passes",
-        "Gap",
-        "Time",
-        "One reading",
-        "Time / (passes x reading)",
-    ]
-    text = (
-        f"{page.table(header, rows)}\n\n"
-        "The whole `logitkit fit` process: reading, the fit, standard errors and "
-        "the in-sample evaluation. The gap is to the objective of the same rows in memory. One reading is "
-        "Arrow's, with the files in the operating system's cache. The goals are 1 GB, 8 passes, 1e-7 and 3. "
-        f"Measured on {results.machine()}."
-    )
+    header = ["Rows", "Files", "Peak memory", "Passes", "Gap", "Time", "Arrow's reading"]
+    text = f"{page.table(header, rows)}\n\nThe whole `logitkit fit` process, on {results.machine()}."
     large_data.finish("stream", text, scale)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import logitkit as lk
 from benchmarks import data
-from benchmarks.problem import Answer, Contender, Problem, Run, of_estimator
+from benchmarks.problem import Answer, Contender, Problem, Run, of_estimator, streamed, warm_sweep
 from benchmarks.processes import whole_process
 
 NAME = "logitkit"
@@ -80,6 +80,11 @@ ESTIMATOR = estimator()
 PATH = _contender(_path, lambda path: Answer(path.intercept, path.coef))
 CROSS_VALIDATED = _contender(_cross_validated, lambda answer: answer)
 SGD_EPOCH = _contender(_sgd_epoch)
+PARTIAL_FIT = _contender(lambda problem: streamed(lk.LogisticRegression(solver="sgd"), problem))
+SWEEP = _contender(
+    lambda problem: lambda tol: warm_sweep(lk.LogisticRegression(**_tight(tol)), problem),
+    lambda answer: answer,
+)
 
 
 def fit(convert: Callable[[Any], Any] = lambda frame: frame, **options: Any) -> Contender:

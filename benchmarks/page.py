@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from importlib.metadata import version
+from dataclasses import replace
+from importlib.metadata import distributions
 
 from matplotlib.figure import Figure
 
 from benchmarks.environments import PEERS, ROOT
+from benchmarks.problem import Workload
 from benchmarks.results import Entry, Result
+from logitkit import __version__
 
 PAGE = ROOT / "docs" / "benchmarks.md"
 CHART = ROOT / "docs" / "images" / "benchmarks.png"
@@ -66,7 +69,7 @@ def _goal(result: Result) -> str:
 def _memory(result: Result) -> str:
     if result.ours.memory is None:
         return ""
-    text, share = f"{result.ours.memory / 1e6:.0f} MB", result.ours.memory / result.size
+    text, share = f"{result.ours.memory / 1e6:.0f} MB", result.ours.memory / (result.size or 1)
     if result.memory_goal is None:
         return text
     return f"{text}, {share:.2f} X" + (
@@ -83,46 +86,40 @@ def summary(results: Iterable[Result]) -> str:
             duration(ours.seconds) if reached else f"**{outcome(ours)}**",
             f"{rival.name}: {outcome(rival).split(' at tol')[0]}"
             if rival
-            else "none reached the gap" * bool(result.peers),
+            else "none reached the gap"
+            if result.peers
+            else "",
             _ratio(result),
             _goal(result),
-            _gap(ours),
             _memory(result),
-            f"{ours.passes:.1f}" if ours.passes else "",
-            f"{ours.seconds / result.product:.0f} x {duration(result.product)}"
-            if result.product and reached
-            else "",
         ]
 
-    header = [
-        "Workload",
-        "logitkit",
-        "Fastest peer",
-        "Ratio",
-        "Goal",
-        "Gap",
-        "Extra memory",
-        "Passes",
-        "Products",
-    ]
+    header = ["Workload", "logitkit", "Fastest peer", "Ratio", "Goal", "Extra memory"]
     rows = [row(result) for result in results]
     used = [index for index in range(len(header)) if any(cells[index] for cells in rows)]
     return table([header[index] for index in used], ([cells[index] for index in used] for cells in rows))
 
 
-def every_peer(results: Iterable[Result]) -> str:
-    def words(peer: Entry) -> str:
-        memory = (
-            f", {peer.memory / 1e6:.0f} MB" if peer.outcome == "reached" and peer.memory is not None else ""
-        )
-        return f"{peer.name}: {outcome(peer)}{memory}"
+def cores(results: Iterable[Result]) -> str:
+    def row(result: Result) -> list[str]:
+        assert result.one_core
+        speedup = result.one_core / result.ours.seconds
+        return [
+            result.title,
+            duration(result.one_core),
+            f"{speedup:.2f}x",
+            f"{result.product_speedup:.2f}x" if result.product_speedup else "",
+            f"{result.serial_share:.0%}",
+            f"{result.ours.seconds / result.product:.0f}" if result.product else "",
+        ]
 
-    rows = ([result.title, "<br>".join(map(words, result.peers))] for result in results if result.peers)
-    return table(["Workload", "Peers"], rows)
+    header = ["Workload", "One core", "Speed-up", "That of `X @ B`", "Serial share", "Products"]
+    return table(header, (row(each) for each in results if each.one_core and each.ours.seconds))
 
 
-def chart(results: Sequence[Result]) -> None:
-    shown = [result for result in results if result.ratio][::-1]
+def chart(topics: dict[str, list[Workload]], saved: dict[str, Result]) -> None:
+    names = [workload.name for topic in topics.values() for workload in topic if workload.headline]
+    shown = [saved[name] for name in names[::-1] if name in saved and saved[name].ratio]
     figure = Figure(figsize=(9, 1.2 + 0.28 * len(shown)), layout="constrained")
     axes = figure.subplots()
     for place, result in enumerate(shown):
@@ -143,14 +140,23 @@ def chart(results: Sequence[Result]) -> None:
     publish("chart", f"![{axes.get_xlabel()}, for each workload](images/{CHART.name})")
 
 
-def write(sections: dict[str, list[Result]]) -> None:
-    for name, results in sections.items():
-        if results:
-            publish(name, summary(results))
-    everything = [result for results in sections.values() for result in results]
-    publish("peers", every_peer(everything))
-    machines = "; ".join(sorted({result.machine for result in everything}))
-    versions = ", ".join(f"{name} {version(name)}" for name in ["logitkit", "numpy", *PEERS])
-    publish("machine", f"Measured on {machines}, with {versions}.")
-    if sections["main"]:
-        chart(sections["main"])
+def write(topics: dict[str, list[Workload]], saved: dict[str, Result]) -> None:
+    """Rewrite every table. A row that another release measured says so."""
+    shown = []
+    for name, topic in topics.items():
+        rows = [
+            replace(
+                result,
+                title=each.title + ("" if result.release == __version__ else f" (with {result.release})"),
+            )
+            for each in topic
+            if (result := saved.get(each.name))
+        ]
+        publish(name, summary(rows) if rows else "Not measured.")
+        shown += rows
+    publish("cores", cores(shown))
+    installed = {each.name.lower().replace("_", "-"): each.version for each in distributions()}
+    versions = ", ".join(f"{name} {installed[name]}" for name in ["numpy", *PEERS] if name in installed)
+    publish(
+        "machine", f"Measured on {'; '.join(sorted({result.machine for result in shown}))}, with {versions}."
+    )

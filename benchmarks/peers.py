@@ -1,5 +1,6 @@
 """The other libraries, each given the input in the form that it likes best, outside the clock."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,7 +14,17 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 
 from benchmarks import data, environments
 from benchmarks.environments import SCRIPTS
-from benchmarks.problem import Answer, Contender, Problem, Run, decades, of_estimator, of_vector
+from benchmarks.problem import (
+    Answer,
+    Contender,
+    Problem,
+    Run,
+    decades,
+    of_estimator,
+    of_vector,
+    streamed,
+    warm_sweep,
+)
 from benchmarks.processes import serve, whole_process
 
 FOREVER = 1_000_000  # iterations: only the tolerance and the time cap stop a peer
@@ -22,7 +33,8 @@ FOREVER = 1_000_000  # iterations: only the tolerance and the time cap stop a pe
 def preload() -> None:
     """Import once what every forked contender would otherwise import again."""
     for module in ("glum", "sklearnex.linear_model", "statsmodels.api", "statsmodels.formula.api"):
-        import_module(module)
+        if environments.has(module.split(".")[0]):
+            import_module(module)
 
 
 def _scikit(library: str, solver: str, dual: bool = False) -> Contender:
@@ -37,8 +49,13 @@ def _scikit(library: str, solver: str, dual: bool = False) -> Contender:
         make = partial(kind, C=problem.C, l1_ratio=problem.l1_ratio, solver=solver, dual=dual, random_state=0)
         return lambda tol: make(tol=tol, max_iter=FOREVER).fit(problem.matrix, problem.y, problem.weights)
 
-    name = f"{library} {solver}{' dual' * dual}"
-    return Contender(name, prepare, of_estimator, decades(0 if dual else 1 if "newton" in solver else 2, 12))
+    name, loosest = (
+        f"{library} {solver}{' dual' if dual else ''}",
+        0 if dual else 1 if "newton" in solver else 2,
+    )
+    return Contender(
+        name, prepare, of_estimator, decades(loosest, 12), needs=["sklearnex"] if library == "intelex" else []
+    )
 
 
 LBFGS, NEWTON_CG, CHOLESKY, LIBLINEAR, SAG, SAGA = (
@@ -47,6 +64,36 @@ LBFGS, NEWTON_CG, CHOLESKY, LIBLINEAR, SAG, SAGA = (
 )
 DUAL = _scikit("scikit-learn", "liblinear", dual=True)
 INTELEX_LBFGS, INTELEX_CG = _scikit("intelex", "lbfgs"), _scikit("intelex", "newton-cg")
+
+
+def _sweep(solver: str, problem: Problem) -> Run:
+    return lambda tol: warm_sweep(LogisticRegression(solver=solver, tol=tol, max_iter=FOREVER), problem)
+
+
+SWEEPS = [
+    Contender(f"scikit-learn {solver}", partial(_sweep, solver), lambda answer: answer, decades(4, 12))
+    for solver in ("newton-cg", "lbfgs")
+]
+
+
+def _multicore(problem: Problem) -> Run:
+    from liblinear import liblinearutil as liblinear
+
+    rows, threads = liblinear.problem(problem.y, problem.X, bias=1), len(os.sched_getaffinity(0))
+
+    def run(tol: float) -> Answer:
+        model = liblinear.train(
+            rows, liblinear.parameter(f"-s 0 -c {problem.C} -B 1 -R -e {tol} -m {threads} -q")
+        )
+        found = np.ctypeslib.as_array(model.w, (problem.X.shape[1] + 1,)) * (1 if model.label[0] == 1 else -1)
+        return Answer([found[-1:]], [found[:-1]])
+
+    return run
+
+
+MULTICORE = Contender(
+    "liblinear-multicore", _multicore, lambda answer: answer, decades(3, 10), needs=["liblinear"]
+)
 
 
 def _glum(solver: str, problem: Problem) -> Run:
@@ -58,8 +105,8 @@ def _glum(solver: str, problem: Problem) -> Run:
     return lambda tol: make(gradient_tol=tol).fit(X, problem.y, problem.weights)
 
 
-GLUM = Contender("glum irls", partial(_glum, "auto"), of_estimator, decades(0, 10))
-GLUM_LBFGS = Contender("glum lbfgs", partial(_glum, "lbfgs"), of_estimator, decades(2, 10))
+GLUM = Contender("glum irls", partial(_glum, "auto"), of_estimator, decades(0, 10), needs=["glum"])
+GLUM_LBFGS = Contender("glum lbfgs", partial(_glum, "lbfgs"), of_estimator, decades(2, 10), needs=["glum"])
 
 
 def _skglm(problem: Problem) -> Run:
@@ -76,7 +123,7 @@ def _skglm(problem: Problem) -> Run:
     return run
 
 
-SKGLM = Contender("skglm", _skglm, lambda answer: answer, decades(3, 10), compiles=True)
+SKGLM = Contender("skglm", _skglm, lambda answer: answer, decades(3, 10), compiles=True, needs=["skglm"])
 
 
 def _statsmodels(problem: Problem) -> Run:
@@ -108,9 +155,13 @@ def _statsmodels_ordinal(problem: Problem) -> Run:
     return run
 
 
-STATSMODELS = Contender("statsmodels", _statsmodels, lambda found: of_vector(found[0]), decades(0, 8))
+STATSMODELS = Contender(
+    "statsmodels", _statsmodels, lambda found: of_vector(found[0]), decades(0, 8), needs=["statsmodels"]
+)
 STATSMODELS_FORMULA = replace(STATSMODELS, prepare=_statsmodels_formula)
-STATSMODELS_ORDINAL = Contender("statsmodels", _statsmodels_ordinal, lambda answer: answer, decades(2, 8))
+STATSMODELS_ORDINAL = replace(
+    STATSMODELS, prepare=_statsmodels_ordinal, read=lambda answer: answer, tolerances=decades(2, 8)
+)
 
 
 def _read_script(answer: Answer) -> Answer:
@@ -122,6 +173,7 @@ SCRIPT = Contender(
     lambda problem: partial(whole_process, "python", SCRIPTS / "fit_statsmodels.py", problem.file),
     _read_script,
     decades(0, 8),
+    needs=["statsmodels"],
 )
 
 
@@ -136,12 +188,18 @@ def _firthmodels(problem: Problem) -> Run:
     return run
 
 
-FIRTHMODELS = Contender("firthmodels", _firthmodels, of_estimator, decades(1, 8), compiles=True)
+FIRTHMODELS = Contender(
+    "firthmodels", _firthmodels, of_estimator, decades(1, 8), compiles=True, needs=["firthmodels"]
+)
 
 
 def _r(method: str, tolerances: list[float]) -> Contender:
     return Contender(
-        f"R {method}", partial(serve, ["Rscript"], "fit.R", method), lambda answer: answer, tolerances
+        f"R {method}",
+        partial(serve, ["Rscript"], "fit.R", method),
+        lambda answer: answer,
+        tolerances,
+        needs=["R:ordinal" if method == "clm" else "R:glmnet"],
     )
 
 
@@ -149,7 +207,7 @@ def _adelie(name: str, method: str) -> Contender:
     def prepare(problem: Problem) -> Run:
         return serve([environments.python("adelie")], "fit_adelie.py", method, problem)
 
-    return Contender(name, prepare, lambda answer: answer, decades(6, 14))
+    return Contender(name, prepare, lambda answer: answer, decades(6, 14), needs=["venv:adelie"])
 
 
 GLMNET, CV_GLMNET, CLM = (
@@ -167,6 +225,7 @@ def _sgd_epoch(problem: Problem) -> Run:
 
 
 SGD_EPOCH = Contender("SGDClassifier", _sgd_epoch)
+PARTIAL_FIT = Contender("SGDClassifier", lambda problem: streamed(SGDClassifier("log_loss"), problem))
 
 
 def after_scikit(job: Callable[[Any, Problem], Any]) -> Contender:
@@ -188,4 +247,4 @@ def after_statsmodels(job: Callable[[Any], Any]) -> Contender:
         result = Logit(problem.y, add_constant(pd.DataFrame(problem.X))).fit(disp=False)
         return lambda _: job(result)
 
-    return Contender("statsmodels", prepare, remembers=True)
+    return Contender("statsmodels", prepare, remembers=True, needs=["statsmodels"])

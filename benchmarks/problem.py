@@ -110,6 +110,8 @@ class Workload:
     reference: tuple[Contender, float] | None = None  # an untimed run at a tight tolerance
     memory_goal: float | None = None  # as a share of X
     threads: int | None = None
+    scaling: bool = False  # also timed on one core
+    headline: bool = False  # shown in the chart
     needs: Sequence[str] = ()  # for its data
 
 
@@ -121,6 +123,21 @@ def of_vector(coefficients: Any) -> Answer:
     """From a binary model's coefficients, the intercept first."""
     vector = np.asarray(coefficients)
     return Answer([vector[:1]], [vector[1:]])
+
+
+def warm_sweep(model: Any, problem: Problem) -> Answer:
+    """Fit an estimator at each penalty in turn, from the fit before."""
+    Cs = 1 / (len(problem.y) * problem.penalties)
+    fits = (model.set_params(C=C, warm_start=True).fit(problem.X, problem.y) for C in Cs)
+    return Answer(*zip(*((fit.intercept_.copy(), fit.coef_.copy()) for fit in fits), strict=True))
+
+
+def streamed(model: Any, problem: Problem, size: int = 100) -> Run:
+    """`partial_fit` on every batch of the rows in turn."""
+    batches = [
+        (problem.X[at : at + size], problem.y[at : at + size]) for at in range(0, len(problem.y), size)
+    ]
+    return lambda _: [model.partial_fit(X, y, classes=[0, 1]) for X, y in batches]
 
 
 def decades(first: int, last: int) -> list[float]:

@@ -23,18 +23,19 @@ from threadpoolctl import threadpool_limits
 from benchmarks.problem import Contender, Problem, Run, Workload
 from benchmarks.processes import watch_memory
 from benchmarks.results import OUR_GAP, PEER_GAP, Entry, Result
-from logitkit.engine.sources import MemorySource
+from logitkit.engine import threads as engine_threads
 
 LONGEST = 150.0  # seconds, for a run that nothing else bounds
 REPEAT_FOR = 0.5  # seconds
+PATIENCE = 10.0  # seconds that a first peer gets, even where the goal is met sooner
 LONG = 2.0  # seconds: a run this long is not repeated
 
 Values = dict[float, float]  # the objective at each penalty
 Report = Callable[[Entry, Values], None]
 
 
-def race(workload: Workload, scale: float, peers: list[Contender], patience: float = math.inf) -> Result:
-    """Run logitkit, then each peer. No peer's run is waited for longer than `patience` times ours."""
+def race(workload: Workload, scale: float, peers: list[Contender]) -> Result:
+    """Run logitkit, then each peer. A peer is waited for until the goal is met or another peer has won."""
     problem = workload.build(scale)
     best: Values = {}
 
@@ -51,7 +52,7 @@ def race(workload: Workload, scale: float, peers: list[Contender], patience: flo
         contender, tolerance = workload.reference
         enter(replace(contender, tolerances=[tolerance], compiles=False), cap=0)
     runs = [enter(workload.ours, LONGEST)]
-    bound = min(LONGEST, patience * (runs[0][0].seconds or LONGEST))
+    bound = min(LONGEST, max(PATIENCE, (workload.goal or 1) * runs[0][0].seconds))
     for peer in peers:
         runs.append(enter(peer, 1.2 * bound + 0.5, is_peer=True))
         if runs[-1][0].outcome == "reached":
@@ -62,16 +63,40 @@ def race(workload: Workload, scale: float, peers: list[Contender], patience: flo
         _judged(entry, values, best, PEER_GAP if index else OUR_GAP)
         for index, (entry, values) in enumerate(runs)
     )
-    others += [Entry(peer.name, "not run") for peer in workload.outsiders if peers and peer not in peers]
-    return Result(
-        title=workload.title,
-        ours=ours,
-        peers=others,
-        goal=workload.goal,
-        memory_goal=workload.memory_goal,
-        size=_size(problem),
-        product=_product_seconds(problem, workload.threads),
+    raced = {peer.name for peer in peers}
+    others += [
+        Entry(p.name, "not run")
+        for p in (*workload.peers, *workload.outsiders)
+        if peers and p.name not in raced
+    ]
+    product = _product_seconds(problem, workload.threads)
+    result = Result(
+        workload.title, ours, others, workload.goal, workload.memory_goal, _size(problem), product
     )
+    if workload.scaling:
+        alone, shares = _in_child(lambda report: _on_one_core(workload.ours, problem, report), ours.name, 1)
+        result.one_core, result.serial_share = alone.seconds, shares.get(0.0)
+        result.product_speedup = product and (_product_seconds(problem, 1) or 0) / product
+    return result
+
+
+def _on_one_core(contender: Contender, problem: Problem, report: Report) -> None:
+    """Report the best time, and the share of it that was spent outside the work that threads would share."""
+    run, serially, shared, timings = contender.prepare(problem), engine_threads._serially, [], []
+
+    @contextmanager
+    def clocked(*arguments: Any) -> Iterator[None]:
+        start = time.perf_counter()
+        with serially(*arguments):
+            yield
+        shared.append(time.perf_counter() - start)
+
+    with mock.patch.object(engine_threads, "_serially", clocked):
+        while len(timings) < 4 and (not timings or timings[-1][0] < LONG):
+            shared.clear()
+            timings.append((_timed(run, None, LONGEST)[0], sum(shared)))
+    seconds, in_threads = min(timings)
+    report(Entry(contender.name, "reached", seconds), {0.0: 1 - in_threads / seconds})
 
 
 def _gap(values: Values, best: Values) -> float | None:
@@ -95,11 +120,9 @@ def _search(
 
     A cap of 0 asks for one run, however long.
     """
-    run, passes = contender.prepare(problem), None
+    run = contender.prepare(problem)
     if contender.compiles:
-        with _alarm(LONGEST), _counting_rows() as rows:
-            run(contender.tolerances[0])
-        passes = sum(rows) / len(problem.y) or None
+        _timed(run, contender.tolerances[0], LONGEST)
 
     for attempt, tolerance in enumerate(contender.tolerances):
         run = contender.prepare(problem) if contender.remembers else run
@@ -110,7 +133,7 @@ def _search(
         memory, answer = risen(), contender.read(result)
         values = answer.values(problem)
         entry = Entry(
-            contender.name, "reached", answer.seconds or seconds, tolerance, answer.memory or memory, passes
+            contender.name, "reached", answer.seconds or seconds, tolerance, answer.memory or memory
         )
         if is_peer:
             entry = _judged(entry, values, best, PEER_GAP)
@@ -141,19 +164,6 @@ def _alarm(seconds: float) -> Iterator[None]:
     signal.setitimer(signal.ITIMER_REAL, seconds)
     yield
     signal.setitimer(signal.ITIMER_REAL, 0)
-
-
-@contextmanager
-def _counting_rows() -> Iterator[list[int]]:
-    """Collect the number of rows that each of logitkit's sums visits."""
-    rows, reduce = [], MemorySource.reduce
-
-    def counted(source: MemorySource, *arguments: Any, **settings: Any) -> Any:
-        rows.append(source.n_rows)
-        return reduce(source, *arguments, **settings)
-
-    with mock.patch.object(MemorySource, "reduce", counted):
-        yield rows
 
 
 def _in_child(work: Callable[[Report], None], name: str, threads: int | None) -> tuple[Entry, Values]:

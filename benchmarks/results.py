@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from logitkit import __version__
+
 FILE = Path(__file__).with_name("results.json")
 OUR_GAP, PEER_GAP = 1e-7, 1e-6
 
@@ -28,7 +30,6 @@ class Entry:
     seconds: float = 0.0
     tolerance: float | None = None
     memory: int | None = None
-    passes: float | None = None
     gap: float | None = None
     cap: float = 0.0
     error: str = ""
@@ -43,7 +44,11 @@ class Result:
     memory_goal: float | None
     size: int  # of X, in bytes
     product: float | None  # seconds of one product of X with the coefficients
+    one_core: float | None = None  # logitkit's seconds there
+    serial_share: float | None = None  # of those, outside the work that threads share
+    product_speedup: float | None = None  # of all cores over one
     machine: str = field(default_factory=machine)
+    release: str = __version__
 
     @property
     def rival(self) -> Entry | None:

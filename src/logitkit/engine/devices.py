@@ -12,7 +12,7 @@ from logitkit.errors import DataError
 
 def is_device_array(data: object) -> bool:
     """Whether `data` is such an array. Lazy ones (Dask's) have no DLPack."""
-    return not isinstance(data, np.ndarray) and hasattr(data, "__dlpack__") and hasattr(data, "device")
+    return not isinstance(data, np.ndarray) and hasattr(type(data), "__dlpack__") and hasattr(data, "device")
 
 
 def device_array(array: Array, name: str) -> Array:
