@@ -154,7 +154,7 @@ def caveats(model: Predictor) -> list[str]:
     if learnt and model.covariance is not None:
         sentences.append("The errors do not allow for the learning of the bands from the same rows.")
     if model.random_effects is not None:
-        sentences.append("Odds ratios compare rows within a group.")
+        sentences.append("With random effects, odds ratios compare rows within a group.")
     if any(model.method.nonparallel):
         sentences.append(
             "A ratio that names a threshold holds there alone, and the others at every threshold."
