@@ -333,3 +333,15 @@ def test_bands_show_their_rates_and_an_effect_steps_through_them(ax):
     assert probability_by_ruler(read, read["lwt"]["[110, 130)"], "P(low = 1)") == pytest.approx(rates[1])
     with pytest.raises(lk.DataError, match="Did you mean 'lwt'"):
         plot.bands(fit, "Lwt")
+
+
+def test_a_very_wide_matrix_shows_its_largest_slopes(ax):
+    rng = np.random.default_rng(3)
+    X = csr_array((np.ones(300), (np.arange(300), rng.choice([5, 15_000, 19_999], 300))), (300, 20_000))
+    estimator = lk.LogisticRegression().fit(X, X[:, [15_000]].toarray().ravel())
+    plot.odds_ratios(estimator, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["x5", "x15000", "x19999"]
+    assert ax.get_title("left") == "Odds ratios, 3 of 20,000"
+    summary = " ".join(str(estimator.model_).split())
+    assert f"x15000 {estimator.coef_[0, 15_000]:.4f}" in summary
+    assert "Of its 20,000 columns" in summary

@@ -15,18 +15,21 @@ from logitkit.model.formatting import decimals_for, figure, p_value
 from logitkit.model.layout import Section, table_section
 
 if TYPE_CHECKING:
-    from logitkit.api.model import Model
     from logitkit.model.predictor import Predictor
 
 
 def model_sections(
-    model: Model, level: float = 0.95, interval: str | None = None, per: Mapping[str, float] | None = None
+    model: Predictor, level: float = 0.95, interval: str | None = None, per: Mapping[str, float] | None = None
 ) -> list[Section]:
     """The model, its coefficients with their odds ratios, and its fit."""
-    sections = [Section(formatting.heading(model), _description(model))]
-    sections += _estimates(model, tables.odds_ratios(model, per, level, interval, model.training), level)
+    n_columns, model = model.slopes.shape[1], formatting.narrowed(model, per)
+    lines, training = _description(model), getattr(model, "training", None)
+    if model.slopes.shape[1] < n_columns:
+        lines.append(f"Of its {n_columns:,} columns, only those with the largest slopes are shown.")
+    sections = [Section(formatting.heading(model), lines)]
+    sections += _estimates(model, tables.odds_ratios(model, per, level, interval, training), level)
     if model.family.ordered:
-        thresholds = tables.thresholds(model, level, interval, model.training)
+        thresholds = tables.thresholds(model, level, interval, training)
         sections.append(limits_section("Thresholds", _without(thresholds, "z", "p"), level))
     if model.random_effects is not None:
         sections.append(_variances(model, level))

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from math import floor, isfinite, log10
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from logitkit.data.encoding import Encoding, MatrixEncoding
 from logitkit.data.encoding.expressions import text
 from logitkit.data.encoding.factors import Banded, Levels, Woe
 from logitkit.data.encoding.variables import Numeric, Variable
 from logitkit.data.messages import listing
-
-if TYPE_CHECKING:
-    from logitkit.model.predictor import Method, Predictor
+from logitkit.model.predictor import Method, Predictor
 
 _MOST_DECIMALS = 6
+_WIDE, _KEPT = 10_000, 199  # columns; with the intercept, as many are kept as a summary has lines
 _ESTIMATORS = {
     "likelihood": "maximum likelihood",
     "firth": "Firth's penalised likelihood",
@@ -145,6 +146,28 @@ def unit_of(variable: Variable) -> str:
 
 def banded_name(factor: Banded) -> str:
     return text(factor.argument)
+
+
+def narrowed(model: Predictor, per: Any = None) -> Predictor:
+    """A model of a very wide matrix cut to its largest slopes and those that `per` names; any other as it is.
+
+    Its columns are independent terms, so their figures do not change, and naming millions would take long.
+    """
+    encoding = model.encoding
+    if (
+        not isinstance(encoding, MatrixEncoding)
+        or encoding.n_columns <= _WIDE
+        or model.covariance is not None
+    ):
+        return model
+    named = per if isinstance(per, Mapping) else ()
+    kept = np.argsort(-np.abs(model.slopes).max(axis=0), kind="stable")[:_KEPT]
+    kept = np.union1d(kept, [encoding.names.index(name) for name in named if name in encoding.names]).astype(
+        int
+    )
+    narrow = Encoding.for_matrix([f"x{column}" for column in kept], np.take(encoding.means, kept))
+    own = {field.name: getattr(model, field.name) for field in fields(Predictor)}  # not a fit's rows
+    return replace(Predictor(**own), encoding=narrow, slopes=model.slopes[:, kept])
 
 
 def caveats(model: Predictor) -> list[str]:

@@ -51,9 +51,11 @@ def odds_ratios(
     >>> adjusted = lk.fit("low ~ age + race + smoke", "examples/data/birthwt.csv")
     >>> ax = lk.plot.odds_ratios(adjusted, per={"age": 10}, name="Adjusted", ax=ax)
     """
-    model = model_of(model)
+    whole = model_of(model)
+    model = formatting.narrowed(whole, per)
     table = tables.odds_ratios(model, per, level, interval, getattr(model, "training", None))
     rows, n_terms = prominent_rows(model, table, check_count("max_terms", max_terms))
+    n_terms += whole.slopes.size - model.slopes.size
     if not rows.size:
         raise DataError("This model has no terms with an effect. Fit it with more columns or less penalty.")
     shown = {column: values[rows] for column, values in table.items()}
