@@ -4,11 +4,21 @@ from collections.abc import Iterable
 
 
 class DataError(ValueError):
-    """Bad input. The message names the cause and the fix."""
+    """Bad input. The message names the cause and the fix.
+
+    >>> lk.fit("lo ~ age", "examples/data/birthwt.csv")  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    logitkit.errors.DataError: ...Did you mean 'low'?...
+    """
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit stopped short of its optimum."""
+    """A fit stopped short of its optimum.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=lk.ConvergenceWarning):  # to make it an error
+    ...     fit = lk.fit("low ~ age", "examples/data/birthwt.csv")
+    """
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:

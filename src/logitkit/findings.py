@@ -25,7 +25,12 @@ REMARKS = {
 
 
 class Finding(Struct, frozen=True):
-    """One fact about the data or the fit: a stable `code`, the `columns` it concerns and a `message`."""
+    """One fact about the data or the fit: a stable `code`, the `columns` it concerns and a `message`.
+
+    >>> finding = lk.fit("HG ~ NV", "examples/data/endometrial.csv").findings[0]
+    >>> finding.code, finding.columns
+    ('separation', ['NV'])
+    """
 
     code: str
     columns: list[str]
@@ -33,7 +38,12 @@ class Finding(Struct, frozen=True):
 
 
 class FindingWarning(UserWarning):
-    """A finding that changed the model, its rows or its predictions."""
+    """A finding that changed the model, its rows or its predictions.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=lk.FindingWarning):  # `findings` still has it
+    ...     fit = lk.fit("HG ~ NV", "examples/data/endometrial.csv")
+    """
 
 
 def warn(message: str, category: type[Warning] = FindingWarning) -> None:

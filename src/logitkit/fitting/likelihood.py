@@ -64,6 +64,8 @@ def _first_try(problem: Problem) -> Solution | None:
 
 def _maximum(problem: Problem, solution: Solution | None, exact: bool) -> Estimate:
     """Of columns that are independent. `solution` is the solver's, if it has been asked."""
+    if not problem.objective.size:
+        return Estimate(problem=problem, solution=solution or problem.solve(exact))
     held = None
     if problem.shrinkage.signs is not None:
         from logitkit.fitting.signs import within_signs
