@@ -231,3 +231,9 @@ def test_any_value_of_any_option_is_used_or_refused():
         for value in (True, -1, 0.5, "", "x", [], [1.5, None], {"age": []}, np.ones(2), object()):
             with suppress(lk.DataError):
                 lk.fit("low ~ age", BIRTHS[:150], **{name: value})
+
+
+@pytest.mark.parametrize("options", [{}, {"firth": True}, {"signs": {"age": "-"}}])
+def test_a_refit_may_have_no_parameter_at_all(options):
+    empty = lk.fit("low ~ 0 + age", data_path("birthwt.csv"), **options).refit([])
+    assert empty.statistics["loglik"] == pytest.approx(-189 * np.log(2))

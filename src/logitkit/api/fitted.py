@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Fit(Questions, Model):
-    """A model that can still reach its training rows, for tests, margins, profiles and the bootstrap."""
+    """A model that can still reach its training rows, for tests, margins, profiles and the bootstrap.
+
+    >>> lk.fit("low ~ age + race", "examples/data/birthwt.csv").tests().df.tolist()
+    [1, 2]
+    """
 
     training: Training
 
@@ -124,42 +128,52 @@ def fit(
 
     What to model
         features: with a target's name, the columns to use; by default every usable one.
-        kind: "binary", "multinomial" or "ordinal"; by default as the target implies.
+        kind: by default as the target implies. More than two numbers could be either kind, so say which.
         event: the class whose probability is modelled; by default 1, true, yes or the case.
-        order: an ordinal target's levels, low to high.
+        order: an ordinal target's levels, low to high. Text is never ordered by the alphabet.
         categorical: columns to take as levels, exactly as typed.
         reference: `{column: level}`, the target too; by default the first level.
-        missing: "drop" (the default), "impute" or "error".
+        missing: "drop" the row, "impute" (the median and a flag, or a level), or "error".
 
     Weights and design, most of them the name of a column
-        weights: frequencies, if they are whole numbers. sampling_weights: with sandwich errors.
-        class_weight: "balanced" or `{class: weight}`, with sandwich errors.
-        trials: the target counts successes out of these. offset: added to the log odds.
-        cluster: rows that belong together. covariance: "model" (the default), "hc0", "hc1" or "hc3".
+        weights: frequencies: k equals k copies of the row. Fractions make them sampling weights, and a
+            proportion as the target makes them its trials.
+        sampling_weights: survey weights, with sandwich errors and Wald tests.
+        class_weight: "balanced" or `{class: weight}`, with sandwich errors. It shifts the probabilities.
+        trials: the target counts successes out of these.
+        offset: added to the log odds, at scoring too.
+        cluster: rows that belong together: robust errors, and folds and test rows that keep them whole.
+        covariance: the model's own, or a sandwich.
 
-    Grouped data; random effects such as (1 | g) go in the formula
+    Grouped data; random effects such as `(1 | g)` go in the formula
         matched: the sets of a conditional logit.
-        strata: a survey's strata, in which `cluster` names the units. subset: fit the rows where this is
-        true. nonparallel: the terms of an ordinal model that get a slope for each threshold.
+        strata: a survey's strata, in which `cluster` names the units.
+        subset: fit the rows where this is true or 1, and keep the whole design for the errors.
+        nonparallel: the terms of an ordinal model that get a slope for each threshold.
+        quadrature: points for each random effect; 1 is Laplace. By default enough for one intercept, else 1.
 
     Penalties
         penalty: lambda in `mean loss + lambda * (l1_ratio * L1 + (1 - l1_ratio) / 2 * L2**2)`, or "cv".
-        l1_ratio: 0 (the default) is ridge, 1 is lasso. standardize: True by default, for numeric columns.
-        signs: `{column: "+" or "-"}`. unpenalized: columns that the penalty leaves alone.
-        folds (5), rule ("best" or "1se"), scoring (a scikit-learn scorer): for "cv".
-        firth: True always, "auto" (the default) where separation needs it; False makes that an error.
+        l1_ratio: 0 is ridge, 1 is lasso.
+        standardize: penalise numeric columns per standard deviation.
+        signs: `{column: "+" or "-"}`, with or without a penalty.
+        unpenalized: columns that the penalty leaves alone.
+        folds, rule, scoring: for "cv": their number, "best" or "1se", and a scikit-learn scorer or its name.
+        firth: Firth's method, always or where separation needs it. False makes separation an error.
 
     Judging and deciding
-        test_size: the share of each class to hold out for `evaluate()`.
-        threshold, or costs of a false positive and a false negative: where `predict` says the event.
+        test_size: the share of each class to hold out for `evaluate()`. Nothing is learnt from those rows.
+        threshold: `predict` says the event above this probability; by default 0.5.
+        costs: of a false positive and a false negative. They choose the threshold, and change no probability.
 
     Reading and computing
-        sheet, encoding, decimal: of files. header: whether their first line names the columns.
+        sheet, encoding, decimal: of files.
+        header: whether a file's first line names the columns.
         na: more markers of a missing value, which the model keeps.
-        solver: "auto" (the default), or "gd" or "sgd" with learning_rate, batch_size and max_iter.
-        quadrature: points for each random effect; 1 is Laplace. By default enough for one intercept, else 1.
+        solver: "gd" and "sgd" are gradient steps, which give no standard errors.
+        learning_rate, batch_size, max_iter: for those; by default tuned, 1 row, and 1,000 epochs.
         memory_limit: bytes, or such as "2GB", above which files are streamed.
-        seed: for the test split, folds, "sgd" and the bootstrap; 0 by default.
+        seed: for the test split, folds, "sgd" and the bootstrap.
 
     >>> fit = lk.fit("low ~ age + smoke", "examples/data/birthwt.csv")
     >>> fit.odds_ratios().estimate.round(2).tolist()

@@ -36,6 +36,15 @@ class Model(Tables, Multilevel, Deployment):
     `data` is a frame, a mapping of columns, a list of records or the path of files, with the columns of
     training in any order. `reading` takes `sheet`, `encoding`, `decimal`, `na` and `header`, as `lk.fit`
     does.
+
+    kind, classes: the reference class comes first: binary is `[other, event]`, ordinal runs low to high.
+    statistics: `n_rows`, `n_dropped`, `loglik`, `aic`, `bic`, `converged` and more.
+    findings: what you must know about the fit.
+
+    >>> lk.fit("low ~ smoke", "examples/data/birthwt.csv").save("model.json")
+    >>> model = lk.load("model.json")
+    >>> model.kind, model.classes, model.statistics["n_rows"]
+    ('binary', [0, 1], 189)
     """
 
     def predict_proba(self, data: Any, **reading: Any) -> np.ndarray:

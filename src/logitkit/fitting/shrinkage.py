@@ -10,7 +10,7 @@ from logitkit.data.messages import quoted
 from logitkit.engine.arrays import Indices
 from logitkit.errors import DataError, suggestion
 from logitkit.fitting.options import Options
-from logitkit.fitting.path import Shrinkage, has_units
+from logitkit.fitting.path import Shrinkage
 
 _SIGNS = {"+": 1, "-": -1}
 
@@ -35,7 +35,7 @@ def shrinkage_of(encoding: Encoding, options: Options) -> Shrinkage:
                     )
             if name == encoding.names[column] or not _is_missing(term.factors[0], picks[0]):
                 signs[column] = _SIGNS[sign]
-    standardized = has_units(encoding) & options.standardize
+    standardized = encoding.has_units & options.standardize
     return Shrinkage(options.l1_ratio, standardized, penalized, signs if signs.any() else None)
 
 

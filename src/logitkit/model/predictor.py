@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from msgspec import Struct
 
-from logitkit.data.encoding.factors import Levels
 from logitkit.data.table.notation import Notation
 from logitkit.engine.losses import Loss
 from logitkit.families import Family, family_of
@@ -128,8 +127,7 @@ class Predictor:
     @property
     def reference_levels(self) -> dict[str, str]:
         """For each variable that has one, the level that the others are compared with."""
-        compared = (f.label for f in self.encoding.factors if isinstance(f, Levels) and not f.full)
-        return {name: self.encoding.categorical(name).level_names[0] for name in dict.fromkeys(compared)}
+        return {name: self.encoding.categorical(name).level_names[0] for name in self.encoding.compared}
 
     def sample_of(self, log_loss: float) -> Sample:
         """Recognise by their total log loss the training rows, alone or with those that were held out."""

@@ -130,6 +130,17 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_
                 names += [":".join(map(list.__getitem__, parts, picks)) for picks in self._kept_picks(term)]
         return names
 
+    @property
+    def has_units(self) -> np.ndarray:
+        """Which design columns are numeric, and so can be standardised. Indicators are not."""
+        by_term = [any(isinstance(factor, Linear) for factor in term.factors) for term in self.terms]
+        return np.array(by_term, bool)[self.term_of]
+
+    @property
+    def compared(self) -> list[str]:
+        """The labels of the factors whose levels are compared with a reference."""
+        return list(dict.fromkeys(f.label for f in self.factors if isinstance(f, Levels) and not f.full))
+
     def columns_of(self, variable: str) -> np.ndarray:
         """The positions of the design columns that depend on a variable."""
         involved = np.array([variable in term.variables for term in self.terms], dtype=bool)

@@ -53,6 +53,14 @@ class MatrixEncoding(Encoding, frozen=True):
     def banded(self) -> list[Banded]:
         return []
 
+    @property
+    def has_units(self) -> np.ndarray:
+        return np.ones(self.n_columns, bool)
+
+    @property
+    def compared(self) -> list[str]:
+        return []
+
     def without(self, columns: Iterable[int]) -> Encoding:
         kept = np.delete(np.arange(self.n_columns), list(columns))
         if len(kept) == self.n_columns:
