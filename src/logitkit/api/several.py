@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +23,25 @@ if TYPE_CHECKING:
 class Pooled(Effects, Model):
     """A model pooled over imputations. Its risks, contrasts and margins average over all their rows."""
 
-    imputations: list[Training] = field(default_factory=list)
+    fits: list[Model] = field(default_factory=list)  # one for each imputation
+
+    def refit(self, terms: Sequence[str], intercept: bool | None = None) -> Pooled:
+        """The pool of what `Fit.refit` gives for each imputation, with these `terms` and this `intercept`.
+
+        >>> fit = lk.fit("low ~ age + smoke", "examples/data/birthwt.csv")
+        >>> lk.pool([fit, fit]).refit(["smoke"]).coefficients().term.tolist()
+        ['Intercept', 'smoke']
+        """
+        return pool(fit.refit(terms, intercept) for fit in self._with_rows())
 
     def _trainings(self) -> list[Training]:
-        if not self.imputations:
+        return [fit.training.unedited() for fit in self._with_rows()]
+
+    def _with_rows(self) -> list[Fit]:
+        fits = [fit for fit in self.fits if isinstance(fit, Fit)]
+        if len(fits) < len(self.fits):
             raise DataError("This needs the training rows, and loaded models were pooled. Pool the fits.")
-        return [training.unedited() for training in self.imputations]
+        return fits
 
 
 @watched()
@@ -64,8 +77,7 @@ def pool(fits: Iterable[Model]) -> Pooled:
     from logitkit.inference.pooling import pooled_fields
 
     models = _checked("pool", fits, Model)
-    trainings = [model.training for model in models]
-    return Pooled(**pooled_fields(models), imputations=[] if None in trainings else trainings)
+    return Pooled(**pooled_fields(models), fits=models)
 
 
 def _checked(name: str, given: Any, kind: type[Model]) -> list[Any]:

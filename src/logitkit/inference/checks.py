@@ -1,6 +1,7 @@
 """Cheap checks of what a fit's errors assume. Each finding names its remedy."""
 
 from functools import partial
+from math import ceil
 
 import numpy as np
 from scipy.special import chdtrc
@@ -23,7 +24,7 @@ _LEAST_DISPERSION = 1.5  # the errors are then a fifth too small
 # A coefficient for each group of m rows inflates the others by about m / (m - 1).
 _SMALL_GROUP, _MANY_GROUPS = 10, 10
 # The score test takes at most about so many multiplications and rows, and none with more coefficients.
-_SCORE_WORK, _SCORE_ROWS, _SCORE_SIZE = 5e8, 50_000, 600
+_SCORE_WORK, _SCORE_ROWS, _SCORE_SIZE = 2e8, 10_000, 600
 
 
 def doubts(model: Predictor, training: Training) -> list[Finding]:
@@ -105,7 +106,7 @@ def _nonproportional(model: Predictor, training: Training) -> list[Finding]:
         return []
     if training.tails is not None or training.held is not None:
         return []
-    every = int(objective.source.n_rows // min(_SCORE_WORK / (m * width**2), _SCORE_ROWS)) + 1
+    every = ceil(objective.source.n_rows / np.clip(_SCORE_WORK / (m * width**2), 10 * m * width, _SCORE_ROWS))
     sums = partial(_threshold_sums, objective.loss, *objective.split(training.solution.theta), every)
     gradient, information = objective.sum(sums, 2**16)
 

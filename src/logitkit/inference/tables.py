@@ -125,6 +125,8 @@ def linear_figures(
     own = None if contrasts is None else contrasts[:, -len(covariance) :]
     if stored is not None and own is None and level == STORED_LEVEL and (firth or only_separated):
         profile: Any = stored
+    elif model.degrees.deviations is not None:
+        raise DataError("A pooled model has no likelihood to profile. Pass interval='wald'.")
     elif training is None:
         raise DataError(
             f"Profile intervals at level {level:g} refit the model, and only a fit has the training rows "
