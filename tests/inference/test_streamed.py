@@ -18,6 +18,7 @@ def files(tmp_path_factory):
     data = data.assign(y=data.rating == 2, twice=2 * data.x, site=rng.integers(0, 50, n), w=rng.random(n))
     data["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, n), "D")
     data["rare"] = 1.0 * (data.y & (data.x > 2.5))
+    data["ward"] = data.site % 20
     data.loc[::50, "x"] = np.nan
     folder = tmp_path_factory.mktemp("parts")
     for number, part in data.groupby(data.rating):
@@ -43,3 +44,15 @@ def test_streamed_figures_equal_those_in_memory(files, formula, options, more):
     for needs_rows in (streamed.influence, streamed.validate):
         with pytest.raises(lk.DataError, match="memory_limit"):
             needs_rows()
+
+
+def test_questions_to_streamed_fits_with_few_clusters(files):
+    def ask(**options):
+        formulas = ("rating ~ x", "rating ~ spline(x) * group")
+        small, large = (lk.fit(f, files, kind="ordinal", cluster="ward", **options) for f in formulas)
+        pooled = lk.pool([large, large])
+        return lk.compare(small, large), large.contrast("x", by="group"), pooled.risks(at={"x": [0, 1]})
+
+    for streamed, whole in zip(ask(memory_limit=1000), ask(), strict=True):
+        assert_frame_equal(streamed, whole, rtol=1e-5)
+        assert whole.iloc[-1].notna().all()

@@ -27,7 +27,7 @@ def to_frame(table: Mapping[str, np.ndarray], like: Any = None) -> DataFrame:
     frame = pd.DataFrame(table, index=like.index if isinstance(like, pd.DataFrame) else None, copy=False)
     if note := getattr(table, "note", ""):
         frame.attrs.update(note=note, method=table.method)  # type: ignore[attr-defined]
-        frame.columns.name = table.label  # type: ignore[attr-defined]  # pandas prints this above the table
+        frame.columns.name = table.label or None  # type: ignore[attr-defined]  # pandas prints it
     return frame
 
 

@@ -39,7 +39,7 @@ class Effects(Predictor):
 
         >>> fit = lk.fit("low ~ age + smoke * ui", "examples/data/birthwt.csv")
         >>> fit.contrast("smoke", by="ui").estimate.round(2).tolist()
-        [2.15, 1.27]
+        [2.18, 1.13]
         """
         from logitkit.inference.risks import contrast
 

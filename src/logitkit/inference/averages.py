@@ -6,7 +6,6 @@ Risks, contrasts, margins and effect plots are all made of these, in one pass ov
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import fields
 from functools import cached_property, partial
 from math import ceil
 from typing import Any, NamedTuple
@@ -27,6 +26,7 @@ from logitkit.engine.threads import fold
 from logitkit.errors import DataError
 from logitkit.fitting.training import Training
 from logitkit.inference.covariance import Covariance
+from logitkit.inference.result import fields_of
 from logitkit.inference.rows import by_score, class_gradients, spans
 from logitkit.inference.settings import Group, Setting, Settings
 from logitkit.model.predictor import Predictor
@@ -49,10 +49,7 @@ def average(
 ) -> Averages:
     """Answer each question within each group. Several trainings are imputations of the same rows."""
     # A fit holds its rows, and must not travel to a cluster.
-    light = Predictor(
-        **{each.name: getattr(model, each.name) for each in fields(Predictor)}
-        | {"covariance": None, "covariance_root": None}
-    )
+    light = Predictor(**fields_of(model, covariance=None, covariance_root=None))
     size = 8 * len(questions) * len(model.classes) * (len(model.intercepts) + model.slopes.size)
     require_memory(16 * size, f"Averaging {len(questions):,} settings", "Ask for fewer values.")
     totals: dict[Group, Floats] = {}
@@ -276,7 +273,8 @@ class Rows:
         sd = np.sqrt(variance)
         step = 1 / np.clip(1.1 * sd.max(), 1.4, 50)
         nodes = step * np.arange(-ceil(7 / step), ceil(7 / step) + 1)
-        shares, sums = np.exp(-(nodes**2) / 2), [0.0, 0.0, 0.0]
+        shares = np.exp(-(nodes**2) / 2)
+        sums: list[Any] = [0.0, 0.0, 0.0]
         for node, share in zip(nodes, shares / shares.sum(), strict=True):
             risks, by_logit = self._link(scores + node * sd, weights * share)
             by_sd = node * by_score(self.loss, by_logit).sum(axis=1)

@@ -95,7 +95,8 @@ def _pearson(intercepts: Floats, slopes: Floats, block: Block) -> tuple[float, i
     logits = block.scores(slopes)[0] + intercepts[0]
     risks = sigmoid(logits)
     squares = (block.target - risks) ** 2 / np.maximum(risks * sigmoid(-logits), 1e-300)
-    return squares @ (block.trials * copies(block)), np.count_nonzero(block.trials > 1)
+    trials = np.asarray(block.trials)
+    return squares @ (trials * copies(block)), int(np.count_nonzero(trials > 1))
 
 
 def _nonproportional(model: Predictor, training: Training) -> list[Finding]:

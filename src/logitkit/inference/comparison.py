@@ -1,8 +1,10 @@
 """Fits of the same rows side by side, each tested against the one before if one nests the other."""
 
+import operator
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
+from math import isclose
 
 import numpy as np
 
@@ -114,7 +116,9 @@ def _recipe(small: Fitted, large: Fitted) -> Floats | None:
 
     centred = outer.method.intercept or not outer.family.by_rows
     means = np.array([*outer.encoding.means, *own.means, 0.0]) * centred
-    gram = training.tables.reduce(partial(_gram, training.prepared.plan, outer.encoding, own, means), np.add)
+    gram: Floats = training.tables.reduce(
+        partial(_gram, training.prepared.plan, outer.encoding, own, means), operator.add
+    )
     given, wanted = slice(0 if centred else 1, width + 1), np.r_[0, width + 1 : len(gram)]
     recipe = np.zeros((width + 1, len(wanted)))
     recipe[given] = np.array([solve_semidefinite(gram[given, given], gram[given, j]) for j in wanted]).T
@@ -131,9 +135,10 @@ def _gram(plan: Plan, outer: Encoding, inner: Encoding, means: Floats, table: Ta
         for encoding in (outer, inner):
             values = TrainingValues(encoding, part)
             designs.append(encoding.design(values, len(part)).to_dense())
-            offsets.append(np.zeros(len(part)) if encoding.offset is None else encoding.offset_at(values))
+            offset = encoding.offset_at(values)
+            offsets.append(np.zeros(len(part)) if offset is None else offset)
         columns = np.column_stack(
-            [np.ones(len(part)), np.column_stack([*designs, np.subtract(*offsets)]) - means]
+            [np.ones(len(part)), np.column_stack([*designs, offsets[0] - offsets[1]]) - means]
         )
         total += columns.T @ columns
     return total
@@ -198,7 +203,7 @@ def _same_rows(one: Fitted, other: Fitted) -> bool:
     """By totals, so that the rows may come in any order, and from memory or files."""
     (first, a), (second, b) = one, other
     totals = [np.sort(each.observed.class_weights(len(first.classes))) for each in (a, b)]
-    if a.prepared.n_rows != b.prepared.n_rows or not np.allclose(*totals, rtol=1e-9):
+    if a.prepared.n_rows != b.prepared.n_rows or not np.allclose(totals[0], totals[1], rtol=1e-9):
         return False
     tables = a.prepared.table, b.prepared.table
     if a.prepared.n_dropped == b.prepared.n_dropped > 0 and tables[0] is not None and tables[1] is not None:
@@ -207,10 +212,13 @@ def _same_rows(one: Fitted, other: Fitted) -> bool:
         if a.prepared.plan.readings.keys() != b.prepared.plan.readings.keys():
             return False
     # The user may have rescaled a column between the fits, but hardly all that they share.
-    shared = [(v, second.encoding.variable.get(v.name)) for v in first.encoding.variables]
-    agree = [
-        np.allclose(*((x.mean if isinstance(x, Numeric) else max(x.frequencies)) for x in pair), rtol=1e-6)
-        for pair in shared
-        if type(pair[0]) is type(pair[1])
-    ]
+    own, others = _centres(first.encoding), _centres(second.encoding)
+    agree = [isclose(own[key], others[key], rel_tol=1e-6, abs_tol=1e-9) for key in own.keys() & others.keys()]
     return any(agree) or not agree
+
+
+def _centres(encoding: Encoding) -> dict[tuple[str, type], float]:
+    return {
+        (v.name, type(v)): v.mean if isinstance(v, Numeric) else max(v.frequencies)
+        for v in encoding.variables
+    }

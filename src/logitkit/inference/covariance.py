@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
@@ -77,7 +77,8 @@ class Covariance:
         if self.matrix is not None:
             own = self.matrix.diagonal() if gradients is None else self.variances(gradients)
             variances = np.where(own > 0, own, np.nan)  # a slope that its sign holds at zero has no error
-        se, df, pooled = np.sqrt(variances), self.df, {}
+        se, pooled = np.sqrt(variances), {}
+        df: Any = self.df
         if self.deviations is not None:
             deviations = self.deviations if gradients is None else self.deviations @ gradients.T
             between = (deviations**2).sum(axis=0) * between_factor(len(deviations))

@@ -93,7 +93,8 @@ def term_groups(encoding: Encoding) -> dict[str, Indices]:
     sets = {frozenset([name]): name for name in terms_of}
     for term in encoding.terms:
         sets.setdefault(frozenset(term.variables), ":".join(term.variables))
-    groups, curves = {}, curves_of(encoding)
+    groups: dict[str, Indices] = {}
+    curves = curves_of(encoding)
     for variables, name in sets.items():
         terms = set.intersection(*(terms_of[variable] for variable in variables))
         groups[name] = np.flatnonzero(np.isin(encoding.term_of, list(terms)))

@@ -1,7 +1,6 @@
 """One model from the fits of several imputations, by Rubin's rules."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from logitkit.engine.arrays import Floats
 from logitkit.errors import DataError
 from logitkit.inference.covariance import between_factor, square_root
 from logitkit.inference.hypotheses import tester
-from logitkit.inference.result import flat_vector, require_covariance
+from logitkit.inference.result import fields_of, flat_vector, require_covariance
 from logitkit.inference.statistics import described_test
 from logitkit.model.covariance import DegreesOfFreedom
 from logitkit.model.predictor import Predictor
@@ -46,26 +45,26 @@ def pooled_fields(models: Sequence[Predictor]) -> dict[str, Any]:
     findings = {(f.code, *f.columns): f for model in reversed(models) for f in model.findings}
     firth = any(model.method.estimator == "firth" for model in models)
     pooled = Predictor(
-        **{each.name: getattr(first, each.name) for each in fields(Predictor)}
-        | {
-            "intercepts": mean[:m],
-            "slopes": mean[m:].reshape(first.slopes.shape),
-            "covariance": covariance + _between(deviations),
-            "covariance_root": _pooled_root(models, deviations),
-            "degrees": DegreesOfFreedom(max(float(complete), 1.0), deviations),
-            "random_effects": first.random_effects and _pooled_effects(models, deviations),
-            "method": replace(first.method, estimator="firth" if firth else "likelihood"),
-            "statistics": statistics | {"n_imputations": len(models)},
-            "findings": list(findings.values()),
-            "profile": None,
-            "baseline": None,
-            "known_losses": [],
-        }
+        **fields_of(
+            first,
+            intercepts=mean[:m],
+            slopes=mean[m:].reshape(first.slopes.shape),
+            covariance=covariance + _between(deviations),
+            covariance_root=_pooled_root(models, deviations),
+            degrees=DegreesOfFreedom(max(float(complete), 1.0), deviations),
+            random_effects=first.random_effects and _pooled_effects(models, deviations),
+            method=replace(first.method, estimator="firth" if firth else "likelihood"),
+            statistics=statistics | {"n_imputations": len(models)},
+            findings=list(findings.values()),
+            profile=None,
+            baseline=None,
+            known_losses=[],
+        )
     )
     if first.slopes.size:
         name, test_of = tester(pooled, None)
         pooled.statistics |= described_test(name, test_of(np.arange(first.slopes.shape[1])))
-    return {each.name: getattr(pooled, each.name) for each in fields(Predictor)}
+    return fields_of(pooled)
 
 
 def _between(deviations: Floats) -> Floats:
@@ -80,7 +79,7 @@ def _pooled_root(models: Sequence[Predictor], deviations: Floats) -> Floats | No
         for m in models
     ]
     parts = [np.hstack(roots) / np.sqrt(len(models)), deviations.T * np.sqrt(between_factor(len(models)))]
-    return np.linalg.qr(np.hstack(parts).T, mode="r").T
+    return np.linalg.qr(np.hstack(parts).T).R.T
 
 
 def _pooled_effects(models: Sequence[Predictor], deviations: Floats) -> RandomEffects:

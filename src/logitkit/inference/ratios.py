@@ -49,7 +49,8 @@ class _Recoding:
     def __init__(self, model: Predictor, per: Mapping[str, float]) -> None:
         encoding = model.encoding
         self.model, self.encoding, self.binary = model, encoding, set(model.typical.binary)
-        self.curves, self.quartiles, self.bases = curves_of(encoding), {}, {}
+        self.curves, self.quartiles = curves_of(encoding), {}
+        self.bases: dict[Factor, list[np.ndarray]] = {}
         for name, curve in self.curves.items():
             self.quartiles[name] = shown(encoding, name, *curve.compared(model))
             self.bases |= curve.bases(encoding, curve.compared(model))

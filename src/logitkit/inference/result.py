@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitkit.errors import DataError
 from logitkit.model import formatting
+from logitkit.model.predictor import Predictor
 
 if TYPE_CHECKING:
     from logitkit.engine.arrays import Floats, Indices
-    from logitkit.model.predictor import Predictor
 
+_EVENT = "event: "
 _ERRORS = {"model": "", "cluster": "cluster-robust", "cr3": "cluster-robust CR3", "survey": "design-based"}
 
 
@@ -30,14 +32,15 @@ class Result(dict[str, np.ndarray]):
 
     @property
     def label(self) -> str:
-        """The first words of both, for where there is little room."""
-        return "; ".join(part.partition(";")[0] for part in (self.outcome, self.method) if part)
+        """The event and the method's first words, for where there is little room."""
+        event = self.outcome.removeprefix(_EVENT) if self.outcome.startswith(_EVENT) else ""
+        return "; ".join(filter(None, [event, self.method.partition(";")[0]]))
 
 
 def table_of(model: Predictor, columns: Mapping[str, Any], *notes: str, odds: bool = False) -> Result:
     """A table about a model. One of `odds` says whose they are."""
     if model.family.has_event:
-        outcome = f"event: {formatting.outcome(model)}"
+        outcome = _EVENT + formatting.outcome(model)
     else:
         outcome = f"outcome: {model.roles.target}" + (
             f"; odds of {formatting.odds_of(model)}" if odds else ""
@@ -69,6 +72,11 @@ def require_covariance(model: Predictor, wanted: str) -> Floats:
 
 def texts(values: Sequence[Any]) -> np.ndarray:
     return np.array(values, object)
+
+
+def fields_of(model: Predictor, **changes: Any) -> dict[str, Any]:
+    """What makes a `Predictor`, and nothing of a fit's rows."""
+    return {each.name: getattr(model, each.name) for each in fields(Predictor)} | changes
 
 
 def flat_vector(model: Predictor) -> Floats:

@@ -84,7 +84,8 @@ def contrast(
     questions = [partial(ask, setting=setting | {name: value}) for value in values for setting in grid]
     groups, means, gradients = average(model, trainings, questions, by)
 
-    both = np.concatenate([means[..., None], gradients], axis=3).reshape(
+    # (class, value, setting and group, the mean and then its gradient)
+    both: np.ndarray = np.concatenate([means[..., None], gradients], axis=3).reshape(
         len(means), len(values), -1, 1 + gradients.shape[3]
     )
     if scale == "ratio":

@@ -141,7 +141,7 @@ def _stratum_factors(survey: Survey) -> tuple[Floats, Floats]:
     return survey.sizes / (survey.sizes - several), several / survey.sizes
 
 
-def _of_design(matrix: Floats, survey: Survey, used: Floats) -> Variance:
+def _of_design(matrix: Floats, survey: Survey, used: np.ndarray) -> Variance:
     """Only the units and strata with rows in the fit give degrees of freedom (Korn and Graubard, 1999)."""
     name, n_units, n_strata = survey.columns[0], int(used.sum()), int(np.count_nonzero(used))
     if name is None:
@@ -204,7 +204,7 @@ def _cluster_derivatives(training: Training) -> tuple[Floats, Floats]:
 
     def sums(block: Block) -> tuple[Floats, Floats, Indices]:
         gradients, hessians = np.zeros((n, size)), np.zeros((n, size, size))
-        counts = np.bincount(block.cluster, minlength=n)
+        counts = np.bincount(np.asarray(block.cluster), minlength=n)
         for code in np.flatnonzero(counts):
             rows = block.rows(np.flatnonzero(block.cluster == code))
             point = point_at(rows)
@@ -239,7 +239,7 @@ def _meat_of_penalty(training: Training) -> Floats:
     unit = training.problem.unit_weight
     objective, theta = FirthObjective(training.objective, unit), training.solution.theta
     point_at = objective.point_function(theta)
-    total = sum(
+    total: Any = sum(
         _squares(
             objective.loss,
             block.design,
@@ -255,15 +255,14 @@ def _by_row(loss: Loss, residuals: Residuals, block: Block) -> tuple[Floats]:
 
 
 def _by_cluster(loss: Loss, residuals: Residuals, n: int, block: Block) -> tuple[Floats, Indices]:
-    return _totals(loss, block.design, residuals(block), block.cluster, n), np.bincount(
-        block.cluster, None, n
-    )
+    clusters = np.asarray(block.cluster)
+    return _totals(loss, block.design, residuals(block), clusters, n), np.bincount(clusters, None, n)
 
 
 def _by_stratum(
     loss: Loss, residuals: Residuals, factors: Floats, block: Block
 ) -> tuple[Floats, Floats, Indices]:
-    own, strata, n = residuals(block), block.stratum, len(factors)
+    own, strata, n = residuals(block), np.asarray(block.stratum), len(factors)
     squares = _squares(loss, block.design, own * np.sqrt(factors)[strata])
     return squares, _totals(loss, block.design, own, strata, n), np.bincount(strata, None, n)
 

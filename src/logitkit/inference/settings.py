@@ -117,12 +117,12 @@ class Settings:
 
     def level_changes(self, name: str) -> list[Change]:
         """From the reference to each level, but for one whose own column was left out as redundant."""
-        encoding, codes = self.encoding, dict.fromkeys(range(len(self.encoding.categorical(name).levels)))
+        encoding, omitted = self.encoding, set[int]()
         for term in encoding.terms:
             if term.omitted and term.label == name and isinstance(term.factors[0], Levels):
-                for position in term.omitted:
-                    codes.pop(encoding.picks(term.factors[0])[position] or None, None)
-        return self.changes(name, list(map(np.int32, codes)))
+                omitted |= {encoding.picks(term.factors[0])[position] for position in term.omitted}
+        others = (code for code in range(1, len(encoding.categorical(name).levels)) if code not in omitted)
+        return self.changes(name, list(map(np.int32, [0, *others])))
 
     def groups(
         self, by: Sequence[str], values: Mapping[str, np.ndarray], table: Table

@@ -63,7 +63,7 @@ def _draw(block: Block, generator: np.random.Generator) -> Floats:
 
 def _draw_units(survey: Survey, block: Block, generator: np.random.Generator) -> Floats:
     """The same for a survey, by Rao and Wu's bootstrap: n - 1 of each stratum's n units."""
-    strata = survey.stratum_of if survey.units else block.stratum
+    strata = survey.stratum_of if survey.units else np.asarray(block.stratum)
     sizes, drawn = survey.sizes, np.ones(len(strata))
     for code in np.flatnonzero(sizes > 1):
         own, n = np.flatnonzero(strata == code), sizes[code]
