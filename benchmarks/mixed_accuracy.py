@@ -200,10 +200,12 @@ for (file in commandArgs(TRUE)) {
     d <- read.csv(file)
     for (name in c("a", "g", "h")) d[[name]] <- factor(d[[name]])
     formula <- as.formula(d$formula[1])
+    setTimeLimit(cpu = 5)  # clmm can take minutes on crossed slopes
     fit <- try(suppressWarnings(if (d$outcome[1] == "ordinal") {
         d$y <- ordered(d$y)
         ordinal::clmm(formula, d)
     } else glmmTMB::glmmTMB(formula, d, family = binomial)), silent = TRUE)
+    setTimeLimit()
     value <- if (inherits(fit, "try-error")) NaN
         else if (inherits(fit, "clmm")) fit$logLik else -fit$fit$objective
     cat(format(value, digits = 15), "\\n")
@@ -281,7 +283,7 @@ def main(job: str, count: str, first: str = "0") -> None:
         ours = [case.fit(quadrature=1).statistics["loglik"] for case in cases.values()]
         lead = pd.Series(ours - laplace_in_r(list(cases.values())), list(cases))
         print(
-            f"{(lead.abs() <= 1e-4).sum()} of {len(lead)} agree to 1e-4, and R failed on {lead.isna().sum()}."
+            f"{(lead.abs() <= 1e-4).sum()} of {len(lead)} agree to 1e-4, and R failed or ran out of time on {lead.isna().sum()}."
         )
         print("Where they differ, our log-likelihood less R's:", lead[lead.abs() > 1e-4].round(4).to_dict())
         return
