@@ -19,7 +19,7 @@ from logitkit.errors import DataError
 from logitkit.families.base import Family
 from logitkit.families.binary import Binary
 from logitkit.families.ordinal import Ordinal
-from logitkit.mixed.layout import Grouping
+from logitkit.mixed.layout import RandomDesign
 
 if TYPE_CHECKING:
     from logitkit.data.prepare import Prepared
@@ -45,7 +45,7 @@ class Integrated(Solution):
 class Mixed(Family):
     """The score gains z'b for each random term, where a group's b is normal with mean zero."""
 
-    groupings: Sequence[Grouping]  # of the training rows
+    groupings: Sequence[RandomDesign]  # of the training rows
     keys: Sequence[np.ndarray]  # for each, its groups' `group_keys`
     n_points: int | None = None
 
@@ -85,9 +85,9 @@ class Mixed(Family):
     def fitted_rows(self, rows: Source, solution: Solution, intercepts: Floats, slopes: Floats) -> Source:
         assert isinstance(solution, Integrated) and isinstance(rows, MemorySource)
         offset = np.zeros(rows.n_rows) if rows.block.offset is None else rows.block.offset.copy()
-        for grouping, component in zip(self.groupings, solution.mixed.components, strict=True):
+        for grouping, estimate in zip(self.groupings, solution.mixed.terms, strict=True):
             columns = [*([1.0] if grouping.intercept else []), *grouping.slopes]
-            for column, effects in zip(columns, component.effects, strict=True):
+            for column, effects in zip(columns, estimate.effects, strict=True):
                 offset += column * effects.take(grouping.codes)
         return MemorySource(rows.block._replace(offset=offset))
 
@@ -134,7 +134,7 @@ def column_names(term: RandomTerm) -> list[str]:
     return [*(["Intercept"] if term.intercept else []), *term.slopes.names]
 
 
-def _grouping(term: RandomTerm, table: Table) -> tuple[Grouping, np.ndarray]:
+def _grouping(term: RandomTerm, table: Table) -> tuple[RandomDesign, np.ndarray]:
     if prod(len(variable.levels) + 1 for variable in term.groups) > 2**53:
         raise DataError(f"{term.label} has too many combinations of levels. Make one column of the groups.")
     keys = group_keys(term, [variable.codes(table.labels(variable.name)) for variable in term.groups])
@@ -144,10 +144,10 @@ def _grouping(term: RandomTerm, table: Table) -> tuple[Grouping, np.ndarray]:
     else:
         keys, codes = np.unique(keys, return_inverse=True)
     slopes = term.slopes.encode(table).design.to_dense().T if term.slopes.terms else np.empty((0, len(codes)))
-    return Grouping(term.label, codes, len(keys), term.intercept, np.array(slopes, order="C")), keys
+    return RandomDesign(term.label, codes, len(keys), term.intercept, np.array(slopes, order="C")), keys
 
 
-def _check_groups(grouping: Grouping, block: Block) -> None:
+def _check_groups(grouping: RandomDesign, block: Block) -> None:
     if not grouping.width:
         raise DataError(f"{grouping.label} has no column that varies. Leave it out.")
     if grouping.n_groups < 2:
@@ -163,7 +163,9 @@ def _check_groups(grouping: Grouping, block: Block) -> None:
         )
 
 
-def _check_distinct(term: RandomTerm, grouping: Grouping, other_term: RandomTerm, other: Grouping) -> None:
+def _check_distinct(
+    term: RandomTerm, grouping: RandomDesign, other_term: RandomTerm, other: RandomDesign
+) -> None:
     if grouping.n_groups != other.n_groups or set(column_names(term)).isdisjoint(column_names(other_term)):
         return
     partner = np.empty(grouping.n_groups, np.intp)
@@ -175,9 +177,9 @@ def _check_distinct(term: RandomTerm, grouping: Grouping, other_term: RandomTerm
         )
 
 
-def _refuse_unbounded(mixed: MixedSolution, groupings: Sequence[Grouping]) -> None:
+def _refuse_unbounded(mixed: MixedSolution, groupings: Sequence[RandomDesign]) -> None:
     if mixed.unbounded:
-        widest = groupings[int(np.argmax([each.mean_variance for each in mixed.components]))]
+        widest = groupings[int(np.argmax([each.mean_variance for each in mixed.terms]))]
         raise DataError(
             f"The variance of {widest.label} grows without bound: its groups and the other columns together "
             "predict the outcome almost perfectly. Leave out the term, or the columns that do so."

@@ -37,8 +37,8 @@ def with_random_fields(training: Training, fields: dict[str, Any]) -> dict[str, 
     assert isinstance(solution, Integrated) and training.minimum is not None
     mixed = solution.mixed
     terms = [
-        TermEffects(term, keys.astype(np.float64), *component)
-        for term, keys, component in zip(training.prepared.random, family.keys, mixed.components, strict=True)
+        TermEffects(term, keys.astype(np.float64), *estimate)
+        for term, keys, estimate in zip(training.prepared.random, family.keys, mixed.terms, strict=True)
     ]
     n_variances, size = mixed.regression.shape
     of_theta = inverse_information(solution) if size else np.empty((0, 0))

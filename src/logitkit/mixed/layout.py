@@ -16,7 +16,7 @@ from logitkit.engine.arrays import Floats, Indices
 _PART_ROWS = 2**15  # a part's vectors stay in cache, and NumPy's overhead per call is still small
 
 
-class Grouping(NamedTuple):
+class RandomDesign(NamedTuple):
     """One term such as `(1 + x | g)`: each row's group, and the columns whose slopes vary by group."""
 
     label: str
@@ -112,7 +112,7 @@ def row_products(left: Floats, right: Floats) -> Floats:
 class Arrangement:
     """The order of the terms, the groups and the rows, and their division into independent parts."""
 
-    def __init__(self, groupings: Sequence[Grouping]) -> None:
+    def __init__(self, groupings: Sequence[RandomDesign]) -> None:
         self._lead = lead = max(groupings, key=lambda each: each.n_groups * each.width)
         leads = [
             each.n_groups == lead.n_groups and np.array_equal(each.codes, lead.codes) for each in groupings
@@ -158,7 +158,7 @@ class Arrangement:
             yield rows, Layout(own_sizes, self._n_leading, joined, self.blocks[low:high])
 
 
-def _components(lead: Grouping, others: Sequence[Grouping]) -> tuple[Indices, list[Indices]]:
+def _components(lead: RandomDesign, others: Sequence[RandomDesign]) -> tuple[Indices, list[Indices]]:
     """The component of each leading group and of each other group, numbered from the smallest block up."""
     if not others:
         return np.arange(lead.n_groups), []

@@ -1,7 +1,7 @@
 """The likelihood of a multilevel model, in coordinates that do not depend on the data's units.
 
 An ordinal row is two binary ones, "above the threshold below its class" and "not above the one after it",
-times a factor that holds only the thresholds (see `engine.losses.ordinal`). So the parts know one link.
+times a factor that holds only the thresholds (see `engine.losses.ordinal`). So the parts know one loss.
 """
 
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ from logitkit.engine.objective import Objective
 from logitkit.engine.sources import MemorySource
 from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError
-from logitkit.mixed.layout import Arrangement, Grouping, Layout
-from logitkit.mixed.part import Link, Mode, Part
+from logitkit.mixed.layout import Arrangement, Layout, RandomDesign
+from logitkit.mixed.part import LogisticLoss, Mode, Part
 from logitkit.progress import advance
 
 _ROW_VECTORS = 12  # that a fit holds at once for each random column, beside its copy of X
@@ -32,7 +32,7 @@ _MOST_NODES = 10_000  # points to the power of the number of effects
 _FACTORISATIONS = 4  # held at once: the last point's, a trial's, and the old and new of its inner iteration
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """Minus the log-likelihood. The parameters are the coefficients, then the free entries of L."""
 
     parameters: Floats
@@ -49,7 +49,7 @@ class Likelihood:
     no longer sees: they stay at the `anchor`, and the coefficients span only the others.
     """
 
-    def __init__(self, objective: Objective, groupings: Sequence[Grouping], plain: Floats) -> None:
+    def __init__(self, objective: Objective, groupings: Sequence[RandomDesign], plain: Floats) -> None:
         assert isinstance(objective.source, MemorySource)
         block, loss = objective.source.block, objective.loss
         self.n_intercepts, self.n_fixed = objective.n_intercepts, objective.size
@@ -86,9 +86,9 @@ class Likelihood:
         """Make the columns orthonormal under the rows' curvatures at `plain`, which no outlier upsets."""
 
         def curvature_of(part: Part) -> tuple[Floats, float, np.ndarray]:
-            link = Link(part.fixed_scores(plain), part.target, None)
-            informs = np.abs(link.residuals) + link.curvature > _CERTAIN
-            curvature = link.curvature * (informs if part.weights is None else informs * part.weights)
+            loss = LogisticLoss(part.fixed_scores(plain), part.target, None)
+            informs = np.abs(loss.residuals) + loss.curvature > _CERTAIN
+            curvature = loss.curvature * (informs if part.weights is None else informs * part.weights)
             return np.dot(part.fixed * curvature, part.fixed.T), curvature.sum(), informs
 
         grams, totals, informs = zip(*parallel_map(curvature_of, self.parts), strict=True)
@@ -152,12 +152,12 @@ class Likelihood:
         factor[self.free] = parameters[self.n_fixed :]
         return factor
 
-    def evaluate(self, parameters: Floats, near: Point | None, n_points: int, tolerance: float) -> Point:
+    def evaluate(self, parameters: Floats, near: Iterate | None, n_points: int, tolerance: float) -> Iterate:
         """The value is infinite where thresholds are out of order or the arithmetic breaks down."""
         self.n_evaluations += 1
         advance("Integrating the random effects", self.n_evaluations)
         coefficients, factor = parameters[: self.n_fixed], self.factor(parameters)
-        outside = Point(parameters, np.inf, np.zeros_like(parameters), [], n_points)
+        outside = Iterate(parameters, np.inf, np.zeros_like(parameters), [], n_points)
         widths = self._anchored_widths + self._widths @ coefficients
         if (widths <= 0).any():
             return outside
@@ -176,9 +176,9 @@ class Likelihood:
         gradient = np.concatenate(
             [sum(by_coefficients) + by_widths @ self._widths, np.sum(by_factor, axis=0)[self.free]]
         )
-        return Point(parameters, value, gradient, list(modes), n_points) if np.isfinite(value) else outside
+        return Iterate(parameters, value, gradient, list(modes), n_points) if np.isfinite(value) else outside
 
-    def rough_hessian(self, point: Point) -> Floats:
+    def rough_hessian(self, point: Iterate) -> Floats:
         work = list(zip(self.parts, point.modes, strict=True))
         hessian = np.sum(
             parallel_map(lambda job: job[0].average_information(job[1], self.free), work), axis=0
@@ -199,7 +199,7 @@ def _binary_rows(block: Block, loss: Loss) -> tuple[Indices | None, np.ndarray, 
     return source, target, block.target[source].astype(np.intp) - target
 
 
-def _random_basis(grouping: Grouping) -> Floats:
+def _random_basis(grouping: RandomDesign) -> Floats:
     slopes, first = grouping.slopes, int(grouping.intercept)
     usual = np.array([*map(_without_extremes, slopes)]).reshape(slopes.shape)
     center = usual.mean(axis=1) if grouping.intercept else np.zeros(len(slopes))
@@ -225,7 +225,7 @@ def _without_extremes(column: Floats) -> Floats:
     return np.clip(column, distinct[outer], distinct[-1 - outer])
 
 
-def _require_identified(grouping: Grouping, columns: Floats) -> None:
+def _require_identified(grouping: RandomDesign, columns: Floats) -> None:
     """The data sees a covariance V only as z'V z for pairs of rows in a group. Those must determine it."""
     width = len(columns)
     sums: Floats = np.array([np.bincount(grouping.codes, a * b) for a in columns for b in columns])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.engine.arrays import Floats
-from logitkit.mixed.likelihood import Likelihood, Point
+from logitkit.mixed.likelihood import Iterate, Likelihood
 
 # Newton decrements, which are squared distances in standard errors.
 _CONVERGED, _NEAR = 1e-7, 1.0
@@ -23,7 +23,7 @@ LARGEST_SD = 30.0
 
 
 class Optimum(NamedTuple):
-    point: Point
+    point: Iterate
     covariance: Floats  # the inverse of the Hessian, or BFGS's estimate of it if the exact one was not wanted
     converged: bool
     integrated: bool  # false if the most quadrature points were too few
@@ -53,17 +53,17 @@ def minimize(likelihood: Likelihood, start: Floats, n_points: int | None, exact:
     return Optimum(point, inverse, False, integrated)
 
 
-def is_unbounded(likelihood: Likelihood, point: Point) -> bool:
+def is_unbounded(likelihood: Likelihood, point: Iterate) -> bool:
     return bool(np.abs(point.parameters[likelihood.n_fixed :]).max() > LARGEST_SD)
 
 
-def _decrement(point: Point, inverse: Floats) -> float:
+def _decrement(point: Iterate, inverse: Floats) -> float:
     return float(point.gradient @ inverse @ point.gradient)
 
 
 def _descend(
-    likelihood: Likelihood, point: Point, inverse: Floats, adapt: bool
-) -> tuple[Point, Floats, bool]:
+    likelihood: Likelihood, point: Iterate, inverse: Floats, adapt: bool
+) -> tuple[Iterate, Floats, bool]:
     if not adapt:
         return *_bfgs(likelihood, point, inverse, _CONVERGED), True
     point, inverse = _bfgs(likelihood, point, inverse, _NEAR)
@@ -77,7 +77,7 @@ def _descend(
             return point, inverse, integrated
 
 
-def _add_points(likelihood: Likelihood, point: Point, inverse: Floats) -> tuple[Point, bool]:
+def _add_points(likelihood: Likelihood, point: Iterate, inverse: Floats) -> tuple[Iterate, bool]:
     """Add points until more move neither the estimates by 0.001 standard errors nor the likelihood."""
     for count in POINT_COUNTS[POINT_COUNTS.index(point.n_points) + 1 :]:
         finer = likelihood.evaluate(point.parameters, point, count, 1e-10)
@@ -88,7 +88,7 @@ def _add_points(likelihood: Likelihood, point: Point, inverse: Floats) -> tuple[
     return point, False
 
 
-def _bfgs(likelihood: Likelihood, point: Point, inverse: Floats, target: float) -> tuple[Point, Floats]:
+def _bfgs(likelihood: Likelihood, point: Iterate, inverse: Floats, target: float) -> tuple[Iterate, Floats]:
     for _ in range(_MOST_STEPS):
         if _decrement(point, inverse) < target or is_unbounded(likelihood, point):
             break
@@ -104,7 +104,9 @@ def _bfgs(likelihood: Likelihood, point: Point, inverse: Floats, target: float) 
     return point, inverse
 
 
-def _line_search(likelihood: Likelihood, point: Point, step: Floats, least_fall: float = 0.0) -> Point | None:
+def _line_search(
+    likelihood: Likelihood, point: Iterate, step: Floats, least_fall: float = 0.0
+) -> Iterate | None:
     """Backtrack from a step that changes no entry of L by more than half of the largest, or of 1."""
     entries = slice(likelihood.n_fixed, None)
     limit = 0.5 * max(1.0, np.abs(point.parameters[entries]).max())
@@ -120,7 +122,7 @@ def _line_search(likelihood: Likelihood, point: Point, step: Floats, least_fall:
     return None
 
 
-def _round_to_zero(likelihood: Likelihood, point: Point) -> Point:
+def _round_to_zero(likelihood: Likelihood, point: Iterate) -> Iterate:
     """Make zero each column of L that is so but for the tolerance."""
     factor = likelihood.factor(point.parameters)
     for column in np.flatnonzero(np.abs(factor).max(axis=0) < 0.05):
@@ -132,7 +134,9 @@ def _round_to_zero(likelihood: Likelihood, point: Point) -> Point:
     return point
 
 
-def _curvature(likelihood: Likelihood, point: Point, inverse: Floats) -> tuple[Point, Floats, Floats | None]:
+def _curvature(
+    likelihood: Likelihood, point: Iterate, inverse: Floats
+) -> tuple[Iterate, Floats, Floats | None]:
     """The inverse Hessian, by differences of the gradient, and a direction of negative curvature if any.
 
     The steps are along axes that the estimate `inverse` makes uncorrelated, so that no digits cancel. They

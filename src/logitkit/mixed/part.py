@@ -27,7 +27,7 @@ _SAFE_MOVE = 1.0
 _GOOD_PROGRESS = 0.1
 
 
-class Link:
+class LogisticLoss:
     """The logistic loss at some scores. Unlike the engine's, it leaves out the logarithm until asked."""
 
     def __init__(self, scores: Floats, target: Floats, weights: Floats | None) -> None:
@@ -91,11 +91,11 @@ class Part:
         layout, columns = self.layout, np.dot(factor.T, self.random)
         scores = self.fixed_scores(coefficients)
         effects = np.zeros(layout.n_effects) if near is None else self._predict(near, coefficients, factor)
-        effects, link, precision, pull, decrement = self._find_mode(
+        effects, loss, precision, pull, decrement = self._find_mode(
             scores, columns, effects, None if near is None else near.precision, tolerance
         )
-        residuals, curvature = link.residuals, link.curvature
-        value = link.value + 0.5 * (effects @ effects + precision.log_determinant)
+        residuals, curvature = loss.residuals, loss.curvature
+        value = loss.value + 0.5 * (effects @ effects + precision.log_determinant)
 
         if n_points == 1:
             expected, mean_pull, spread, solves = (
@@ -105,13 +105,13 @@ class Part:
                 precision.row_solves(),
             )
         else:
-            exact = integrate(self, link, factor, layout.leading(effects), precision.block_inverses, n_points)
+            exact = integrate(self, loss, factor, layout.leading(effects), precision.block_inverses, n_points)
             value += exact.correction
             expected, mean_pull, spread = exact.residuals, exact.pull.ravel(), exact.spread
             solves = row_products(layout.to_rows(exact.by_precision), columns)
         # The derivative of log det(A) / 2 by each score, then the effect of the modes' movement on the value.
         bend = row_products(columns, solves) * curvature
-        bend *= 0.5 - link.risks
+        bend *= 0.5 - loss.risks
         adjoint = precision.solve(layout.scatter(columns * bend) + mean_pull)
         moved = layout.gather(adjoint)
         by_score = expected + bend
@@ -144,31 +144,31 @@ class Part:
 
     def _find_mode(
         self, fixed: Floats, columns: Floats, effects: Floats, precision: Precision | None, tolerance: float
-    ) -> tuple[Floats, Link, Precision, Floats, float]:
+    ) -> tuple[Floats, LogisticLoss, Precision, Floats, float]:
         """Newton's method. A dense factorisation is reused while it works, and is exact at the end."""
         layout, last = self.layout, np.inf
-        link = Link(fixed + layout.multiply(columns, effects), self.target, self.weights)
+        loss = LogisticLoss(fixed + layout.multiply(columns, effects), self.target, self.weights)
         for _ in range(_MOST_ITERATIONS):
-            pull = layout.scatter(columns * link.residuals) + effects
+            pull = layout.scatter(columns * loss.residuals) + effects
             step = precision.solve(pull) if precision is not None and layout.n_rest else None
             if step is None or not tolerance / 4 < pull @ step < _GOOD_PROGRESS * last:
-                precision = Precision(layout, columns, link.curvature)
+                precision = Precision(layout, columns, loss.curvature)
                 step = precision.solve(pull)
                 if (decrement := float(pull @ step)) < tolerance:
-                    return effects, link, precision, pull, decrement
+                    return effects, loss, precision, pull, decrement
             last = float(pull @ step)
-            effects, link = self._descend(effects, link, step, layout.multiply(columns, step), last)
+            effects, loss = self._descend(effects, loss, step, layout.multiply(columns, step), last)
         raise np.linalg.LinAlgError("the modes were not found")
 
     def _descend(
-        self, effects: Floats, link: Link, step: Floats, move: Floats, decrement: float
-    ) -> tuple[Floats, Link]:
+        self, effects: Floats, loss: LogisticLoss, step: Floats, move: Floats, decrement: float
+    ) -> tuple[Floats, LogisticLoss]:
         reach = max(move.max(), -move.min())
         while True:
-            new_effects, new = effects - step, Link(link.scores - move, self.target, self.weights)
+            new_effects, new = effects - step, LogisticLoss(loss.scores - move, self.target, self.weights)
             if not reach > _SAFE_MOVE:
                 return new_effects, new
-            if link.value - new.value + 0.5 * step @ (effects + new_effects) > 0.2 * decrement:
+            if loss.value - new.value + 0.5 * step @ (effects + new_effects) > 0.2 * decrement:
                 return new_effects, new
             step, move, reach, decrement = step / 2, move / 2, reach / 2, decrement / 2
 

@@ -16,7 +16,7 @@ from logitkit.engine.arrays import Floats
 from logitkit.mixed.layout import row_products
 
 if TYPE_CHECKING:
-    from logitkit.mixed.part import Link, Part
+    from logitkit.mixed.part import LogisticLoss, Part
 
 _CACHED_VALUES = 2**17  # rows times nodes
 _FARTHEST = 300.0  # logits: the exponentials of two such shifts still fit in a float
@@ -41,7 +41,7 @@ def _rule(n_points: int, width: int) -> tuple[Floats, Floats]:
 
 
 def integrate(
-    part: Part, link: Link, factor: Floats, modes: Floats, covariances: Floats, n_points: int
+    part: Part, loss: LogisticLoss, factor: Floats, modes: Floats, covariances: Floats, n_points: int
 ) -> Quadrature:
     """`modes` are (q, groups), and `covariances`, (q, q, groups), are inv(A) there."""
     layout, width = part.layout, len(factor)
@@ -69,8 +69,8 @@ def integrate(
         else:
             by_group = np.clip(shifts[0], -_FARTHEST, _FARTHEST)
             shifted, gains = np.repeat(np.exp(by_group), sizes, axis=1), by_group * event_sums[0, :, groups]
-        shifted *= link.risks[rows]
-        totals = shifted + link.complements[rows]
+        shifted *= loss.risks[rows]
+        totals = shifted + loss.complements[rows]
         shifted /= totals
         losses = np.log(totals, out=totals)
         if part.weights is not None:
@@ -96,5 +96,5 @@ def integrate(
     inner = np.where(np.tri(width, dtype=bool)[:, :, None], inner, inner.swapaxes(0, 1))
     by_precision = np.einsum("abg,bcg,dcg->adg", roots, inner, roots)
     # A certain event's mean risk is 1 but for rounding, which a wild value in its row would magnify.
-    residuals = np.where(link.complements < 1e-30, link.residuals, risks - events)
+    residuals = np.where(loss.complements < 1e-30, loss.residuals, risks - events)
     return Quadrature(correction, residuals, spread, pull, by_precision)

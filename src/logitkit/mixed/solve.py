@@ -9,9 +9,9 @@ import numpy as np
 from logitkit.engine.arrays import Floats
 from logitkit.engine.objective import Objective
 from logitkit.engine.threads import own_threads
-from logitkit.mixed.components import Component, components
-from logitkit.mixed.layout import Grouping
-from logitkit.mixed.likelihood import Likelihood, Point
+from logitkit.mixed.estimates import TermEstimate, term_estimates
+from logitkit.mixed.layout import RandomDesign
+from logitkit.mixed.likelihood import Iterate, Likelihood
 from logitkit.mixed.optimize import is_unbounded, minimize
 
 _FIRST_SD, _FIRST_SLOPE_SD = 0.8, 0.4
@@ -23,12 +23,12 @@ _THREADED_BLOCK = 300  # effects, from which BLAS's own threads speed up a facto
 class MixedSolution(NamedTuple):
     coefficients: Floats  # as the objective's `theta`
     information: Floats  # theirs, with the variances profiled out
-    # The estimates of the lower triangles of the components' covariances move with the coefficients by
+    # The estimates of the lower triangles of the terms' covariances move with the coefficients by
     # `regression`, and have this covariance beyond that.
     regression: Floats
     own_covariance: Floats
     loglik: float
-    components: list[Component]
+    terms: list[TermEstimate]
     n_points: int  # of the quadrature; 1 is Laplace
     iterations: int  # evaluations of the likelihood
     uncertainty: float  # the mean variance of a score given its groups' rows
@@ -38,7 +38,7 @@ class MixedSolution(NamedTuple):
 
 
 def solve_mixed(
-    objective: Objective, groupings: Sequence[Grouping], plain: Floats, n_points: int | None, errors: bool
+    objective: Objective, groupings: Sequence[RandomDesign], plain: Floats, n_points: int | None, errors: bool
 ) -> MixedSolution:
     """Add random effects to `objective`, whose rows are in memory and whose minimum is at `plain`.
 
@@ -56,7 +56,7 @@ def solve_mixed(
     start = np.concatenate([coefficients, np.diag(sds)[likelihood.free]])
     with nullcontext() if likelihood.arrangement.blocks.max() >= _THREADED_BLOCK else own_threads():
         optimum = minimize(likelihood, start, n_points, errors)
-        found, derivatives, uncertainty = components(likelihood, optimum)
+        found, derivatives, uncertainty = term_estimates(likelihood, optimum)
     point, covariance = optimum.point, optimum.covariance
     fixed, entries = slice(likelihood.n_fixed), slice(likelihood.n_fixed, None)
     information = np.linalg.inv(covariance[fixed, fixed])
@@ -80,7 +80,7 @@ def solve_mixed(
     )
 
 
-def _is_perfect(likelihood: Likelihood, point: Point) -> bool:
+def _is_perfect(likelihood: Likelihood, point: Iterate) -> bool:
     """Whether, with its groups' effects, every row's outcome is the likelier one."""
     return all(
         (np.abs(mode.residuals) <= (0.5 if part.weights is None else part.weights / 2)).all()

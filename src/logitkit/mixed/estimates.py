@@ -12,7 +12,7 @@ from logitkit.mixed.precision import Precision
 _TRACE = 1e-6  # of variance, which lets the data's information show where the estimate is zero
 
 
-class Component(NamedTuple):
+class TermEstimate(NamedTuple):
     """One term's estimates. `model.random_effects.TermEffects` describes them."""
 
     covariance: Floats
@@ -24,7 +24,7 @@ class Component(NamedTuple):
     uncertainty: Floats
 
 
-def components(likelihood: Likelihood, optimum: Optimum) -> tuple[list[Component], Floats, float]:
+def term_estimates(likelihood: Likelihood, optimum: Optimum) -> tuple[list[TermEstimate], Floats, float]:
     """One for each term as they were given, and the derivatives of their covariances by L's entries.
 
     Those have a row for each entry in the covariances' lower triangles. Last comes the mean variance of a
@@ -64,7 +64,7 @@ def components(likelihood: Likelihood, optimum: Optimum) -> tuple[list[Component
         by_effects = factor[span, span].T @ moments[span, span] @ factor[span, span]
         mean_variance = float(by_effects.trace())
         unknown += float(np.vdot(by_effects, posterior.mean(axis=2)))
-        found.append(Component(covariance, rank, mean_variance, totals, degrees, raw @ modes, uncertainty))
+        found.append(TermEstimate(covariance, rank, mean_variance, totals, degrees, raw @ modes, uncertainty))
     order = np.argsort(likelihood.arrangement.terms)
     return [found[place] for place in order], np.concatenate([derivatives[place] for place in order]), unknown
 
