@@ -1,8 +1,8 @@
 """Random effects on seeded problems in raw units, against answers that share no code with logitkit.
 
     python -m benchmarks.mixed_accuracy optimum 300    direct integration, or a dense Laplace approximation
-    python -m benchmarks.mixed_accuracy r 200          R's glmmTMB, and ordinal's clmm
-    python -m benchmarks.mixed_accuracy coverage 1000  how often 95% limits hold the truth
+    python -m benchmarks.mixed_accuracy r 100          R's glmmTMB, and ordinal's clmm
+    python -m benchmarks.mixed_accuracy coverage 500   how often 95% limits hold the truth
 
 The references get standardised columns. logitkit gets them multiplied by up to 1e6 and moved by up to 1e4
 standard deviations.
@@ -282,9 +282,8 @@ def main(job: str, count: str, first: str = "0") -> None:
     if job == "r":
         ours = [case.fit(quadrature=1).statistics["loglik"] for case in cases.values()]
         lead = pd.Series(ours - laplace_in_r(list(cases.values())), list(cases))
-        print(
-            f"{(lead.abs() <= 1e-4).sum()} of {len(lead)} agree to 1e-4, and R failed or ran out of time on {lead.isna().sum()}."
-        )
+        agreed = (lead.abs() <= 1e-4).sum()
+        print(f"{agreed} of {len(lead)} agree to 1e-4, and R gave no answer to {lead.isna().sum()}.")
         print("Where they differ, our log-likelihood less R's:", lead[lead.abs() > 1e-4].round(4).to_dict())
         return
     table = pd.DataFrame([against_reference(case) for case in cases.values()], list(cases))
