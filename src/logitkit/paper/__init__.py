@@ -53,14 +53,15 @@ def table(
     ['Age (years), per 10', '0.71 (0.37–1.36)']
     >>> paper.save("table.docx")
     """
-    from logitkit.paper.assembly import assemble, named_models, trainings_of
+    from logitkit.paper.assembly import assemble, named_models
     from logitkit.paper.ratios import Choices
+    from logitkit.plot.sample import fitted_on
 
     models = named_models(fits)
     grid = assemble(
         models, crude, Choices.checked(list(models.values()), per, labels, level, interval), title
     )
-    inputs = [path for model in models.values() for each in trainings_of(model) for path in each.paths]
+    inputs = [path for model in models.values() for each in fitted_on(model) for path in each.paths]
     return OddsRatioTable(grid, inputs)
 
 

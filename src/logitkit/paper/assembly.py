@@ -13,12 +13,12 @@ from logitkit.api import Fit, Model
 from logitkit.api.several import Pooled
 from logitkit.data.messages import count, listing
 from logitkit.errors import DataError
-from logitkit.fitting.training import Training
 from logitkit.model import formatting
 from logitkit.model.formatting import printable
 from logitkit.paper.counts import Counts, count_rows
 from logitkit.paper.grid import Cell, Column, Grid, Row
 from logitkit.paper.ratios import Choices, Place, Ratio, Ratios, ratios_of
+from logitkit.plot.sample import fitted_on
 
 _MOST_DECIMALS = 8
 _STATISTICS = {"n_observations": "Observations", "n_events": "Events", "aic": "AIC"}
@@ -66,7 +66,7 @@ def named_models(fits: Any) -> dict[str, Model]:
 
 
 def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str | None) -> Grid:
-    if crude and not all(hasattr(model, "refit") for model in models.values()):
+    if crude and not all(map(fitted_on, models.values())):
         raise DataError(
             "Crude ratios need the training rows, which only the result of lk.fit has. "
             "Fit the model again, or leave out crude."
@@ -113,7 +113,7 @@ def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str
 def _samples(models: dict[str, Model], ratios: dict[str, Ratios], choices: Choices) -> list[Sample]:
     samples: list[Sample] = []
     for name, model in models.items():
-        counts = count_rows(trainings, ratios[name].levels) if (trainings := trainings_of(model)) else None
+        counts = count_rows(trainings, ratios[name].levels) if (trainings := fitted_on(model)) else None
         label = choices.labels.get(model.roles.target, model.roles.label)
         outcome = printable(f"{label} ({formatting.outcome(model)})" if label else formatting.outcome(model))
         last = samples[-1] if samples else None
@@ -123,12 +123,6 @@ def _samples(models: dict[str, Model], ratios: dict[str, Ratios], choices: Choic
         else:
             samples.append(Sample(outcome, counts, {name: model}))
     return samples
-
-
-def trainings_of(model: Model) -> list[Training]:
-    return (
-        model.imputations if isinstance(model, Pooled) else [model.training] if isinstance(model, Fit) else []
-    )
 
 
 def _crude(sample: Sample, choices: Choices) -> tuple[Ratios, dict[str, list[str]]]:

@@ -23,8 +23,8 @@ _OF_STREAMS: WeakKeyDictionary[Training, list[Table]] = WeakKeyDictionary()
 
 def fitted_on(model: Any) -> list[Training]:
     """A fit's training, or those of a pool's imputations. Other models have none."""
-    training = getattr(model, "training", None)
-    return getattr(model, "imputations", []) if training is None else [training]
+    trainings: list[Any] = [getattr(fit, "training", None) for fit in getattr(model, "fits", [model])]
+    return [] if None in trainings else trainings
 
 
 def training_rows(training: Training) -> list[Table]:
