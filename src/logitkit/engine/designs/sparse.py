@@ -51,7 +51,7 @@ class Sparse(Design):
     @property
     def block_rows(self) -> int:
         # Each block returns p sums, so it must hold several times that many entries.
-        return int(max(_BLOCK_ENTRIES, 16 * self.shape[1]) / (self.row_size + 8)) + 1
+        return int(max(_BLOCK_ENTRIES, 8 * self.shape[1]) / (self.row_size + 8)) + 1
 
     def rows(self, index: slice | Indices) -> "Sparse":
         if isinstance(index, slice):

@@ -93,6 +93,7 @@ class Schedule:
         # Rare columns' curvature goes on changing when the objective no longer does, so age counts too.
         price = self.current.renewal
         old = age > max(6, 2 * price, len(monitor.values) / 2) and remaining > 3 + 2 * price
+        old &= self.current.structure > Structure.DIAGONAL
         if renew := old or (stale and age > max(3, 0.6 * price) and remaining > price):
             self._spent += price
         return renew
