@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression as Reference
 
 import logitkit as lk
 from logitkit.engine.arrays import to_host
+from logitkit.engine.designs import dense
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +81,25 @@ def test_the_rows_never_come_to_the_host(shape, n_classes, monkeypatch):
     # Sums have a row for each class or column. Only a preview of 31 rows of X itself may be fetched.
     allowed = {shape[1], n_classes}
     assert all(each[0] <= 31 or each[0] in allowed for each in fetched if each[1:] == shape[1:])
+
+
+def test_a_gpu_holds_few_scores_multiplies_in_float32_and_keeps_its_rows(monkeypatch):
+    n_rows, n_classes = 12_000, 60
+    X, y, _ = problem(n_rows, 8, n_classes, np.float32)
+    expected = lk.LogisticRegression().fit(X, y).model_.statistics["loglik"]
+    kind, products, fetched = type(strict.asarray(0)), [], []
+    multiply, export = kind.__matmul__, kind.__dlpack__
+    monkeypatch.setattr(kind, "__matmul__", lambda a, b: products.append(multiply(a, b)) or products[-1])
+    monkeypatch.setattr(kind, "__dlpack__", lambda a, **more: fetched.append(a.shape) or export(a, **more))
+    monkeypatch.setattr(dense.Dense, "on_cpu", property(lambda design: design.on_host))
+    monkeypatch.setattr(dense, "_DEVICE_BLOCK_SCORES", 100_000)
+
+    found = lk.LogisticRegression().fit(*(strict.asarray(a, device=strict.Device("device1")) for a in (X, y)))
+    assert found.model_.statistics["loglik"] == pytest.approx(expected, rel=1e-6)
+    scores = [each for each in products if each.shape[0] == n_classes and each.shape[1] > 100]
+    assert max(each.size for each in scores) <= 200_000 < n_rows * n_classes / 3
+    assert sum(each.dtype == strict.float32 for each in scores) > len(scores) / 2
+    assert not [shape for shape in fetched if len(shape) == 2 and max(shape) > 100]
 
 
 def test_tensors_that_track_gradients_or_are_narrow():

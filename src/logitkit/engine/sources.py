@@ -20,7 +20,7 @@ Sums = TypeVar("Sums", bound=tuple[Any, ...])
 
 _PREVIEW_ROWS = 31
 # For work that reads X little or not at all, and so gains nothing from small blocks.
-_LIGHT_ROWS = 2**19
+_LIGHT_ROWS = 2**17
 
 
 def add(total: Sums, more: Sums) -> Sums:

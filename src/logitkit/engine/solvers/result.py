@@ -39,8 +39,8 @@ class Stop:
 
     @staticmethod
     def exact_gap(n_rows: int) -> float:
-        """The relative gap that a step of about 1e-7 standard errors closes."""
-        return 1e-14 / n_rows
+        """The relative gap before a last step of about 1e-7 standard errors, or of 1e-8 in the scores."""
+        return max(1e-14 / n_rows, 1e-17)
 
 
 class Status(StrEnum):
