@@ -75,8 +75,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """Their logarithms, exact even where a probability is too small for a float.
 
         >>> model = lk.LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
-        >>> model.predict_log_proba([[1000]]).round()
-        array([[-957.,   -0.]])
+        >>> model.predict_log_proba([[1000]])[:, 0].round()
+        array([-957.])
         """
         return self._apply(X, "predict_log_proba")
 

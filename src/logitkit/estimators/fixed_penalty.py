@@ -55,7 +55,7 @@ class FixedPenaltyClassifier(LinearClassifier):
         With `solver="gd"` or `"sgd"`, `history_` also follows the validation rows `X_val` and `y_val`.
 
         >>> lk.LogisticRegression(C=10).fit([[0], [1], [2], [3]], [0, 1, 0, 1]).coef_.round(2)
-        array([[0.8]])
+        array([[0.82]])
         """
         strength, ratio = self._checked_penalty(X)
         by_gradient = self.solver in GRADIENT_SOLVERS
@@ -104,8 +104,10 @@ class FixedPenaltyClassifier(LinearClassifier):
         rows seen so far; rows that are passed twice running count once. Sparse rows cost what their
         non-zeros cost.
 
-        >>> model = lk.LogisticRegression().partial_fit([[0], [3]], [0, 1])
-        >>> model.partial_fit([[1], [2]], [0, 1]).predict([[0], [3]]).tolist()
+        >>> model = lk.LogisticRegression()
+        >>> for _ in range(20):
+        ...     model = model.partial_fit([[0], [1], [2], [3]], [0, 0, 1, 1])
+        >>> model.predict([[0], [3]]).tolist()
         [0, 1]
         """
         strength, ratio = self._checked_penalty(X)

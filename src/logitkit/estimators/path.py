@@ -17,7 +17,7 @@ from logitkit.estimators.parameters import ConvergenceWarning
 from logitkit.families import Family, family_of
 from logitkit.findings import warn
 from logitkit.fitting.options import check_choice, check_count, check_number
-from logitkit.fitting.path import Shrinkage, follow, has_units
+from logitkit.fitting.path import Shrinkage, follow
 from logitkit.progress import advance, watched
 
 
@@ -56,6 +56,7 @@ def regularization_path(
     `penalties` are values in any order, or how many to take (100 by default) from the one that empties the
     model downwards. With `standardize`, each numeric column's slope is penalised per standard deviation.
     `kind` is "multinomial", "ovr" or "ordinal", which an ordered `y` or its levels in `order` imply.
+    `l1_ratio` is 1, a lasso, by default. A `sample_weight` of k counts as k rows.
 
     >>> X = pd.read_csv("examples/data/birthwt.csv")
     >>> y = X.pop("low")
@@ -66,7 +67,7 @@ def regularization_path(
     l1_ratio = check_number("l1_ratio", l1_ratio, 0, 1, closed=True)
     rows, family = _with_family(read_for_path(X, y, sample_weight), kind, order)
     encoding, objective = rows.features.encoding, rows.problem(family).objective
-    shrinkage = Shrinkage(l1_ratio, standardize if encoding is None else has_units(encoding) & standardize)
+    shrinkage = Shrinkage(l1_ratio, standardize if encoding is None else encoding.has_units & standardize)
     if penalties is None or isinstance(penalties, Integral):
         count = 100 if penalties is None else check_count("penalties", penalties)
         depth = 1e-2 if rows.source.n_rows < rows.source.n_columns else 1e-4
