@@ -143,8 +143,9 @@ def test_cross_validation_keeps_the_signal_and_drops_noise():
 
 
 @pytest.mark.parametrize("options", [{}, {"penalty": 1e-9}])
-def test_what_does_not_vary_within_sets_is_left_out(options):
-    data = panel().assign(age=lambda rows: 40.1 + rows.set)
+@pytest.mark.parametrize("first", [40.1, 33.3, 1e-3])
+def test_what_does_not_vary_within_sets_is_left_out(options, first):
+    data = panel().assign(age=lambda rows: first + 1.1 * rows.set)
     fit = lk.fit("y ~ age + a + b", data, matched="set", **options)
     assert finding(fit, "constant").columns == ["age"]
     flat = int((data.groupby("set").y.nunique() == 1).sum())

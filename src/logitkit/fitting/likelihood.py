@@ -25,9 +25,12 @@ def maximize_likelihood(problem: Problem) -> Estimate:
     _require_more_rows(problem)
     if problem.errors:
         problem.objective.require_hessian()
-    # Where a fit is cheap, its Hessian clears the columns for nothing. Else they are looked at first.
+    # Where a fit is cheap, its Hessian clears the columns for nothing. Else they are looked at first, as
+    # they must be in sets: there a constant column's curvature is rounding, and not zero.
     costs = Costs(problem.objective)
-    cheap = costs.affords_hessian(seconds=0.002) and problem.objective.penalty.smooth
+    cheap = (
+        costs.affords_hessian(seconds=0.002) and problem.objective.penalty.smooth and problem.family.by_rows
+    )
     exact = problem.errors or costs.affords_hessian(seconds=0.01)
     solution = _first_try(problem) if cheap else None
     if (
