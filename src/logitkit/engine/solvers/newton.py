@@ -27,6 +27,7 @@ from logitkit.engine.solvers.result import (
 _MOST_ITERATIONS = 500
 # Below this relative gap there is no damping, so that a run ends on the exact Hessian.
 _UNDAMPED = 1e-7
+_NEAR = 1e-4
 
 
 def newton(
@@ -76,8 +77,10 @@ def newton(
             evaluate = partial(objective.second_order, damping=(level := damping.level))
         if iterations == 1 and not damping and free is None:
             step *= first_stride(objective, here, gap)
-        if there := backtrack(evaluate, here, step):
-            here = there
+        # So near the optimum the Hessian hardly changes, and is kept for as long as the gap collapses.
+        keep = not (stop.exact or damping) and iterations > 1 and monitor.collapsed and gap < _NEAR * scale
+        if there := backtrack(objective.first_order if keep else evaluate, here, step):
+            here = Local(*there[:3], here.hessian) if keep else there
         elif level != used:
             here = evaluate(here.theta)
             monitor.gaps.pop()
