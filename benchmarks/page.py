@@ -57,7 +57,7 @@ def outcome(entry: Entry) -> str:
 def _ratio(result: Result) -> str:
     if result.ratio is None or result.rival is None:
         return ""
-    return f"{'over ' if result.rival.cap else ''}{result.ratio:.1f}x"
+    return f"{'' if result.rival.outcome == 'reached' else 'over '}{result.ratio:.1f}x"
 
 
 def _goal(result: Result) -> str:

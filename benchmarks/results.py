@@ -52,14 +52,15 @@ class Result:
 
     @property
     def rival(self) -> Entry | None:
-        """The fastest peer that reached the gap; failing that, the one that was stopped soonest."""
+        """The fastest peer that reached the gap; failing that, the soonest to be stopped or to end short."""
         reached = [peer for peer in self.peers if peer.outcome == "reached"]
         stopped = [peer for peer in self.peers if peer.outcome == "stopped"]
-        return min(reached or stopped, key=lambda peer: peer.cap or peer.seconds, default=None)
+        short = [peer for peer in self.peers if peer.outcome == "missed"]
+        return min(reached or stopped or short, key=lambda peer: peer.cap or peer.seconds, default=None)
 
     @property
     def ratio(self) -> float | None:
-        """The rival's time over ours: only a lower bound if the rival was stopped."""
+        """The rival's time over ours: only a lower bound unless the rival reached the gap."""
         if self.rival is None or self.ours.outcome != "reached":
             return None
         return (self.rival.cap or self.rival.seconds) / self.ours.seconds

@@ -41,11 +41,11 @@ def runnable(plan: list[tuple[Workload, list[Contender]]]) -> list[tuple[Workloa
 
 def promising(rivals: list[Contender], last: results.Result | None) -> list[Contender]:
     """The peers that came close in the `last` race, from the tolerances that counted then."""
-    if last is None or last.rival is None:
+    if last is None or last.rival is None or last.rival.outcome != "reached":
         return rivals
     entries, kept = {entry.name: entry for entry in last.peers}, []
     for peer in rivals:
-        if (entry := entries.get(peer.name)) is None or (last.rival.cap and entry.outcome == "stopped"):
+        if (entry := entries.get(peer.name)) is None:
             kept.append(peer)
         elif entry.outcome == "reached" and entry.seconds < 1.5 * last.rival.seconds:
             start = list(peer.tolerances).index(entry.tolerance) if entry.tolerance in peer.tolerances else 0

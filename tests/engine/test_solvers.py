@@ -195,7 +195,7 @@ def coded(n, levels):
 
 
 def text(n, p):
-    matrix = sparse.random_array((n, p), density=20 / p, format="csr", rng=0)
+    matrix = sparse.csr_array(sparse.random(n, p, 20 / p, "csr", None, np.random.default_rng(0)))
     return Sparse(matrix), matrix
 
 

@@ -4,15 +4,15 @@ import numpy as np
 
 from logitkit.engine.arrays import Floats, namespace, to_host
 from logitkit.engine.designs import Dense
-from logitkit.engine.memory import fits_in_memory
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.sources import MemorySource
 from logitkit.engine.threads import parallel_map
 
 # With fewer entries of X than this, times the classes, the calls cost more than the arithmetic.
 _LEAST_WORK = 2**21
-# A copy of X in float32 is made for one score only up to this many bytes: such a fit takes few passes.
-_SMALL_COPY = 2**26
+# X is copied to float32 only up to this many entries. A larger one is cast a block at a time, in each pass,
+# which pays from this many scores on.
+_MOST_COPIED, _LEAST_SCORES = 2**24, 8
 # Of a column's mean square. Rounding reaches about a hundredth of this in a float32 Hessian.
 _RIDGE_SHARE = 3e-6
 
@@ -55,15 +55,10 @@ def _in_float32(objective: Objective, may_copy: bool) -> Objective | None:
         or entries * n_scores < _LEAST_WORK
     ):
         return None
-    dtype = design.rows(slice(0, 1)).values.dtype
-    if dtype != namespace(source.block.target).float64:  # it is cast block by block in any case
-        return objective.variant(
-            MemorySource(source.block._replace(design=Dense(design.values, single=True)))
-        )
-    if not (may_copy and design.on_host and (n_scores > 1 or 4 * entries <= _SMALL_COPY)):
-        return None
-    if not fits_in_memory(8 * entries):
-        return None
+    narrow = design.rows(slice(0, 1)).values.dtype != namespace(source.block.target).float64
+    if narrow or not (may_copy and design.on_host and entries <= _MOST_COPIED):
+        cast = MemorySource(source.block._replace(design=design.in_float32()))
+        return objective.variant(cast) if narrow or n_scores >= _LEAST_SCORES else None
     copy = np.empty(design.shape, np.float32)
     parallel_map(
         lambda rows: np.subtract(design.rows(rows).values, objective.center, copy[rows]), design.row_spans()

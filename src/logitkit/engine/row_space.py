@@ -1,7 +1,7 @@
 """Wide ridge problems, restated with as many columns as rows.
 
-A ridge keeps the slopes in the span of the rows. So with K = X diag(1/l2) X' = R R', the n x n matrix R
-under a unit ridge gives the same scores and the same optimum as X does, whatever the loss.
+A ridge keeps the slopes in the span of the rows (Hastie and Tibshirani, 2004). So with
+K = X diag(1/l2) X' = R R', the n x n matrix R under a unit ridge has the same optimum as X, for any loss.
 """
 
 from collections.abc import Callable

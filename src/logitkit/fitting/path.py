@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from logitkit.data.encoding import Encoding
-from logitkit.data.encoding.factors import Linear
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.designs import Dense
 from logitkit.engine.objective import Objective, require_finite
@@ -57,12 +55,6 @@ class Shrinkage:
         first, last = top / max(self.l1_ratio, _LEAST_L1_RATIO), top * depth
         per_decade = 10 if self.l1_ratio else 4
         return np.geomspace(first, last, count or round(per_decade * np.log10(first / last)) + 1)
-
-
-def has_units(encoding: Encoding) -> NDArray[np.bool_]:
-    """Which design columns are numeric, and so can be standardised. Indicators are not."""
-    by_term = [any(isinstance(factor, Linear) for factor in term.factors) for term in encoding.terms]
-    return np.array(by_term, bool)[encoding.term_of]
 
 
 class Stage(NamedTuple):

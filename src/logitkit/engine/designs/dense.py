@@ -113,6 +113,10 @@ class Dense(Design):
     def rows(self, index: slice | Indices) -> "Dense":
         return Dense(take_rows(self.values, index), self.single)
 
+    def in_float32(self) -> "Dense":
+        """The same rows, not copied, with products in float32."""
+        return Dense(self.values, single=True)
+
     def for_products(self) -> "Dense":
         if self._ready:
             return self
@@ -174,7 +178,8 @@ class Dense(Design):
 
     def minus(self, center: Floats) -> "Dense":
         values = self.values if self.on_host else self.for_products().values
-        center = center.astype(np.float32) if self.single else center
+        if self.single and values.dtype == namespace(values).float32:
+            center = center.astype(np.float32)
         return Dense(values - to_device(center, values), self.single)
 
 
@@ -183,8 +188,8 @@ class Columns(Dense):
 
     on_host = True
 
-    def __init__(self, arrays: Sequence[NDArray[Any]]) -> None:
-        self.arrays = arrays
+    def __init__(self, arrays: Sequence[NDArray[Any]], single: bool = False) -> None:
+        self.arrays, self.single = arrays, single
         self.shape = (len(arrays[0]), len(arrays))
 
     @property
@@ -196,7 +201,10 @@ class Columns(Dense):
         return np.concatenate(self.arrays, dtype=np.float64).reshape(self.shape[::-1]).T
 
     def rows(self, index: slice | Indices) -> Dense:
-        return Columns([array[index] for array in self.arrays])
+        return Columns([array[index] for array in self.arrays], self.single)
+
+    def in_float32(self) -> Dense:
+        return Columns(self.arrays, single=True)
 
     def columns(self, index: Indices) -> Dense:
         return (

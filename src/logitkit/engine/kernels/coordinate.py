@@ -1,5 +1,7 @@
 """Coordinate descent on a quadratic plus the penalty: the inner problem of proximal Newton.
 
+A coordinate moves to soft_threshold(h b - g, l1) / (h + l2), as in Friedman, Hastie and Tibshirani (2010).
+
 Each sweep takes the coordinates in a new random order and is followed by a Nesterov step, which restarts
 whenever the objective rises. On correlated columns that needs several times fewer sweeps than cyclic order,
 Anderson acceleration or conjugate gradients on the support. All that a sweep keeps up to date is linear in

@@ -54,9 +54,8 @@ def eigenbasis(objective: Objective, n_rows: int) -> tuple[Floats, Floats, Float
     sample = source.sample(n_rows, objective.loss.n_classes)
     covariance = _covariance(objective, *MemorySource(sample).sum(sums, 1024))
     mend_diagonal(covariance, deviation**2 + (0 if objective.intercept else mean**2))
-    covariance *= (
-        typical := 1 / objective.loss.n_classes
-    )  # a class's curvature, to which rounding is relative
+    typical = 1 / objective.loss.n_classes  # a class's curvature, to which the rounding should be relative
+    covariance *= typical
     ridge = np.broadcast_to(objective.penalty.l2, len(covariance))
     scale = np.sqrt(reciprocal(covariance.diagonal() + ridge))
     both = (covariance + np.diag(ridge)) * scale * scale[:, None]

@@ -142,7 +142,7 @@ def _candidates(objective: Objective, precision: MixedPrecision) -> Iterator[Pre
         yield Preconditioner(
             1 + once,
             blocks,
-            lambda *at: forms.kronecker(Curvature(precision.objective, *at, squares=False), *basis()),
+            lambda *at: forms.kronecker(Curvature(precision.objective, *at, None, False), *basis()),
             reused=once,
         )
     if n_scores > 1 and fits(n_scores * width**2):

@@ -1,4 +1,4 @@
-"""How much to damp each Hessian of a run. `Point.damp` says what damping is for."""
+"""How much to damp each Hessian of a run, after Levenberg and Marquardt. `Point.damp` says why."""
 
 from math import inf
 

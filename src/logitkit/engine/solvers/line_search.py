@@ -41,7 +41,7 @@ def first_stride(objective: Objective, here: Local, gap: float) -> float:
 def backtrack(
     evaluate: Callable[[Floats], Local], here: Local, direction: Floats, tries: int = 60
 ) -> Local | None:
-    """The first point, from the full step down, that lowers the objective enough; None if there is none."""
+    """The first point, from the full step down, with Armijo's f(theta + t d) <= f + c t g'd; else None."""
     slope, step = float(here.gradient @ direction), 1.0
     for _ in range(tries):
         there = evaluate(here.theta + step * direction)

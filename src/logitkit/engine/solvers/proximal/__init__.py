@@ -15,9 +15,9 @@ from logitkit.engine.costs import Costs
 from logitkit.engine.objective import Objective
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solvers.proximal.hessian import HessianModel
-from logitkit.engine.solvers.proximal.screening import Pool, screened
+from logitkit.engine.solvers.proximal.screening import StrongSet, screened
 from logitkit.engine.solvers.proximal.sequence import FEW, has_cheap_hessian, rows_in_memory, solve_each
-from logitkit.engine.solvers.proximal.steps import Found, Terms, minimize
+from logitkit.engine.solvers.proximal.steps import FlatPenalty, Found, minimize
 from logitkit.engine.solvers.result import Solution, Status, Stop
 from logitkit.engine.threads import threads_for
 
@@ -63,12 +63,12 @@ def _better_on_support(objective: Objective, penalty: Penalty, found: Found, sto
     too_many = Costs.factor(len(used) * objective.loss.n_scores) > budget / 2
     if found.status is not Status.CONVERGED or has_cheap_hessian(objective) or too_many:
         return None
-    pool = Pool(objective, used)
-    if Costs(pool.objective).hessian(objective.source.n_rows) > budget or rows_in_memory(objective) is None:
+    strong = StrongSet(objective, used)
+    if Costs(strong.objective).hessian(objective.source.n_rows) > budget or rows_in_memory(objective) is None:
         return None
-    model, terms = HessianModel(pool.objective), Terms.of(pool.objective, penalty.columns(used))
-    exact = minimize(model, terms, model.evaluate(pool.narrow(found.theta)), stop, objective.n_intercepts)
-    return pool.widen(exact.theta) if exact.value < found.value * (1 - stop.gap / 2) else None
+    model, flat = HessianModel(strong.objective), FlatPenalty.of(strong.objective, penalty.columns(used))
+    exact = minimize(model, flat, model.evaluate(strong.narrow(found.theta)), stop, objective.n_intercepts)
+    return strong.widen(exact.theta) if exact.value < found.value * (1 - stop.gap / 2) else None
 
 
 def _balanced(objective: Objective, unit: Penalty, theta: Floats) -> Floats:

@@ -12,7 +12,7 @@ from logitkit.engine.kernels import coordinate
 from logitkit.engine.losses import Point
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.damping import Damping
-from logitkit.engine.solvers.proximal.steps import Step, Terms, pull, shift_classes
+from logitkit.engine.solvers.proximal.steps import FlatPenalty, Step, pull, shift_classes
 
 _PIECE_ENTRIES = 2**20
 _SLOW, _MOST_SWEEPS = 100, 1000
@@ -39,10 +39,10 @@ class ColumnModel:
     def improve(self, here: Local, far: bool) -> bool:
         return False
 
-    def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> Step:
+    def minimum(self, here: Local, penalty: FlatPenalty, tolerance: float, value: float) -> Step:
         objective, m = self._objective, self._objective.n_intercepts
         n_scores, width = objective.slope_shape
-        working = _working_set(here, terms, m)
+        working = _working_set(here, penalty, m)
         classes, columns = np.divmod(working - m, width)
         scales, offsets = self._scales[columns], self._offsets[columns]
         curvature, whitener = self._curvature(here)
@@ -50,9 +50,9 @@ class ColumnModel:
         at = coordinate.Coordinates(
             here.theta[working] * scales,
             gradient / scales,
-            terms.l1[working] / scales,
-            terms.l2[working] / scales**2,
-            terms.signs[working],
+            penalty.l1[working] / scales,
+            penalty.l2[working] / scales**2,
+            penalty.signs[working],
         )
         edges, goal = classes.searchsorted(np.arange(n_scores + 1)), np.array([tolerance / 2, value])
         # Descent gathers speed, so where it has been slow its first sweeps say little of what is left.
@@ -69,9 +69,9 @@ class ColumnModel:
             shifts += np.bincount(classes, (point - at.start) / scales * offsets, n_scores)
             target[:m] += objective.loss.intercept_sign * shifts + thresholds @ whitener
         if objective.loss.symmetric:
-            before = terms.value(target)
-            shift_classes(objective, terms, target)
-            gap += before - terms.value(target)
+            before = penalty.value(target)
+            shift_classes(objective, penalty, target)
+            gap += before - penalty.value(target)
         # No row's curvature changes by more than its scores do, which bounds the error of Newton's step.
         doubt = max(reach**2, self._damping.level, 0.01)
         self._damping.update(gap, value)
@@ -102,15 +102,15 @@ class ColumnModel:
         return curvature, whitener
 
 
-def _working_set(here: Local, terms: Terms, n_intercepts: int) -> Indices:
+def _working_set(here: Local, penalty: FlatPenalty, n_intercepts: int) -> Indices:
     """The slopes that are not zero, and as many again of those that are pulled hardest off it."""
-    force = pull(here.gradient, terms.signs)
-    chosen = (here.theta != 0) | (force > terms.l1 * 0.97)
+    force = pull(here.gradient, penalty.signs)
+    chosen = (here.theta != 0) | (force > penalty.l1 * 0.97)
     chosen[:n_intercepts] = False
-    entering = np.flatnonzero(chosen & (here.theta == 0) & (terms.l1 > 0))
+    entering = np.flatnonzero(chosen & (here.theta == 0) & (penalty.l1 > 0))
     spare = len(entering) - max(int(np.count_nonzero(here.theta)), 100)
     if spare > 0:
-        chosen[entering[np.argpartition(force[entering] / terms.l1[entering], spare)[:spare]]] = False
+        chosen[entering[np.argpartition(force[entering] / penalty.l1[entering], spare)[:spare]]] = False
     return np.flatnonzero(chosen)
 
 

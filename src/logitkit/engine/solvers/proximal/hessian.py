@@ -9,7 +9,7 @@ from logitkit.engine.memory import require_memory
 from logitkit.engine.objective import Local, Objective
 from logitkit.engine.solvers.damping import Damping
 from logitkit.engine.solvers.line_search import is_short
-from logitkit.engine.solvers.proximal.steps import Step, Terms, pull
+from logitkit.engine.solvers.proximal.steps import FlatPenalty, Step, pull
 from logitkit.engine.sources import MemorySource
 
 # Up to this many products, a Hessian costs less than the extra steps that an old one takes.
@@ -65,13 +65,13 @@ class HessianModel:
         self._exact_at, self._last = here.theta, self._objective.second_order(here.theta, self._damping.level)
         return True
 
-    def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> Step:
+    def minimum(self, here: Local, penalty: FlatPenalty, tolerance: float, value: float) -> Step:
         if not self._always_exact:
             if self._last is None:
                 self.improve(here, far=True)
             assert self._last is not None
             here = self._last = here._replace(hessian=_corrected(self._last, here))
-        target, gap = _minimum(self._objective, here, terms, tolerance, value)
+        target, gap = _minimum(self._objective, here, penalty, tolerance, value)
         doubt = 100 * abs(gap) / value + self._damping.level**2 if self._always_exact else np.inf
         self._damping.update(gap, value)
         return Step(target, gap, is_short(target - here.theta, here.hessian, value), doubt)
@@ -88,28 +88,31 @@ def _corrected(old: Local, new: Local) -> Floats:
 
 
 def _minimum(
-    objective: Objective, here: Local, terms: Terms, tolerance: float, value: float
+    objective: Objective, here: Local, penalty: FlatPenalty, tolerance: float, value: float
 ) -> tuple[Floats, float]:
     """An active-set method: admit the slopes that are pulled hardest off zero, and solve on the support.
 
     This is feature-sign search (Lee, Battle, Raina and Ng, 2007). Collinear columns cannot stall it.
     """
-    theta, hessian, kinked = here.theta, here.hessian, terms.kinked
+    theta, hessian, kinked = here.theta, here.hessian, penalty.kinked
     point, gradient, gain = theta, here.gradient, 0.0
     for round_ in range(_MOST_ROUNDS):
-        signs, excess = np.sign(point), pull(gradient, terms.signs) - terms.l1 * (1 + 1e-9)
+        signs, excess = np.sign(point), pull(gradient, penalty.signs) - penalty.l1 * (1 + 1e-9)
         entering = ((excess > 0) & kinked & (point == 0)).nonzero()[0]
         if round_ and not len(entering):
             break
         if len(entering) > (most := 10 + np.count_nonzero(point) // 2):
-            promise = excess[entering] ** 2 / (hessian.diagonal() + terms.l2)[entering]
+            promise = excess[entering] ** 2 / (hessian.diagonal() + penalty.l2)[entering]
             entering = entering[np.argpartition(-promise, most)[:most]]
         signs[entering] = -np.sign(gradient[entering])
-        point = _minimum_on_support(hessian, point, signs, gradient, terms, kinked)
+        point = _minimum_on_support(hessian, point, signs, gradient, penalty, kinked)
         gradient = here.gradient + hessian @ (point - theta)
         before = gain
         gain = (
-            value - here.value - terms.value(point) - float((here.gradient + gradient) @ (point - theta)) / 2
+            value
+            - here.value
+            - penalty.value(point)
+            - float((here.gradient + gradient) @ (point - theta)) / 2
         )
         if round_ and gain - before <= gain * min(gain / value, 0.01):  # a long step need not be exact
             break
@@ -117,13 +120,13 @@ def _minimum(
 
 
 def _minimum_on_support(
-    hessian: Floats, start: Floats, signs: Floats, gradient: Floats, terms: Terms, kinked: np.ndarray
+    hessian: Floats, start: Floats, signs: Floats, gradient: Floats, penalty: FlatPenalty, kinked: np.ndarray
 ) -> Floats:
     """The minimum at which no slope has changed its sign. One that reaches zero on the way stays there."""
     point, free = start.copy(), ((signs != 0) | ~kinked).nonzero()[0]
     matrix = hessian.take(free, 0).take(free, 1)
-    matrix.ravel()[:: len(free) + 1] += terms.l2[free]
-    force = -(gradient + terms.l2 * point + terms.l1 * signs)[free]
+    matrix.ravel()[:: len(free) + 1] += penalty.l2[free]
+    force = -(gradient + penalty.l2 * point + penalty.l1 * signs)[free]
     while True:
         now, step = point[free], Cholesky(matrix).solve(force)
         crossing = kinked[free] & ((now + step) * signs[free] < 0)

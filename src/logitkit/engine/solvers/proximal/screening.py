@@ -1,7 +1,8 @@
-"""Where there are many columns, most stay at zero.
+"""Screening: where there are many columns, most stay at zero (Tibshirani et al., 2012).
 
-So a batch of penalties is solved on a pool of likely columns, and one matrix product then checks every column
-at all those solutions. From the first that fails, they are solved again with the columns that were missed.
+So a batch of penalties is solved on a strong set of likely columns, and one matrix product then checks the
+KKT conditions, |gradient| <= l1 for every zero slope, at all those solutions. From the first that fails, they
+are solved again with the columns that were missed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,9 +22,9 @@ from logitkit.engine.solvers.result import Status, Stop
 from logitkit.engine.sources import add
 from logitkit.engine.threads import fold
 
-# A batch reaches down to this share of its first penalty; beyond that a pool is a poor guess.
+# A batch reaches down to this share of its first penalty; beyond that a strong set is a poor guess.
 _BATCH_REACH = 0.45
-# A pool has this many new columns for each in use and, in memory, at least this share of all columns.
+# A strong set has this many new columns for each in use and, in memory, at least this share of all columns.
 _GROWTH, _LEAST_SHARE = 1.3, 0.04
 _CHECK_ENTRIES = 2**21
 
@@ -34,27 +35,32 @@ def screened(
     in_memory, (n_scores, width) = rows_in_memory(objective) is not None, objective.slope_shape
     least = max(FEW // n_scores, 10, int(_LEAST_SHARE * width) if in_memory else 0)
     known, keep = {0: start}, np.asarray(objective.split(start)[1].any(axis=0))
-    pool = Pool(objective, np.flatnonzero(keep))
-    (violation,) = pool.kkt_violations([pool.narrow(start)], unit)
+    strong = StrongSet(objective, np.flatnonzero(keep))
+    (violation,) = strong.kkt_violations([strong.narrow(start)], unit)
     done, iterations, unbounded = 0, 0, False
     while done < len(strengths):
-        pool = Pool(objective, _worst_violators(violation, keep, least))
-        if in_memory and _pass_cost(pool.objective) > _pass_cost(objective) / 2:
-            del pool  # it saves too little to be worth its memory
+        strong = StrongSet(objective, _worst_violators(violation, keep, least))
+        if in_memory and _pass_cost(strong.objective) > _pass_cost(objective) / 2:
+            del strong  # it saves too little to be worth its memory
             yield from solve_each(objective, unit, strengths, range(done, len(strengths)), known, stop)
             return
         batch = range(done, np.count_nonzero(strengths >= _BATCH_REACH * strengths[done]))
-        # A first pool that is plainly too small is worth only a rough answer.
-        passing = done > 0 or np.count_nonzero(violation > strengths[0]) <= len(pool.columns)
-        starts, rule = {i: pool.narrow(known[i]) for i in known}, stop if passing else replace(stop, gap=1e-2)
-        solved = list(solve_each(pool.objective, unit.columns(pool.columns), strengths, batch, starts, rule))
+        # A first strong set that is plainly too small is worth only a rough answer.
+        passing = done > 0 or np.count_nonzero(violation > strengths[0]) <= len(strong.columns)
+        starts, rule = (
+            {i: strong.narrow(known[i]) for i in known},
+            stop if passing else replace(stop, gap=1e-2),
+        )
+        solved = list(
+            solve_each(strong.objective, unit.columns(strong.columns), strengths, batch, starts, rule)
+        )
 
         used, missed = np.zeros((2, width), bool)
-        checks = pool.kkt_violations([found.theta for found in solved], unit)
+        checks = strong.kkt_violations([found.theta for found in solved], unit)
         for i, found, violation in zip(batch, solved, checks, strict=True):
-            known[i] = pool.widen(found.theta)
-            used[pool.columns] |= pool.objective.split(found.theta)[1].any(axis=0)
-            missed |= pool.outside & (violation > strengths[i] * (1 + 1e-9))
+            known[i] = strong.widen(found.theta)
+            used[strong.columns] |= strong.objective.split(found.theta)[1].any(axis=0)
+            missed |= strong.outside & (violation > strengths[i] * (1 + 1e-9))
             unbounded |= found.status is Status.UNBOUNDED  # later rounds start too far out to see it
             iterations += found.iterations if i == done else 0
             if passing and not missed.any():
@@ -69,7 +75,7 @@ def screened(
 
 
 def _worst_violators(violation: Floats, keep: NDArray[np.bool_], least: int) -> Indices:
-    """The columns to keep, those that no L1 penalty holds at zero, and the most urgent of the others."""
+    """The columns to keep, those that no L1 penalty holds at zero, and the worst of the others."""
     violation = np.where(keep, np.inf, violation)
     certain = int(np.count_nonzero(violation == np.inf))
     size = min(certain + max(int(_GROWTH * certain), least), len(violation))
@@ -81,7 +87,7 @@ def _pass_cost(objective: Objective) -> float:
     return source.n_rows * source.layout.row_size + 10 * source.n_columns
 
 
-class Pool:
+class StrongSet:
     """An objective on some of its columns, the slopes of all others being zero."""
 
     def __init__(self, whole: Objective, columns: Indices) -> None:
@@ -121,8 +127,8 @@ class Pool:
         whole, loss, columns, k = self._whole, self._whole.loss, self.columns, self._whole.loss.n_scores
         intercepts, slopes = zip(*map(self.objective.to_raw, thetas), strict=True)
 
-        def sums(block: Block, pooled: Design | None = None) -> tuple[Floats]:
-            design = pooled or block.design.columns(columns)
+        def sums(block: Block, narrowed: Design | None = None) -> tuple[Floats]:
+            design = narrowed or block.design.columns(columns)
             scores = block._replace(design=design).scores(np.concatenate(slopes))
             residuals = [
                 loss.evaluate(scores[i * k : (i + 1) * k, :], own, block.target, block.weights).residuals
@@ -134,6 +140,6 @@ class Pool:
         if (rows := rows_in_memory(whole)) is None:
             (gradients,) = whole.source.sum(sums, 32 * k * len(thetas))
         else:
-            pooled, spans = self.objective.source.layout, rows.design.row_spans(rows.n_rows // 2)
-            (gradients,) = fold(lambda span: sums(rows.rows(span), pooled.rows(span)), spans, add)
+            narrowed, spans = self.objective.source.layout, rows.design.row_spans(rows.n_rows // 2)
+            (gradients,) = fold(lambda span: sums(rows.rows(span), narrowed.rows(span)), spans, add)
         return require_finite(Local(thetas[0], 0.0, gradients)).gradient.reshape(len(thetas), k, -1)

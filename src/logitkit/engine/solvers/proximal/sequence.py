@@ -11,7 +11,7 @@ from logitkit.engine.memory import fits_in_memory
 from logitkit.engine.objective import Local, Objective, require_finite
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solvers.proximal.hessian import HessianModel
-from logitkit.engine.solvers.proximal.steps import Found, Model, Step, Terms, minimize
+from logitkit.engine.solvers.proximal.steps import FlatPenalty, Found, QuadraticModel, Step, minimize
 from logitkit.engine.solvers.result import Stop
 from logitkit.engine.sources import MemorySource
 
@@ -42,15 +42,15 @@ def solve_each(
     objective: Objective, unit: Penalty, strengths: Floats, batch: range, known: dict[int, Floats], stop: Stop
 ) -> Iterator[Found]:
     """Solve for the strengths whose numbers are in `batch`. `known` holds the latest points, by number."""
-    model, terms = _model(objective), Terms.of(objective, unit)
+    model, penalty = _model(objective), FlatPenalty.of(objective, unit)
     sample = model.sample if isinstance(model, HessianModel) and len(strengths) == 1 else None
     if sample is not None and not objective.split(known[0])[1].any():
         next(solve_each(sample, unit, strengths, batch, known, Stop(1e-2, max_iterations=15)))
     for i in batch:
         if i in known:
-            theta = np.where(known[i] * terms.signs < 0, 0.0, known[i])
+            theta = np.where(known[i] * penalty.signs < 0, 0.0, known[i])
         elif i > 1:
-            theta = _extrapolate(objective, known.pop(i - 2), known[i - 1], strengths[i - 2 : i + 1], terms)
+            theta = _extrapolate(objective, known.pop(i - 2), known[i - 1], strengths[i - 2 : i + 1], penalty)
         else:
             theta = known[0]
         with np.errstate(all="ignore"):  # a trial step may overflow
@@ -58,12 +58,12 @@ def solve_each(
             # Far out there is no curvature to steer by, so a start that is worse than a guess is dropped.
             if here.value > 1.1 * np.log(objective.loss.n_classes):
                 here = model.evaluate(objective.null_point())
-            found = minimize(model, terms.times(strengths[i]), here, stop, objective.n_intercepts)
+            found = minimize(model, penalty.times(strengths[i]), here, stop, objective.n_intercepts)
         known[i] = found.theta
         yield found
 
 
-def _model(objective: Objective) -> Model:
+def _model(objective: Objective) -> QuadraticModel:
     rows = rows_in_memory(objective)
     # Where a Hessian is this quick, descent would save less than loading its kernel costs.
     if rows is None or has_cheap_hessian(objective) or Costs(objective).affords_hessian(_QUICK):
@@ -81,7 +81,7 @@ class _ColumnsFirst:
         from logitkit.engine.solvers.proximal.columns import ColumnModel
 
         self._objective, self._columns = objective, ColumnModel(objective, rows.design)
-        self._model: Model = self._columns
+        self._model: QuadraticModel = self._columns
         self.margin, self._price = self._model.margin, np.inf
         most = _MANY_IF_WIDE if objective.wide else _MANY
         if objective.size <= most and fits_in_memory(objective.hessian_bytes):
@@ -93,18 +93,20 @@ class _ColumnsFirst:
     def improve(self, here: Local, far: bool) -> bool:
         return self._model.improve(here, far)
 
-    def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> Step:
+    def minimum(self, here: Local, penalty: FlatPenalty, tolerance: float, value: float) -> Step:
         if self._model is self._columns and self._columns.step_cost > self._price:
             self._model = HessianModel(self._objective)
             here = self.evaluate(here.theta)
-        return self._model.minimum(here, terms, tolerance, value)
+        return self._model.minimum(here, penalty, tolerance, value)
 
 
-def _extrapolate(objective: Objective, older: Floats, old: Floats, strengths: Floats, terms: Terms) -> Floats:
+def _extrapolate(
+    objective: Objective, older: Floats, old: Floats, strengths: Floats, penalty: FlatPenalty
+) -> Floats:
     """Continue the path in a straight line against the log of the strength, if the grid is fine."""
     first, second, third = strengths.tolist()
     if not 0 < first / 2 < third < second < first:
         return old
     theta = old + min(np.log(third / second) / np.log(second / first), 2.0) * (old - older)
-    theta[terms.kinked & (theta * old <= 0)] = 0.0
+    theta[penalty.kinked & (theta * old <= 0)] = 0.0
     return old if objective.loss.ordered and np.any(np.diff(objective.split(theta)[0]) <= 0) else theta

@@ -1,6 +1,6 @@
 """Proximal Newton on one set of columns: step to the minimum over d of g'd + d'Hd / 2 + penalty(theta + d).
 
-See Lee, Sun and Saunders (2014). A `Model` holds H in some form, and finds that minimum.
+See Lee, Sun and Saunders (2014). A `QuadraticModel` holds H in some form, and finds that minimum.
 """
 
 from typing import NamedTuple, Protocol, Self
@@ -17,7 +17,7 @@ _MOST_ITERATIONS = 1000
 _SHARES = 0.4 ** np.arange(40)
 
 
-class Terms(NamedTuple):
+class FlatPenalty(NamedTuple):
     """A penalty spread over all of `theta`, with zeros for the intercepts."""
 
     l1: Floats
@@ -26,13 +26,13 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, objective: Objective, penalty: Penalty) -> Self:
-        terms = cls(*np.zeros((3, objective.size)))
-        for flat, values in zip(terms, (penalty.l1, penalty.l2, penalty.signs), strict=True):
+        spread = cls(*np.zeros((3, objective.size)))
+        for flat, values in zip(spread, (penalty.l1, penalty.l2, penalty.signs), strict=True):
             objective.split(flat)[1][...] = 0.0 if values is None else values
-        return terms
+        return spread
 
-    def times(self, strength: float) -> "Terms":
-        return Terms(strength * self.l1, strength * self.l2, self.signs)
+    def times(self, strength: float) -> "FlatPenalty":
+        return FlatPenalty(strength * self.l1, strength * self.l2, self.signs)
 
     def value(self, theta: Floats) -> float:
         return float(self.l1 @ np.abs(theta) + (self.l2 * theta) @ theta / 2)
@@ -48,13 +48,13 @@ def pull(gradient: Floats, signs: Floats | Indices | None) -> Floats:
     return np.abs(gradient) if signs is None else np.abs(gradient) * (gradient * signs <= 0)
 
 
-def shift_classes(objective: Objective, terms: Terms, theta: Floats) -> None:
+def shift_classes(objective: Objective, penalty: FlatPenalty, theta: Floats) -> None:
     """Take from each column's slopes, in place, the number that leaves the least penalty.
 
     The softmax ignores such a shift, but descent finds it very slowly: it moves one class at a time.
     The best shift is a median, of the slopes and of where the ridge would balance each count of them.
     """
-    slopes, (l1, l2, signs) = objective.split(theta)[1], (objective.split(term)[1][0] for term in terms)
+    slopes, (l1, l2, signs) = objective.split(theta)[1], (objective.split(term)[1][0] for term in penalty)
     columns = np.flatnonzero(slopes.any(axis=0) & (signs == 0) & (l1 + l2 > 0))
     own, l1, l2 = slopes[:, columns], l1[columns], l2[columns]
     balances = np.linspace(-1, 1, len(own) + 1).round(12)[:, None] * np.minimum(l1 / l2, 1e300)
@@ -70,7 +70,7 @@ class Step(NamedTuple):
     doubt: float = np.inf  # the share of the gap that may be left at the target, if the model can tell
 
 
-class Model(Protocol):
+class QuadraticModel(Protocol):
     """The mean loss and a quadratic approximation to it."""
 
     # The share of the allowed gap to aim for.
@@ -78,7 +78,7 @@ class Model(Protocol):
 
     def evaluate(self, theta: Floats) -> Local: ...
 
-    def minimum(self, here: Local, terms: Terms, tolerance: float, value: float) -> Step:
+    def minimum(self, here: Local, penalty: FlatPenalty, tolerance: float, value: float) -> Step:
         """Find the step to within `tolerance`, or less closely if it gains much of `value`."""
 
     def improve(self, here: Local, far: bool) -> bool:
@@ -92,20 +92,22 @@ class Found(NamedTuple):
     iterations: int
 
 
-def minimize(model: Model, terms: Terms, here: Local, stop: Stop, n_intercepts: int) -> Found:
+def minimize(
+    model: QuadraticModel, penalty: FlatPenalty, here: Local, stop: Stop, n_intercepts: int
+) -> Found:
     """Along a path the start is often so good that one step, which the model vouches for, is enough."""
-    value, monitor = here.value + terms.value(here.theta), Monitor()
+    value, monitor = here.value + penalty.value(here.theta), Monitor()
     for iteration in range(1, min(stop.max_iterations, _MOST_ITERATIONS) + 1):
         rounding = LOSS_ROUNDING * max(value, 0.1)
         tolerance = max(stop.gap * model.margin * value, rounding)
-        step = model.minimum(here, terms, tolerance, value)
+        step = model.minimum(here, penalty, tolerance, value)
         expected = min(max(0.2 * monitor.gaps[-1], rounding), value) if monitor.gaps else value
         while not step.gap <= expected and model.improve(here, far=1e-3 * value < step.gap <= value):
-            step = model.minimum(here, terms, tolerance, value)
+            step = model.minimum(here, penalty, tolerance, value)
         monitor.values.append(value)
         monitor.record(gap := abs(step.gap))
         spent = monitor.creeping > 8 and min(gap / value, value) <= 1e-11
-        if spent and _escaping(terms, here.theta, step.target)[n_intercepts:].any():
+        if spent and _escaping(penalty, here.theta, step.target)[n_intercepts:].any():
             return Found(here.theta, value, Status.UNBOUNDED, iteration)
         # A long step that gains little is on a plateau, unless the gap has just collapsed.
         stagnant = tolerance if step.short else tolerance / 100
@@ -115,7 +117,7 @@ def minimize(model: Model, terms: Terms, here: Local, stop: Stop, n_intercepts: 
 
         for share in _SHARES[: 1 if believed else None]:
             there = model.evaluate(here.theta + share * (step.target - here.theta))
-            new_value = there.value + terms.value(there.theta)
+            new_value = there.value + penalty.value(there.theta)
             if new_value - value <= rounding - 1e-3 * share * gap:
                 here, value = there, new_value
                 break
@@ -131,6 +133,6 @@ def minimize(model: Model, terms: Terms, here: Local, stop: Stop, n_intercepts: 
     return Found(here.theta, value, Status.OUT_OF_ITERATIONS, iteration)
 
 
-def _escaping(terms: Terms, theta: Floats, target: Floats) -> np.ndarray:
+def _escaping(penalty: FlatPenalty, theta: Floats, target: Floats) -> np.ndarray:
     """Which coefficients that no penalty holds back are still growing."""
-    return (terms.l1 + terms.l2 == 0) & (np.abs(target) > 1.001 * np.abs(theta))
+    return (penalty.l1 + penalty.l2 == 0) & (np.abs(target) > 1.001 * np.abs(theta))
