@@ -145,6 +145,7 @@ WORKLOADS = [
 
 
 def main() -> None:
+    lk.fit(_INTERCEPT, simulated(2000, 10).frame)  # so that no import is timed
     problem = simulated(1_000_000, 10)
     for name, options in (("Quadrature", {}), ("Laplace", {"quadrature": 1})):
         start = time.perf_counter()

@@ -35,7 +35,7 @@ def minimize(likelihood: Likelihood, start: Floats, n_points: int | None, exact:
     if not np.isfinite(point.value):
         raise FloatingPointError("the likelihood cannot be computed at the start")
     # The identity keeps the first steps short along a variance about which the start says little.
-    inverse: Floats = np.linalg.inv(likelihood.rough_hessian(point) + np.eye(len(start)))
+    inverse: np.ndarray = np.linalg.inv(likelihood.rough_hessian(point) + np.eye(len(start)))
     for _ in range(_MOST_ROUNDS):
         point, inverse, integrated = _descend(likelihood, point, inverse, n_points is None)
         point = _round_to_zero(likelihood, point)
