@@ -1,40 +1,46 @@
-"""Every Python snippet and every `logitkit` command line in the manual runs."""
+"""The manual's examples run and print what its pages show, and its links lead somewhere."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
+import runpy
 
-import matplotlib.pyplot as plt
 import pytest
 from support import ROOT
 
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+tool = runpy.run_path(str(ROOT / "tools" / "pages.py"))
+each_page = pytest.mark.parametrize("page", tool["PAGES"], ids=lambda page: page.stem)
 
 
-@pytest.mark.filterwarnings("ignore::logitkit.FindingWarning")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_snippets_run(page, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    plt.switch_backend("agg")
-    namespace = {}
-    for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if language == "python":
-            exec(compile(code, str(page), "exec"), namespace)
-            continue
-        for line in code.replace("\\\n", " ").splitlines():
-            if line.startswith("logitkit "):
-                done = subprocess.run(line, shell=True, capture_output=True, text=True)
-                assert done.returncode == 0, f"{line}\n{done.stderr}"
-    plt.close("all")
+@each_page
+def test_outputs_are_fresh(page):
+    stale = list(tool["differences"](page.read_text(encoding="utf-8"), tool["refreshed"](page)))
+    assert stale[:5] == [], f"Run: python tools/pages.py {page.relative_to(ROOT)}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@each_page
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_outputs_are_written_into_a_page(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nx = 6\n```\n\n```python\nprint(x * 7)\n```\n\n```output\n41\n```\nMore.\n")
+    assert tool["refreshed"](page) == page.read_text().replace("41", "42")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "stale"),
+    [
+        ("age  0.962  1.2e-05", "age 0.963 1.3e-05", False),
+        ("-0.000", "0.000", False),
+        ("in 5 iterations", "in 6 iterations", False),
+        ("age 0.962", "age 0.965", True),
+        ("age 0.962", "age -0.962", True),
+        ("age 0.962", "lwt 0.962", True),
+        ("189 rows", "188 rows", True),
+        ("one line", "one line\nand another", True),
+    ],
+)
+def test_what_counts_as_stale(old, new, stale):
+    assert bool(list(tool["differences"](old, new))) == stale
