@@ -239,3 +239,13 @@ def test_a_stream_keeps_what_a_fit_learnt_of_columns_that_it_lacks():
     before = model.coef_[0, 0]
     for storage in np.asarray, sparse.csr_array:
         assert model.partial_fit(storage(X * [0, 1, 1, 1]), CLASSES // 2).coef_[0, 0] == before
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_a_refused_batch_leaves_no_trace(storage):
+    troubled, calm = (lk.LogisticRegression().partial_fit(storage(X[:25]), CLASSES[:25]) for _ in range(2))
+    with pytest.raises(lk.DataError, match="NaN"):
+        troubled.partial_fit(storage(X * np.nan), CLASSES)
+    for model in troubled, calm:
+        model.partial_fit(storage(X[25:]), CLASSES[25:])
+    np.testing.assert_array_equal(troubled.coef_, calm.coef_)

@@ -111,8 +111,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         predicted = as_numpy(self.predict(X), "X")
         if is_device_array(predicted):
             return accuracy_on_device(predicted, y, sample_weight)
-        classes, codes, _ = read_target(y) if is_device_array(y) else (None, None, None)
-        y = y if classes is None else classes[to_host(codes)]
+        if is_device_array(y):
+            classes, codes, _ = read_target(y)
+            y = classes[to_host(codes)]
         return accuracy_score(y, predicted, sample_weight=as_numpy(sample_weight, "sample_weight"))
 
     def to_sklearn(self) -> Any:

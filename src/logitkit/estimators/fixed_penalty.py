@@ -124,7 +124,7 @@ class FixedPenaltyClassifier(LinearClassifier):
             warm = not (self._pending() and issparse(X))
             problem = self._problem(rows, ratio, warm, epochs=epochs)
             require_weight(problem.total_weight)
-            weight = descent.count(problem.source, len(rows.classes))
+            weight = descent.weight_with(problem.source, len(rows.classes))
             self._estimate(rows, replace(problem, strength=strength / weight))
         return self
 

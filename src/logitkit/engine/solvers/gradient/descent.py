@@ -7,7 +7,7 @@ zero. Without one, a `Tuner` chooses the steps.
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -48,14 +48,19 @@ class Settings:
     seed: int = 0
 
 
+class _Seen(NamedTuple):
+    rows: int
+    weight: float
+    last: Any = None  # the fingerprint of the last batch
+
+
 class Descent:
     """One model's training. It keeps what a later `run` on further rows needs, but no rows."""
 
     def __init__(self, settings: Settings, rows_seen: int = 0, weight_seen: float = 0.0) -> None:
-        self.settings, self._rows_seen, self._weight_seen = settings, rows_seen, weight_seen
+        self.settings, self._seen = settings, _Seen(rows_seen, weight_seen)
         self._random = np.random.default_rng(settings.seed)
         self._history, self._tuner = History(), Tuner(rows_seen / (settings.batch_size or np.inf))
-        self._last_rows: Any = None
         self._center: Floats | None = None  # that of the first rows
         self._centered: Indices | None = None  # the columns that it moves
         self.lazy: LazySlopes | None = None  # the coefficients, after a stream's sparse rows
@@ -65,8 +70,12 @@ class Descent:
         """Per epoch: loss and accuracy, also on any validation rows, and a small model's coefficients."""
         return self._history.columns()
 
-    def count(self, source: Source, n_classes: int) -> float:
-        """Add these rows to those seen, unless they are the last ones again, and return the total weight."""
+    def weight_with(self, source: Source, n_classes: int) -> float:
+        """The total weight of the rows seen so far and these."""
+        return self._seen_with(source, n_classes).weight
+
+    def _seen_with(self, source: Source, n_classes: int) -> _Seen:
+        """Rows that are the last ones again count once."""
         weights, design = source.class_weights(n_classes), source.layout
         if isinstance(design, Sparse):
             data, indices, starts = design.arrays
@@ -74,18 +83,16 @@ class Descent:
         else:
             values = [to_host(source.preview.design.multiply(np.linspace(1.0, 2.0, source.n_columns)[None]))]
         fingerprint = source.n_rows, [each.tobytes() for each in (weights, *values)]
-        if fingerprint != self._last_rows:
-            self._rows_seen += source.n_rows
-            self._weight_seen += float(weights.sum())
-        self._last_rows = fingerprint
-        return self._weight_seen
+        if fingerprint == self._seen.last:
+            return self._seen
+        return _Seen(self._seen.rows + source.n_rows, self._seen.weight + float(weights.sum()), fingerprint)
 
     @watched()
     def run(
         self,
         source: Source,
         loss: Loss,
-        penalty: Penalty | None = None,
+        penalty: Penalty,
         intercept: bool = True,
         validation: Source | None = None,
         start: tuple[Floats, Floats] | None = None,
@@ -96,12 +103,8 @@ class Descent:
         A stream's sparse rows go on from `lazy` unless `start` is given, and leave their result there: the
         solution then has only their own columns.
         """
-        self.count(source, loss.n_classes)
-        textbook, width, penalty = (
-            self.settings.learning_rate is not None,
-            source.n_columns,
-            penalty or Penalty(),
-        )
+        seen, width = self._seen_with(source, loss.n_classes), source.n_columns
+        textbook = self.settings.learning_rate is not None
         lazy, columns = None, cast(Selection, ALL)
         if partial and isinstance(source, MemorySource) and isinstance(source.layout, Sparse):
             lazy = self.lazy or LazySlopes(*origin(loss, width))
@@ -122,6 +125,7 @@ class Descent:
             )
             if not np.isfinite(first.value):
                 require_finite(objective.first_order(first.theta))
+            self._seen = seen
             if self._center is None and not textbook:
                 self._center = np.zeros(width)
                 self._center[columns] = objective.center
@@ -195,7 +199,7 @@ class Descent:
         size, rate, rows = self.settings.batch_size, self.settings.learning_rate, None
         if size is not None:
             random = self._random if self.settings.shuffle else None
-            rows = Stochastic(objective, size, self._weight_seen / self._rows_seen, random)
+            rows = Stochastic(objective, size, self._seen.weight / self._seen.rows, random)
         if rate is None:
             self._tuner.measure(objective, rows, partial, columns, width)
             yield from self._tuner.epochs(objective, rows, here)
