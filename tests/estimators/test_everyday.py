@@ -207,8 +207,9 @@ def test_selectors_choose_among_columns_or_say_why_not():
     frame = FRAME[["b", "c"]].assign(
         same="k", band=np.array(["low", "mid", "high"])[np.digitize(X[:, 0], [-1, 1])]
     )
-    with pytest.raises(lk.DataError, match='importance_getter="importances_"'):
-        SelectFromModel(lk.LogisticRegression()).fit(frame, Y)
+    for prefit in True, False:
+        with pytest.raises(lk.DataError, match='importance_getter="importances_"'):
+            SelectFromModel(lk.LogisticRegression().fit(frame, Y), prefit=prefit).fit(frame, Y).get_support()
     selector = SelectFromModel(lk.LogisticRegression(), importance_getter="importances_").fit(frame, Y)
     assert selector.get_feature_names_out().tolist() == ["band"]
     coded = FRAME.astype({"b": "category"})  # RFE makes numbers of it before the estimator sees it

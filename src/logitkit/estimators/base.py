@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
+from logitkit.data.encoding import Encoding
 from logitkit.engine.arrays import Array, Floats, namespace, to_device, to_host
 from logitkit.engine.designs import Design
 from logitkit.engine.devices import is_device_array, working_on
@@ -41,16 +42,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     """
 
     classes_: np.ndarray
-    coef_: Any
-    intercept_: Any
     n_iter_: Any
     class_weight: Any
     fit_intercept = True
 
     _kind = "multinomial"  # with more than two classes
     _features: Features | None = None
-    _means: Any = None  # of the training columns, for `model_`
-    _fields: Mapping[str, Any] = {}  # its other fields that only the fit knows
+    _fields: Mapping[str, Any] = {}  # those of `model_` that only the fit knows
     _ranks: np.ndarray | None = None  # each class's code in the loss, if not its place in `classes_`
 
     def decision_function(self, X: Any) -> Array:
@@ -151,6 +149,37 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     @property
+    def coef_(self) -> Any:
+        """The slopes: one row, or a row for each class. `coef_names_` names the columns."""
+        # scikit-learn's selectors take these columns for those of X, and have no way to be told otherwise.
+        features = self._features
+        if (
+            features
+            and features.encoding
+            and sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn.feature_selection")
+            and any(len(columns) != 1 for columns in features.columns_by_feature())
+        ):
+            raise DataError(
+                "A feature selector expects a coefficient for each column of X, but a column of categories "
+                'has one for each level. Pass it importance_getter="importances_", or encode the categories '
+                "first with OneHotEncoder."
+            )
+        return self._stored("coef_")
+
+    @coef_.setter
+    def coef_(self, value: Any) -> None:
+        self.__dict__["coef_"] = value
+
+    @property
+    def intercept_(self) -> Any:
+        """One for each row of `coef_`, or for each threshold."""
+        return self._stored("intercept_")
+
+    @intercept_.setter
+    def intercept_(self, value: Any) -> None:
+        self.__dict__["intercept_"] = value
+
+    @property
     def coef_names_(self) -> np.ndarray:
         """The name of each column of `coef_`, such as "age", "race[white]" or, for an array, "x0"."""
         return np.array(self._known_features().design_names(), dtype=object)
@@ -173,7 +202,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return Model(
             kind=self._family(len(classes)).kind,
             classes=[each if isinstance(each, int | float) else str(each) for each in classes.tolist()],
-            encoding=self._known_features().as_encoding(self._column_means()),
+            encoding=self._encoding(),
             intercepts=self._family(len(classes)).loss.intercept_sign * intercepts,
             slopes=slopes.copy(),
             why_no_covariance="An estimator computes no standard errors; logitkit.fit does.",
@@ -193,8 +222,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _family(self, n_classes: int) -> Family:
         return _family_of(self._kind, n_classes)
 
-    def _column_means(self) -> Floats | None:
-        return self._means
+    def _encoding(self) -> Encoding:
+        return self._known_features().as_encoding()
 
     def _known_features(self) -> Features:
         """Those of the fit, or of coefficients that were set by hand."""
@@ -207,7 +236,6 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def _estimate(self, rows: Dataset, problem: Problem) -> Estimate:
         """Fit, set the fitted attributes, and warn of what was found. `_kind` must be set already."""
-        _refuse_blind_selector(rows.features)
         result = estimate(problem)
         self._adopt(rows, _described(result))
         self.n_iter_ = np.array([result.solution.iterations], np.int32)
@@ -223,7 +251,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             result.all_slopes(),
             problem.family.loss.intercept_sign * result.intercepts,
         )
-        self._means = None if rows.features.encoding else column_means(problem.source, len(rows.classes))
+        if rows.features.encoding is None:
+            self._features = rows.features._replace(means=column_means(problem.source, len(rows.classes)))
         if rows.array is not None and get_config()["array_api_dispatch"]:  # scikit-learn expects them there
             for name in ("coef_", "intercept_", "n_iter_"):
                 setattr(self, name, to_device(getattr(self, name), rows.array))
@@ -239,14 +268,17 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = rows.classes[ranks]
         self._ranks = None if ranks.tolist() == list(range(len(ranks))) else ranks
 
+    def _stored(self, name: str) -> Any:
+        if name not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
+        return self.__dict__[name]
+
     def _coefficients(self) -> tuple[Floats, Floats]:
         """`intercept_` and `coef_` as NumPy arrays."""
-        if not hasattr(self, "coef_"):
-            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
-        if type(self.coef_) is type(self.intercept_) is np.ndarray:
-            return self.intercept_, self.coef_
-        slopes: Any
-        intercepts, slopes = (to_host(a) if is_device_array(a) else a for a in (self.intercept_, self.coef_))
+        slopes, intercepts = self._stored("coef_"), self._stored("intercept_")
+        if type(slopes) is type(intercepts) is np.ndarray:
+            return intercepts, slopes
+        intercepts, slopes = (to_host(a) if is_device_array(a) else a for a in (intercepts, slopes))
         return np.atleast_1d(intercepts), slopes.toarray() if issparse(slopes) else np.asarray(slopes)
 
     def _coefficients_for(self, X: Any) -> tuple[Design, Floats, Floats]:
@@ -285,28 +317,6 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 def _family_of(kind: str, n_classes: int) -> Family:
     family = family_of(kind, n_classes, reference=False)
     return family_of("binary", 2) if n_classes == 2 and family.by_class else family
-
-
-def _refuse_blind_selector(features: Features) -> None:
-    """scikit-learn's selectors take the columns of `coef_` for those of X, and would pick the wrong ones.
-
-    They offer an estimator no way to say otherwise, so look at who is calling.
-    """
-    if features.encoding is None:
-        return
-    frame: Any = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").startswith(("logitkit.", "contextlib", "sklearn.")):
-        if frame.f_globals["__name__"].startswith("sklearn.feature_selection"):
-            selector = frame.f_locals.get("self")
-            if getattr(selector, "importance_getter", None) == "auto" and any(
-                len(columns) != 1 for columns in features.columns_by_feature()
-            ):
-                raise DataError(
-                    f"{type(selector).__name__} expects a coefficient for each column of X, but a column of "
-                    'categories has one for each level. Pass it importance_getter="importances_", or '
-                    "encode the categories first with OneHotEncoder."
-                )
-        frame = frame.f_back
 
 
 def _described(result: Estimate) -> dict[str, Any]:

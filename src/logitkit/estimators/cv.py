@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
@@ -142,7 +142,8 @@ class LogisticRegressionCV(LinearClassifier):
         for_scorer = self._routed("score", sample_weight, metadata)[1]
         if self.scoring is None or self.scoring in _NOT_GIVEN:
             return super().score(X, y, sample_weight)
-        return named_scorer(self.scoring)[1](self, X, as_numpy(y, "y"), **for_scorer)
+        with config_context(array_api_dispatch=False):  # not every metric takes tensors
+            return named_scorer(self.scoring)[1](self, X, as_numpy(y, "y"), **for_scorer)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """What this estimator, its splitter and its scorer ask for, for scikit-learn's metadata routing."""

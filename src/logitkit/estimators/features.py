@@ -32,13 +32,14 @@ class Features(NamedTuple):
     encoding: Encoding | None = None  # only where some column is not a number
     table_names: list[str] | None = None  # what the encoding calls the columns
     spellings: Spellings | None = None  # the values of those columns as X has them, spaces and all
+    means: Floats | None = None  # of the columns, where there is no encoding to hold them
 
     def design_names(self) -> list[str]:
         """A name for each coefficient."""
         return self.encoding.names if self.encoding else self.names or [f"x{i}" for i in range(self.width)]
 
-    def as_encoding(self, means: Floats | None = None) -> Encoding:
-        means = np.zeros(self.width) if means is None else means
+    def as_encoding(self) -> Encoding:
+        means = np.zeros(self.width) if self.means is None else self.means
         return self.encoding or Encoding.for_matrix(self.names and column_names(self.names), means)
 
     def columns_by_feature(self) -> list[np.ndarray]:

@@ -1,13 +1,12 @@
 """`fit` and `partial_fit` for the estimators with one given penalty."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.exceptions import NotFittedError
 
+from logitkit.data.encoding import Encoding
 from logitkit.engine.arrays import Floats
 from logitkit.engine.designs import Design, Sparse
 from logitkit.engine.devices import is_device_array, working_on
@@ -141,24 +140,18 @@ class FixedPenaltyClassifier(LinearClassifier):
             raise AttributeError("history_ is recorded only by solver='gd' or 'sgd', and by partial_fit.")
         return self._descent.history
 
-    @cached_property
-    def coef_(self) -> Any:
-        """(1, columns), or a row for each class. After `partial_fit` it is worked out on first use."""
-        return self._lazy().slopes()
+    def _stored(self, name: str) -> Any:
+        """After `partial_fit` on sparse rows, the coefficients are worked out on first use."""
+        if name not in self.__dict__ and self._descent and (lazy := self._descent.lazy):
+            sign = self._family(len(self.classes_)).loss.intercept_sign
+            self.__dict__[name] = lazy.slopes() if name == "coef_" else sign * lazy.intercepts
+        return super()._stored(name)
 
-    @cached_property
-    def intercept_(self) -> Any:
-        """One for each row of `coef_`."""
-        return self._family(len(self.classes_)).loss.intercept_sign * self._lazy().intercepts
-
-    def _lazy(self) -> LazySlopes:
-        if self._descent is None or self._descent.lazy is None:
-            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
+    def _pending(self) -> LazySlopes | None:
+        """The stream's coefficients, unless somebody has read the attributes, and so may have edited them."""
+        if self._descent is None or "coef_" in self.__dict__ or "intercept_" in self.__dict__:
+            return None
         return self._descent.lazy
-
-    def _pending(self) -> bool:
-        """Whether the stream alone has the coefficients. Whoever reads them may also edit them."""
-        return bool(self._descent and self._descent.lazy) and not {"coef_", "intercept_"} & vars(self).keys()
 
     def _take_coefficients(self, rows: Dataset, problem: Problem, result: Estimate) -> None:
         self._descent = problem.epochs and problem.epochs.descent
@@ -168,19 +161,16 @@ class FixedPenaltyClassifier(LinearClassifier):
             self.__dict__.pop("coef_", None)
             self.__dict__.pop("intercept_", None)
 
-    def _column_means(self) -> Floats | None:
-        return self._descent.lazy.means() if self._descent and self._descent.lazy else self._means
+    def _encoding(self) -> Encoding:
+        features, lazy = self._known_features(), self._descent and self._descent.lazy
+        return (features._replace(means=lazy.means()) if lazy else features).as_encoding()
 
     def _coefficients_for(self, X: Any) -> tuple[Design, Floats, Floats]:
-        if self._descent is None or not (issparse(X) and self._pending()):
+        if not ((lazy := self._pending()) and issparse(X)):
             return super()._coefficients_for(X)
-        lazy, design = self._lazy(), self._known_features().design(X, type(self).__name__)
-        design, columns = narrowed(cast(Sparse, design))
-        return (
-            design,
-            self._family(len(self.classes_)).loss.intercept_sign * lazy.intercepts,
-            lazy.slopes(columns),
-        )
+        design, columns = narrowed(cast(Sparse, self._known_features().design(X, type(self).__name__)))
+        sign = self._family(len(self.classes_)).loss.intercept_sign
+        return design, sign * lazy.intercepts, lazy.slopes(columns)
 
     def _arranged(self, rows: Dataset) -> Dataset:
         """Set `_kind`, and give the rows with their classes in the order of its loss."""

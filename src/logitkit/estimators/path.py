@@ -36,7 +36,7 @@ class RegularizationPath:
     names: list[str] | None
 
     def __repr__(self) -> str:
-        return f"<Path of {len(self.penalties)} penalties and {self.coef.shape[2]} columns>"
+        return f"<RegularizationPath of {len(self.penalties)} penalties and {self.coef.shape[2]} columns>"
 
 
 @watched()
