@@ -224,3 +224,10 @@ def test_scoring_a_file_loads_no_pandas(rows, rng, write):
         "assert 'pandas' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_points_are_the_models(rows, write):
+    (fit := lk.fit("y ~ bins(x) + z", rows)).save("m.json")
+    new = rows.assign(z=rows.z.mask(rows.index == 3))
+    assert main(["predict", "m.json", write(new), "--points", "-o", "out.csv"]) == 0
+    np.testing.assert_array_equal(pd.read_csv("out.csv").points, fit.points(new))

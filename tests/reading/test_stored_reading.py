@@ -138,3 +138,28 @@ def test_a_proportion_with_weights_is_successes_out_of_trials(limit, rows, rng, 
     assert saved(fit).evaluate("a.csv").metrics["log_loss"] == pytest.approx(
         counted.evaluate().metrics["log_loss"]
     )
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_long_file_is_read_by_the_same_rules(quote, rng, write):
+    """Past 4 MiB decimals take a road of their own, and past 20,000 rows some text is judged by a sample."""
+    n = 70_000
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.r_[rng.integers(12, size=n - 1), 20], "D")
+    frame = pd.DataFrame({"x": rng.normal(size=n), "pay": rng.integers(1000, 9000, n), "day": days})
+    frame = frame.assign(g=rng.choice(["north", "south", None], n), y=frame.x + rng.logistic(size=n) > 0)
+    cells = zip(frame.x, frame.pay, days.strftime("%d/%m/%Y"), frame.g.fillna("NA"), frame.y, strict=True)
+    write("".join(f'{x:.30f},"${pay:,}",{day},{quote}{g}{quote},{y}\n' for x, pay, day, g, y in cells))
+    expected = lk.fit("y ~ x + pay + day + g", frame.fillna("NA") if quote else frame)
+    for limit in None, 1:
+        fit = lk.fit("x4 ~ x0 + x1 + x2 + x3", "a.csv", memory_limit=limit)
+        np.testing.assert_allclose(fit.slopes, expected.slopes, rtol=1e-5)
+
+
+@pytest.mark.parametrize("marks", [(True, False), (1, 0), ("yes", "no")])
+@pytest.mark.parametrize("limit", [None, 1])
+def test_rows_outside_a_subset_are_not_counted(marks, limit, rows, write, assert_fits):
+    inside = rows.index % 3 == 0
+    frame = rows.assign(adult=np.where(inside, *marks), z=rows.z.where(inside))
+    fit = lk.fit("y", write(frame), subset="adult", memory_limit=limit)
+    assert_fits(fit, rows.y[inside], rows.x[inside], rows.z[inside])
+    assert (fit.statistics["n_dropped"], saved(fit).evaluate("a.csv").metrics["n"]) == (0, 100)
