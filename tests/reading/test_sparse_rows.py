@@ -1,7 +1,5 @@
 """LIBSVM files and SciPy matrices are fitted and scored without being spread out."""
 
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +8,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import logitkit as lk
 from logitkit.cli import main
+from logitkit.data.table.sparse import SparseColumns
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.findings.FindingWarning")
 
@@ -46,9 +45,9 @@ def test_new_rows_may_lack_columns_or_have_more(rows, write):
             fit.predict_proba(write(text, "b.svm"))
 
 
-@pytest.mark.parametrize("n_entries", [2, 30])
-def test_a_million_columns_stay_sparse(n_entries, rng):
-    n_rows, width = 3000, 2**20
+@pytest.mark.parametrize("n_entries", [3, 20])
+def test_many_columns_stay_sparse(n_entries, rng, monkeypatch):
+    n_rows, width = 6000, 2**16
     places = (
         np.repeat(np.arange(n_rows, dtype=np.int32), n_entries),
         rng.integers(width, size=n_rows * n_entries),
@@ -56,12 +55,10 @@ def test_a_million_columns_stay_sparse(n_entries, rng):
     X = sparse.csr_matrix((np.ones(n_rows * n_entries), places), (n_rows, width))
     y = rng.integers(2, size=n_rows)
     dump_svmlight_file(X, y, "a.svm")
-    lk.fit("label", (X[:50, :50_000], y[:50]), penalty=0.01)  # which loads the libraries
-    tracemalloc.start()
+    monkeypatch.setattr(SparseColumns, "_by_column", property(lambda _: pytest.fail("spread out")))
     lk.fit("label", "a.svm", penalty=0.01, standardize=False).save("m.json")
     assert main(["predict", "m.json", "a.svm", "--keep", "label", "-o", "out.csv"]) == 0
-    assert tracemalloc.get_traced_memory()[1] < 500e6  # spread out, even the filled columns would take more
-    tracemalloc.stop()
     expected = lk.LogisticRegression(C=100 / n_rows).fit(X, y).predict_proba(X)[:, 1]
     np.testing.assert_allclose(pd.read_csv("out.csv").p_1, expected, atol=1e-4)
     assert lk.load("m.json").evaluate("a.svm").metrics["n"] == n_rows
+    assert lk.load("m.json").evaluate((X, y)).metrics["n"] == n_rows

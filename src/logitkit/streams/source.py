@@ -50,8 +50,8 @@ class BatchSource(Source):
 
     def __init__(self, blocks: Batches, n_rows: int, n_classes: int, with_moments: bool = False) -> None:
         self._blocks = blocks
-        survey: Callable[[Block], Any] = partial(_Overview.of, n_rows, n_classes, with_moments)
-        if (overview := self.reduce(survey, _Overview.merged, n_rows)) is None:
+        overview_of: Callable[[Block], Any] = partial(_Overview.of, n_rows, n_classes, with_moments)
+        if (overview := self.reduce(overview_of, _Overview.merged, n_rows)) is None:
             raise DataError("All weights are zero, so no row counts. Give some rows a positive weight.")
         super().__init__(n_rows, overview.preview.design.shape[1])
         self._overview: _Overview = overview

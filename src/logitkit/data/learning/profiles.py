@@ -68,7 +68,9 @@ class Profile:
         """For a column that is to be taken as text. Only which cells occur matters, and so counts are 1."""
         levels = list(map(str, to_labels(table[name]).levels))
         words = Counter(filterfalse(is_marker, levels))
-        return cls(table.dialect, "text", gaps=Counter(filter(is_marker, levels)), words=words)
+        return cls(
+            table.dialect, "text", gaps=Counter(cell for cell in levels if cell not in words), words=words
+        )
 
     @classmethod
     def of_sample(cls, table: Table, name: str, counted: np.ndarray | None) -> Profile:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -63,7 +64,7 @@ class Votes(NamedTuple):
         certain: Counter[str] = Counter()
         doubtful, seen = set[str](), set[str]()
         for shape, n_cells in Counter(shapes(filter(_INNER_MARK.search, cells))).items():
-            marks = [mark for mark in ".," if to_number(shape, mark) is not None]
+            marks = _fitting_marks(shape)
             if marks:
                 seen.update(_INNER_MARK.findall(shape))
             if len(marks) == 1:
@@ -89,6 +90,11 @@ class Votes(NamedTuple):
 
 
 NO_VOTES = Votes(Counter(), frozenset())
+
+
+@lru_cache(4096)
+def _fitting_marks(shape: str) -> str:
+    return "".join(mark for mark in ".," if to_number(shape, mark) is not None)
 
 
 def date_order(cells: Iterable[str]) -> bool | None:
