@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import isfinite
 from typing import Any, Literal
 
 import numpy as np
 
-from logitkit.data.encoding.encoder import missing_numbers
+from logitkit.data.encoding.encoder import column_sums, missing_numbers
 from logitkit.data.encoding.scope import with_outcomes
 from logitkit.data.encoding.variables import Categorical, Numeric
 from logitkit.data.learning.column_types import (
@@ -30,6 +31,7 @@ from logitkit.data.table.columns import Labels
 from logitkit.data.table.intervals import find_bands
 from logitkit.data.table.notation import PLAIN, Notation
 from logitkit.data.table.sparse import SparseTable
+from logitkit.engine.designs import stack
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 
@@ -124,6 +126,7 @@ class UsedRows:
     n_dropped: int
     missing: Counter[str]  # dropped rows by column
     shares: np.ndarray | None = None  # of each row's trials that are successes
+    sums: dict[str, float] | None = None  # of each numeric column, if all rows are used and have no weights
 
 
 @dataclass(frozen=True)
@@ -184,7 +187,10 @@ class Plan(Columns):
         table = with_outcomes(table, self.specials.outcomes, self.notations)
         names = list(self.readings)
         columns = dict(zip(names, table.each(partial(self.read, table), names), strict=True))
-        gaps = self._gaps(table, columns)
+        numbers = {name: column for name, column in columns.items() if not isinstance(column, Labels)}
+        totals = column_sums(stack(list(numbers.values()))).tolist() if numbers else []
+        sums = dict(zip(numbers, totals, strict=True))
+        gaps = self._gaps(table, columns, [name for name in sums if not isfinite(sums[name])])
         weights = self._weights(table, columns)
         kept = ~np.logical_or.reduce(list(gaps.values())) if gaps else None
         n_dropped = 0 if kept is None else len(table) - int(np.count_nonzero(kept))
@@ -200,7 +206,15 @@ class Plan(Columns):
         if self.options.trials is not None and self.target is not None:
             shares = used.numbers(self.target).astype(np.float64, copy=False)
             shares = shares if self.proportion else shares / used.numbers(self.options.trials)
-        return UsedRows(used, kept, weights, n_dropped, missing, shares)
+        return UsedRows(
+            used,
+            kept,
+            weights,
+            n_dropped,
+            missing,
+            shares,
+            sums if kept is None and weights is None else None,
+        )
 
     def read(self, table: Table, name: str) -> Any:
         """One column of a batch, as numbers or as `Labels`."""
@@ -219,9 +233,9 @@ class Plan(Columns):
                 return table.labels(name, notation.na).renamed(str)
         return table.labels(name)
 
-    def _gaps(self, table: Table, columns: dict[str, Any]) -> dict[str, np.ndarray]:
-        """For each column whose missing values cost rows, a mask of them."""
-        gaps = missing_numbers(table, {n: c for n, c in columns.items() if not isinstance(c, Labels)})
+    def _gaps(self, table: Table, columns: dict[str, Any], doubted: list[str]) -> dict[str, np.ndarray]:
+        """For each column whose missing values cost rows, a mask of them. Numbers not `doubted` have none."""
+        gaps = missing_numbers(table, {name: columns[name] for name in doubted})
         for name, column in columns.items():
             if isinstance(column, Labels) and column.codes.min(initial=0) < 0:
                 gaps[name] = column.codes < 0

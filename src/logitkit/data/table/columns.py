@@ -25,6 +25,7 @@ class Labels:
     levels: list[Any]
     declared: bool = False  # the source calls it categorical and gives the order of the levels
     ordered: bool = False  # that order runs from low to high
+    spellings: list[Any] | None = None  # the levels as the source has them, once they are renamed
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -43,14 +44,21 @@ class Labels:
         """Levels that get the same name become one, and those that get None become missing."""
         names = [rename(level) for level in self.levels]
         positions = {name: i for i, name in enumerate(dict.fromkeys(n for n in names if n is not None))}
+        spellings = self.spellings or self.levels
         if len(positions) == len(names):
-            return replace(self, levels=names)
+            return replace(self, levels=names, spellings=spellings)
         codes = self.lookup((-1 if name is None else positions[name] for name in names), -1, np.int32)
-        return replace(self, codes=codes, levels=list(positions))
+        return replace(self, codes=codes, levels=list(positions), spellings=spellings)
 
     def counts(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The rows, or their total weight, at each level."""
+        return self._n_rows.copy() if weights is None else self._totals(weights)
 
+    @cached_property
+    def _n_rows(self) -> np.ndarray:
+        return self._totals(None)
+
+    def _totals(self, weights: np.ndarray | None) -> np.ndarray:
         def count(span: slice) -> np.ndarray:
             slots = np.add(self.codes[span], 1, dtype=np.intp)
             return np.bincount(slots, None if weights is None else weights[span], len(self.levels) + 1)[1:]
