@@ -38,7 +38,6 @@ plugins:
             filters: ["!^_", "!^(set_callbacks|get_metadata_routing|ranking)$"]
             inherited_members: true
             line_length: 100
-            merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_labels: false

@@ -10,21 +10,23 @@ block before it drew: the file of that name, a screenshot of the HTML page of th
 import argparse
 import io
 import math
-import os
 import re
+import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import chdir, redirect_stdout
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from itertools import zip_longest
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from PIL import Image
+
+import logitkit as lk
+from logitkit import cli
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -50,8 +52,7 @@ def refreshed(page: Path, pictures: bool = False) -> str:
             return "```output\n" + "".join(f"{line.rstrip()}\n" for line in printed.splitlines()) + "```"
         if part["language"]:
             plt.close("all")
-            code = part["body"]
-            printed = _run_python(code, page, namespace) if part["language"] == "python" else _run_shell(code)
+            printed = _run(part["language"], part["body"], namespace)
         elif pictures and page.stem != _MEASURED:
             _save_picture(page.parent / part["picture"])
         return part[0]
@@ -85,28 +86,20 @@ def _alike(one: str, other: str) -> bool:
     return math.isclose(float(one), float(other), rel_tol=1e-3, abs_tol=1.5 * last_digit)
 
 
-def _run_python(code: str, page: Path, namespace: dict[str, object]) -> str:
-    with redirect_stdout(io.StringIO()) as printed, warnings.catch_warnings():
-        import logitkit as lk
-
+def _run(language: str, code: str, namespace: dict[str, object]) -> str:
+    """What the block prints. Commands run in this process, which saves seconds on each."""
+    printed = io.StringIO()
+    with redirect_stdout(printed), redirect_stderr(printed), warnings.catch_warnings():
         for category in (lk.FindingWarning, lk.ConvergenceWarning):
             warnings.simplefilter("always", category)
         warnings.showwarning = lambda message, category, *_: print(f"{category.__name__}: {message}")
-        exec(compile(code, str(page), "exec"), namespace)
+        if language == "python":
+            exec(code, namespace)
+        else:
+            for line in code.replace("\\\n", " ").splitlines():
+                if line.startswith("logitkit ") and cli.main(shlex.split(line, comments=True)[1:]):
+                    raise RuntimeError(f"{line}\n{printed.getvalue()}")
     return printed.getvalue()
-
-
-def _run_shell(code: str) -> str:
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path, "COLUMNS": "100", "PYTHONUTF8": "1"}
-    printed = ""
-    for line in code.replace("\\\n", " ").splitlines():
-        if line.startswith("logitkit "):
-            done = subprocess.run(line, shell=True, capture_output=True, encoding="utf-8", env=environment)
-            if done.returncode:
-                raise RuntimeError(f"{line}\n{done.stderr}")
-            printed += done.stderr + done.stdout
-    return printed
 
 
 def _save_picture(destination: Path) -> None:

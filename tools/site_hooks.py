@@ -24,6 +24,8 @@ def on_files(files: Files, config: Any) -> Files:
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
     """Points those links at the copies, and marks printed output for the style sheet."""
+    # In a table's code, GitHub needs a backslash before a bar, and MkDocs would show it.
+    markdown = markdown.replace(r"\|", "|")
     markdown = _OUTSIDE.sub(r"](source/\1.txt)", markdown)
     return markdown.replace("```output\n", "``` { .text .output .no-copy }\n")
 
