@@ -131,7 +131,9 @@ def quasi_newton(
         if verdict is Verdict.LIKELY and schedule.outdated(monitor):
             monitor.gaps, keep = [], _MOST_PAIRS
             continue
-        finished = verdict is not Verdict.FAR or here.value < PERFECT_FIT
+        # Where exact Newton steps follow, they are the judge.
+        handed_over = stop.exact and monitor.gaps[-1] <= stop.gap * here.value / 4
+        finished = verdict is not Verdict.FAR or handed_over or here.value < PERFECT_FIT
         if precision.single and (finished or gap < _SINGLE_ROUNDING * here.value):
             here = _in_float64(precision, here, monitor, memory)
             continue
