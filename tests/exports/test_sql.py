@@ -111,6 +111,16 @@ def test_a_query_past_a_limit_is_refused():
         shops.to_sql(dialect="bigquery")
 
 
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_filter_around_a_scorecard_reaches_postgres_indexes(database):
+    model, rows, _ = case("binary-bands")
+    database.load(rows)
+    database.connection.execute("CREATE INDEX ON t (id); SET enable_seqscan = off")
+    query = model.to_sql("t", keep=["id"], points=True, reasons=2)
+    plan = database.connection.execute(f"EXPLAIN SELECT * FROM ({query}) AS scores WHERE id = 7").fetchall()
+    assert any("Index Cond: (id = 7)" in line for (line,) in plan)
+
+
 def test_a_deep_expression(database):
     frame = training_rows()[["y", "exposure"]]
     database.check(random_model("y ~ poly(exposure, 18)", frame), frame[:20])

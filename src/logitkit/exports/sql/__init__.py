@@ -37,7 +37,7 @@ def to_sql(
     steps = Steps(rules, table)
     xp = Sql(rules, steps)
 
-    outputs = [(name, steps.read(name, steps.source(name))) for name in keep]
+    outputs = [(name, steps.keep(name)) for name in keep]
     reader = Reader(predictor, xp)
     score = reader.scores()
     label, probabilities = predictions(predictor, score)
@@ -51,7 +51,8 @@ def to_sql(
         names = _reasons(Explainer(predictor), reader, score, top, xp)
         outputs += [(f"reason_{rank}", name) for rank, name in enumerate(names, 1)]
     rules.check_names([name for name, _ in outputs], read=False)
-    return steps.select(dict(outputs))
+    # Copied into each use, the search for a band would make a query twenty times as slow.
+    return steps.select(dict(outputs), fenced=bool(encoding.banded))
 
 
 def _points(card: Card, factors: Factors, score: Symbol, xp: Sql) -> str:

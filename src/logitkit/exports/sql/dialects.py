@@ -45,6 +45,7 @@ class Dialect:
     character: str = "CHR({0})"
     greatest: str = "GREATEST"
     fence: str = ""  # keeps a step's expressions from being copied into each place that uses them
+    lateral: bool = False  # the steps can be run for each row, after a filter has used the table's indexes
 
     folds_case: bool = True  # of column names, even quoted ones
     name_bytes: int | None = None  # longer names are cut short
@@ -129,6 +130,7 @@ _DIALECTS = [
         number_or_truth=_TRUTH.format(text="TEXT", otherwise="CAST(CAST({0} AS TEXT) AS DOUBLE PRECISION)"),
         spelt_number=f"CASE WHEN {{0}} ~ {_SPELLS_NUMBER} THEN CAST({{0}} AS DOUBLE PRECISION) END",
         fence=" OFFSET 0",
+        lateral=True,
         folds_case=False,
         name_bytes=63,
         max_columns=1664,

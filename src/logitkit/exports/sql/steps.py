@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from logitkit.exports.sql.dialects import Dialect
 
 _ALIAS = re.compile(r"\bc\d+_\w*")
-# A fence keeps a filter on the query from reaching the table's indexes. Up to this many steps, which is what
-# a plain binary model takes, the work that a database repeats without one stays small.
+# Without `lateral`, a fence keeps a filter on the query from reaching the table's indexes. So there is none
+# up to this many steps, which a plain binary model takes, though the database then repeats some work.
 _UNFENCED_STEPS = 4
 
 
@@ -47,13 +47,18 @@ class Steps:
             alias: self._columns[alias][0] for alias in _ALIAS.findall(expression) if alias in self._columns
         }
 
-    def select(self, outputs: Mapping[str, str]) -> str:
-        dialect = self._dialect
+    def keep(self, name: str) -> str:
+        """A column of the table, as the outputs can name it."""
+        return self.source(name) if self._dialect.lateral else self.read(name, self.source(name))
+
+    def select(self, outputs: Mapping[str, str], fenced: bool) -> str:
+        """`fenced` asks for fences even in a short query."""
+        dialect, table = self._dialect, f"{self._table} AS source"
         dialect.check_names(self._sources, read=True)
         dialect.check_size(n_columns=len(outputs))
         needed = self._steps_of(" ".join(outputs.values()))
         n_steps = max(needed.values())
-        fence = dialect.fence if n_steps > _UNFENCED_STEPS else ""
+        fence = dialect.fence if fenced or dialect.lateral or n_steps > _UNFENCED_STEPS else ""
         steps = []
         for step in range(n_steps, 0, -1):
             dialect.check_size(n_columns=len(needed))
@@ -61,17 +66,18 @@ class Steps:
             new = {alias: self._columns[alias][1] for alias in self._columns if needed.get(alias) == step}
             lines = [", ".join(carried)] if carried else []
             lines += [f"{expression} AS {alias}" for alias, expression in new.items()]
-            source = f"{self._prefix}{step - 1}" if step > 1 else f"{self._table} AS source"
+            source = f"{self._prefix}{step - 1}" if step > 1 else "" if dialect.lateral else table
             steps.append(f"{self._prefix}{step} AS ({_select(lines, source)}{fence})")
             needed = carried | self._steps_of(" ".join(new.values()))
         # Subqueries within subqueries would overflow SQLite's parser. The outer SELECT lets a WITH go before.
         chain = (
             "(WITH\n" + ",\n".join(reversed(steps)) + f"\nSELECT * FROM {self._prefix}{n_steps}) AS scored"
         )
-        query = _select([f"{value} AS {dialect.identifier(name)}" for name, value in outputs.items()], chain)
+        columns = [f"{value} AS {dialect.identifier(name)}" for name, value in outputs.items()]
+        query = _select(columns, f"{table} CROSS JOIN LATERAL {chain}" if dialect.lateral else chain)
         dialect.check_size(n_bytes=len(query.encode()))
         return query
 
 
 def _select(columns: list[str], source: str) -> str:
-    return "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source}"
+    return "SELECT\n  " + ",\n  ".join(columns) + (f"\nFROM {source}" if source else "")
