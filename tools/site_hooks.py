@@ -35,7 +35,9 @@ def on_page_content(content: str, **_: Any) -> str:
 
     def as_mathml(formula: re.Match[str]) -> str:
         tag, latex = formula.groups()
-        mathml = convert(html.unescape(latex), display="block" if tag == "div" else "inline")
+        # GitHub would unescape the short form of a thin space, and Chromium draws only that one.
+        latex = html.unescape(latex).replace(r"\thinspace", r"\,")
+        mathml = convert(latex, display="block" if tag == "div" else "inline")
         return f'<{tag} class="formula">{mathml}</{tag}>'
 
     return _FORMULA.sub(as_mathml, content)
