@@ -322,6 +322,7 @@ def _family_of(kind: str, n_classes: int) -> Family:
 def _described(result: Estimate) -> dict[str, Any]:
     """The fields of a `Model` that say how it was fitted."""
     solution, findings, source = result.solution, result.findings, result.source
+    loglik = solution.loglik
     weights = (source.block if isinstance(source, MemorySource) else source.preview).weights
     # The training rows are recognised later by their plain log loss, where that is the fit's own.
     plain = weights is None and not result.family.loss.independent
@@ -329,10 +330,10 @@ def _described(result: Estimate) -> dict[str, Any]:
         "method": result.describe(),
         "roles": Roles(result.problem.target),
         "findings": findings,
-        "known_losses": [-solution.loglik] if plain else [],
+        "known_losses": [-loglik] if plain else [],
         "statistics": {
             "n_rows": result.source.n_rows,
-            "loglik": solution.loglik,
+            "loglik": loglik,
             "converged": solution.converged and all(finding.code != "separation" for finding in findings),
             "iterations": solution.iterations,
         },

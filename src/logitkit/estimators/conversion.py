@@ -68,12 +68,13 @@ def _one_hot(features: Features, intercepts: Floats, slopes: Floats) -> tuple[An
         if isinstance(variable, Categorical):
             effects = np.pad(own, [(0, 0), (len(variable.levels) - len(columns), 0)])  # any reference level
             average = effects @ variable.frequencies
-            if len({isinstance(value, str) for value in spellings[name]}) > 1:
+            seen = [value for value in spellings[name] if variable.code(value) >= 0]  # not a spare category
+            if len({isinstance(value, str) for value in seen}) > 1:
                 raise DataError(
                     f"scikit-learn cannot encode {name!r}, which mixes text and numbers. "
                     f"Fit on X.astype({{{key!r}: str}})."
                 )
-            values = sorted(spellings[name])
+            values = sorted(seen)
             example[key] = pd.Series(values).take(np.arange(length) % len(values)).to_numpy()
             steps.append((f"levels{len(steps)}", OneHotEncoder(handle_unknown="ignore"), [key]))
             parts.append(effects[:, [variable.code(value) for value in values]] - average[:, None])

@@ -14,7 +14,7 @@ from logitkit.data.prepare import prepare_predictors
 from logitkit.data.reading import read_table
 from logitkit.data.table import Table, column_names
 from logitkit.data.table.cells import number_label
-from logitkit.data.table.columns import Text
+from logitkit.data.table.columns import to_labels
 from logitkit.engine.arrays import Floats
 from logitkit.engine.designs import Dense, Design, Sparse, stack
 from logitkit.engine.devices import device_array, is_device_array
@@ -87,7 +87,7 @@ def learn_features(X: Any, penalized: bool) -> tuple[Features, Design]:
     if table.names and len(table) and all(_is_numeric(column) for column in table.columns.values()):
         return Features(len(table.names), names), stack(list(table.columns.values()))  # type: ignore[arg-type]
     encoding, design = prepare_predictors(table, penalized)
-    return encoded_features(names, table.names, encoding, spellings_in(X, table)), design
+    return encoded_features(names, table.names, encoding, spellings_in(table)), design
 
 
 def encoded_features(
@@ -103,22 +103,12 @@ def encoded_features(
     return Features(len(table_names), names, encoding, table_names, spellings)
 
 
-def spellings_in(X: Any, table: Table) -> Spellings:
-    """The distinct values of each column of the frame X that `table` does not hold as numbers."""
-    found = {}
-    for place, (name, column) in enumerate(table.columns.items()):
-        if isinstance(column, Text):
-            found[name] = set(column.cells.unique().to_pylist())
-        elif not isinstance(column, np.ndarray):  # its levels have been tidied already
-            values = X.iloc[:, place].unique().tolist() if hasattr(X, "iloc") else _arrow_values(X, place)
-            found[name] = set(values)
-    return found
-
-
-def _arrow_values(X: Any, place: int) -> list[Any]:
-    import pyarrow as pa
-
-    return pa.table(X).column(place).unique().to_pylist()
+def spellings_in(table: Table) -> Spellings:
+    """The distinct values, as X has them, of each column that is not numbers."""
+    labels = {
+        name: to_labels(each) for name, each in table.columns.items() if not isinstance(each, np.ndarray)
+    }
+    return {name: set(each.spellings or each.levels) for name, each in labels.items()}
 
 
 def as_numpy(values: Any, name: str) -> Any:

@@ -117,7 +117,7 @@ def _with_levels(X: Any, names: list[str] | None, parts: Batches, penalized: boo
     request = Request.of(None, header, predictor_options(header))
     plan = make_plan(request, tables.reduce(partial(profile_columns, request), merge_profiles))
     encoding = prepare_batches(plan, tables.reduce, penalized).encoding
-    spellings = parts.reduce(lambda part: spellings_in(part.X, read_table(part.X)), _united)
+    spellings = tables.reduce(spellings_in, _united)
     levelled = {name: values for name, values in spellings.items() if values}
     return encoded_features(names, header.names, encoding, levelled)
 
