@@ -62,3 +62,13 @@ def test_many_columns_stay_sparse(n_entries, rng, monkeypatch):
     np.testing.assert_allclose(pd.read_csv("out.csv").p_1, expected, atol=1e-4)
     assert lk.load("m.json").evaluate("a.svm").metrics["n"] == n_rows
     assert lk.load("m.json").evaluate((X, y)).metrics["n"] == n_rows
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_matrix_and_its_outcomes_as_a_pair(store, rows, assert_fits):
+    X = store(rows[["x", "z"]].to_numpy())
+    assert_fits(lk.fit("label", (X, rows.y)), rows.y, rows.x, rows.z)
+    model = lk.fit("y", rows.set_axis(["x0", "x1", "y"], axis=1))
+    assert model.evaluate((X, rows.y)).metrics["auc"] == pytest.approx(model.evaluate().metrics["auc"])
+    with pytest.raises(lk.DataError, match="outcome for each row"):
+        model.evaluate((X, rows.y[1:]))

@@ -14,7 +14,6 @@ from logitkit.data.messages import count
 from logitkit.data.options import ColumnOptions
 from logitkit.data.table import Table
 from logitkit.data.table.notation import PLAIN
-from logitkit.data.table.sparse import OUTCOME, SparseTable
 from logitkit.engine.sources import Block
 from logitkit.errors import DataError
 from logitkit.model.predictor import Predictor
@@ -59,7 +58,7 @@ def outcome_block(predictor: Predictor, table: Table) -> tuple[Block, LeftOut]:
 
 def _labelled(predictor: Predictor, table: Table) -> tuple[Table, np.ndarray, np.ndarray | None, int]:
     roles, table = predictor.roles, predictor.encoding.with_outcomes(table)
-    target = table.find(OUTCOME if isinstance(table, SparseTable) and OUTCOME in table else roles.target)
+    target = table.find(table.dialect.outcome or roles.target)
     notation = roles.notations.get(roles.target, PLAIN)
     table, rows = _counted(predictor, table, target)
     if rows.shares is not None:

@@ -27,7 +27,7 @@ from logitkit.data.reading.arrow import arrow_columns
 from logitkit.data.reading.frames import assemble, from_memory, to_column, without_markers
 from logitkit.data.table import Dialect, Origin, Table
 from logitkit.data.table.columns import Decimals, Text, to_arrow, to_strings
-from logitkit.data.table.sparse import SparseTable
+from logitkit.data.table.sparse import OUTCOME, SparseTable
 from logitkit.errors import DataError, suggestion
 
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ def read_table(data: Any, options: ReadOptions = _DEFAULTS) -> Table:
     if not is_files(data):
         if options.sheet is not None or options.encoding is not None or options.header != "auto":
             raise DataError("sheet, encoding and header are for files, not data in memory. Leave them out.")
-        if isinstance(data, tuple) and len(data) == 2 and hasattr(data[0], "tocsr"):
-            return SparseTable.of(data[0], to_column(data[1]))
+        if isinstance(data, tuple) and len(data) == 2 and getattr(data[0], "ndim", 0) == 2:
+            return _with_outcomes(*data, options)
         return SparseTable.of(data) if hasattr(data, "tocsr") else from_memory(data, options)
     paths = find_paths(data)
     as_is = not options.na and options.decimal != "," and options.sheet is None and options.encoding is None
@@ -95,6 +95,19 @@ def find_paths(data: Any) -> list[Path]:
     raise DataError(
         f"There is no file {quoted(name, 200)}.{suggestion(name, neighbours) or ' Check the path.'}"
     )
+
+
+def _with_outcomes(X: Any, y: Any, options: ReadOptions) -> Table:
+    """The table of a pair (X, y), in which y is the column `label`."""
+    if hasattr(X, "tocsr"):
+        return SparseTable.of(X, to_column(y))
+    table, outcomes = from_memory(X, options), to_column(y)
+    if not isinstance(X, np.ndarray) or len(outcomes) != len(table):
+        raise DataError(
+            "A pair (X, y) is a matrix and an outcome for each row. To a frame, add y as a column."
+        )
+    table = without_markers(table.with_columns({OUTCOME: outcomes}), options.na)
+    return replace(table, dialect=replace(table.dialect, outcome=OUTCOME))
 
 
 def _parts_in(folder: Path) -> list[Path]:

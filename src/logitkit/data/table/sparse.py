@@ -80,7 +80,8 @@ class SparseTable(Table):
         if matrix.ndim != 2 or (outcomes is not None and len(outcomes) != matrix.shape[0]):
             raise DataError("Give a sparse matrix with a row for each sample, and an outcome for each row.")
         columns = SparseColumns(matrix.tocsr(), {} if outcomes is None else {OUTCOME: outcomes}, open_ended)
-        return cls(columns, origin or Origin(range(matrix.shape[0])), Dialect(typed=True))
+        dialect = Dialect(typed=True, outcome=None if outcomes is None else OUTCOME)
+        return cls(columns, origin or Origin(range(matrix.shape[0])), dialect)
 
     def design(self, wanted: Sequence[str] | int) -> Design | None:
         """These columns, or the first so many, if all are sparse."""

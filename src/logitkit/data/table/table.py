@@ -57,6 +57,7 @@ class Dialect:
     index: frozenset[str] = frozenset()  # the columns that were the index of a pandas frame
     partitions: frozenset[str] = frozenset()  # those from the names of folders, which have no type
     variable_labels: Mapping[str, str] = field(default_factory=dict)
+    outcome: str | None = None  # the column of the outcomes that came beside a matrix
 
     @property
     def likely_marks(self) -> frozenset[str]:
