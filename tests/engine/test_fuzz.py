@@ -1,4 +1,4 @@
-"""Seeded random problems on the large routes, each finished by exact Newton to measure its true gap.
+"""Seeded random problems whose true gap is measured by another solver.
 
 LOGITKIT_FUZZ=500 runs that many in place of the quick slice.
 """
@@ -7,6 +7,7 @@ import os
 
 import numpy as np
 import pytest
+from optimality import Problem, draw
 
 from logitkit.engine.designs import Dense
 from logitkit.engine.losses import Binary, Multinomial, Ordinal
@@ -62,6 +63,29 @@ def test_the_default_gap_is_reached(seed):
     assert solution.converged
     assert true_gap(solution) < 1e-7
     assert solution.value == pytest.approx(solution.objective.first_order(solution.theta).value, rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LOGITKIT_FUZZ", 30))))
+def test_a_small_lasso_with_a_singular_hessian(seed):
+    rng = np.random.default_rng(seed)
+    kind, n, width = (
+        rng.choice(["binary", "multinomial", "ordinal"]),
+        rng.integers(30, 150),
+        rng.integers(5, 200),
+    )
+    X = rng.normal(size=(n, width)) + rng.choice([0, 5]) * rng.normal(size=(n, 1))
+    X[:, 1], X[:, 2], X[:, 3] = X[:, 0], X[:, 0] - X[:, 4], rng.integers(2)
+    X *= 10 ** (rng.choice([0, 2]) * rng.uniform(-1, 1, width))
+    y = draw(kind, X, seed)
+    y[: y.max() + 1] = range(y.max() + 1)
+    l1, signs = 10 ** rng.uniform(-4, -1), rng.integers(-1, 2, width) * rng.integers(2)
+    l2 = rng.choice([0, l1])
+    loss = {"binary": Binary(), "multinomial": Multinomial(y.max() + 1), "ordinal": Ordinal(y.max() + 1)}[
+        kind
+    ]
+    solution = solve(Objective(MemorySource(Block(Dense(X), y)), loss, Penalty(l1, l2, signs)))
+    assert solution.converged
+    assert Problem(kind, X, y, l1, l2, signs).gap(solution.intercepts, solution.slopes) < 1e-7
 
 
 @pytest.mark.parametrize("unit", [1e-60, 1e-25, 1e25, 1e60])

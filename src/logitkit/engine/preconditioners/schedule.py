@@ -104,7 +104,7 @@ def _candidates(objective: Objective, precision: MixedPrecision) -> Iterator[Pre
     costs, source, size = Costs(objective), objective.source, objective.size
     n_rows, (n_scores, width) = source.n_rows, objective.slope_shape
     one_pass = costs.one_pass / 2 if precision.single else costs.one_pass
-    # A pass in the precision in which curvature is measured, by which all that work is priced.
+    # Work is priced in float64, so what is done in float32 counts half, like such a pass.
     unit = one_pass if precision.for_curvature() is objective else costs.one_pass
     curvature = _CURVATURE_PASSES * costs.one_pass
     yield Preconditioner(
