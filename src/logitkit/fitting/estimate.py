@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.data.messages import count
 from logitkit.engine.costs import Costs
-from logitkit.engine.solvers.result import Status
+from logitkit.engine.solvers.result import Status, Stop
 from logitkit.findings import Finding
 from logitkit.fitting.collinearity import constant_columns, left_out
 from logitkit.fitting.likelihood import maximize_likelihood
@@ -15,11 +15,6 @@ from logitkit.fitting.result import Estimate
 from logitkit.progress import watched
 
 _EVENTS_PER_SLOPE = 10  # Peduzzi and others (1996)
-_REMEDIES = {
-    Status.OUT_OF_ITERATIONS: "Raise max_iter, or use solver='auto' without it.",
-    Status.UNBOUNDED: "Add a penalty.",
-    Status.STALLED: "Look for wild values in the columns, or add a penalty.",
-}
 
 
 @watched()
@@ -36,14 +31,26 @@ def estimate(problem: Problem) -> Estimate:
         result.findings += _few_events(result.problem)
     solution = result.solution
     if not solution.converged and not any(finding.code == "separation" for finding in result.findings):
-        slow = problem.epochs is not None and solution.status is Status.STALLED
-        remedy = "Use solver='auto'." if slow else _REMEDIES[solution.status]
+        remedy = _remedy(problem, solution.status)
         message = (
             f"The fit has not converged after {count(solution.iterations, 'iteration')} of "
             f"{solution.method}: {solution.status}. {remedy}"
         )
         result.findings.append(Finding("not_converged", [], message))
     return result
+
+
+def _remedy(problem: Problem, status: Status) -> str:
+    if problem.epochs is not None:
+        return (
+            "Raise max_iter, or use solver='auto' without it."
+            if status is Status.OUT_OF_ITERATIONS
+            else "Use solver='auto'."
+        )
+    if status is Status.OUT_OF_ITERATIONS and problem.stop.max_iterations < Stop.max_iterations:
+        return "Raise max_iter, or leave it out."
+    steadier = "simplify the model" if "penalty" in problem.family.unsupported else "add a penalty"
+    return f"Look for wild values in the columns, or {steadier}."
 
 
 def _penalized(problem: Problem) -> Estimate:

@@ -37,10 +37,12 @@ def score(
                 raise FloatingPointError
             return link(scores if offset is None else scores + offset[span or slice(None)])
 
-    n_rows, step = design.shape[0], design.block_rows
+    n_rows, step = design.shape[0], min(design.block_rows, max(design.block_scores // len(slopes), 256))
     if not design.on_host:
         with working_on(design.values):
-            return namespace(design.values).concat([piece(span).T for span in design.row_spans()], axis=0)
+            return namespace(design.values).concat(
+                [piece(span).T for span in design.row_spans(n_scores=len(slopes))], axis=0
+            )
     if n_rows <= step:
         return np.ascontiguousarray(piece(None).T)
     first = piece(slice(0, 1))
