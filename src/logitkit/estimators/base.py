@@ -278,8 +278,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         slopes, intercepts = self._stored("coef_"), self._stored("intercept_")
         if type(slopes) is type(intercepts) is np.ndarray:
             return intercepts, slopes
+        slopes = slopes.toarray() if issparse(slopes) else slopes
         intercepts, slopes = (to_host(a) if is_device_array(a) else a for a in (intercepts, slopes))
-        return np.atleast_1d(intercepts), slopes.toarray() if issparse(slopes) else np.asarray(slopes)
+        return np.atleast_1d(intercepts), np.asarray(slopes)
 
     def _coefficients_for(self, X: Any) -> tuple[Design, Floats, Floats]:
         """The design of X, and the intercepts and slopes for it."""
