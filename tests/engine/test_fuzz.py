@@ -57,7 +57,7 @@ def true_gap(solution):
     return solution.objective.first_order(solution.theta).value / best.value - 1
 
 
-@pytest.mark.parametrize("seed", [*range(int(os.environ.get("LOGITKIT_FUZZ", 11))), 65])
+@pytest.mark.parametrize("seed", [*range(int(os.environ.get("LOGITKIT_FUZZ", 11))), 65, 457])
 def test_the_default_gap_is_reached(seed):
     solution = solve(random_objective(seed))
     assert solution.converged

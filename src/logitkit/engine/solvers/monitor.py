@@ -81,7 +81,10 @@ class Monitor:
             slackening = len(rates) >= 3 and np.all(rates[-2:] > 1.5 * rates[-3:-1])
             if gap * (200 if slackening else 40) * rates[-1] > allowed:
                 return Verdict.FAR
-            return Verdict.CERTAIN if gap <= allowed / 4 else Verdict.ONE_STEP_AWAY
+            if gap <= allowed / 4:
+                return Verdict.CERTAIN
+            # After a slow start, one sharp step may only have uncovered a gap that creeps.
+            return Verdict.ONE_STEP_AWAY if len(rates) > 1 or len(self.values) == 2 else Verdict.FAR
         # The ridge alone guarantees this much curvature, so this is a proof.
         ridge, slopes = objective.penalty.l2, objective.split(here.gradient)[1]
         if np.all(ridge) and 4 * gap + np.sum(slopes**2 / ridge) / 2 <= allowed:
