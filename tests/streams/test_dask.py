@@ -229,6 +229,19 @@ def test_parts_of_one_merged_frame_stay_paired(shuffle, n_parts, rows, client):
     np.testing.assert_allclose(found.coef_, expected.coef_, rtol=1e-4)
 
 
+def test_arrays_that_were_shuffled_apart_are_refused(rows):
+    keyed = rows.reset_index()
+    left, right = (dd.from_pandas(keyed[["index", name]], 5) for name in ("age", "y"))
+    merged = left.merge(right, on="index", shuffle_method="disk")
+    with pytest.raises(lk.DataError, match=r"persist\(\) the frame first"):
+        lk.LogisticRegression().fit(merged[["age"]].values, merged.y.values)
+    merged = merged.persist(scheduler="threads")
+    found = lk.LogisticRegression().fit(merged[["age"]].values, merged.y.values)
+    np.testing.assert_allclose(
+        found.coef_, lk.LogisticRegression().fit(rows[["age"]], rows.y).coef_, rtol=1e-4
+    )
+
+
 def test_a_fit_inside_a_task_leaves_its_worker_free(rows, client):
     def fit(frame):
         return lk.fit("y ~ age", dd.from_pandas(frame, 3)).slopes

@@ -33,7 +33,9 @@ def score(
     def piece(span: slice | None) -> Array:
         with np.errstate(invalid="ignore", over="ignore"):
             scores = (design if span is None else design.rows(span)).multiply(slopes)
-            if finite and not isfinite(row_sums(scores).sum()):
+            if finite and not isfinite(
+                np.add.reduce(scores, None) if design.on_host else row_sums(scores).sum()
+            ):
                 raise FloatingPointError
             return link(scores if offset is None else scores + offset[span or slice(None)])
 

@@ -9,6 +9,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.utils import key_split
 
 from logitkit.errors import DataError
 from logitkit.streams import is_dask
@@ -26,6 +27,12 @@ def aligned_pieces(X: Any, **others: Any) -> list[tuple[Any, ...]]:
     columns, lengths = [_pieces(X, optimize)], _known_lengths(X)
     for name, other in others.items():
         pieces = _pieces(other, optimize) if is_dask(other) else []
+        if pieces and _disk_shuffles(pieces) != _disk_shuffles(columns[0]):
+            raise DataError(
+                f"X and {name} come from separate shuffles, each of which leaves the rows in an order of "
+                "its own. "
+                "Pass the frame's columns without .values or to_dask_array, or persist() the frame first."
+            )
         if other is None or np.isscalar(other):
             columns.append([other] * len(columns[0]))
         elif len(pieces) == len(columns[0]) and not (lengths and _known_lengths(other)):
@@ -60,6 +67,11 @@ def _pieces(collection: Any, optimize: bool = True) -> list[Any]:
         whole_rows = dict.fromkeys(range(1, collection.ndim), -1)
         return collection.rechunk(whole_rows).to_delayed(optimize_graph=optimize).ravel().tolist()
     return collection.to_delayed(optimize_graph=optimize)
+
+
+def _disk_shuffles(pieces: list[Any]) -> set[Any]:
+    """Dask's other shuffles keep the rows in an order that is the same each time."""
+    return {key for key in pieces[0].__dask_graph__() if key_split(key) == "zpartd"}
 
 
 def _known_lengths(collection: Any) -> tuple[int, ...] | None:

@@ -15,6 +15,7 @@ from logitkit.data.prepare import Prepared, prepare_batches
 from logitkit.data.table import Table
 from logitkit.engine.sources import Source
 from logitkit.errors import DataError
+from logitkit.families.mixed import NOT_STREAMED
 from logitkit.streams.batches import Batches
 from logitkit.streams.compact import Guesses, compact, misread
 from logitkit.streams.reading import store
@@ -84,6 +85,8 @@ def _digest(
 ) -> tuple[tuple[Table, Table | None], _Seen]:
     """The needed columns of a batch's training rows and held-out rows."""
     request = Request.of(formula, table, options)
+    if request.specials.random:  # now, and not after a pass over all the rows
+        raise DataError(NOT_STREAMED)
     training, held_out = table, None
     if keep is not None:
         kept = (
