@@ -75,3 +75,16 @@ def test_errors_that_ignore_imputation(births):
     assert finding.columns == ["age", "race"]
     assert "lk.pool" in finding.message
     assert not found(lk.fit("low ~ lwt", gaps, missing="impute"), "imputed_errors")
+
+
+def test_brants_test_is_of_the_columns_as_given_whatever_the_solver_needed():
+    rng = np.random.default_rng(0)
+    x, z, noise = rng.normal(size=(3, 400))
+    data = pd.DataFrame({"x": x, "z": z, "y": np.digitize(x + z + rng.logistic(size=400), [0, 1.5])})
+
+    def brant(formula, gap=1.0, **options):
+        fit = lk.fit(formula, data.assign(near=x + gap * noise), kind="ordinal", **options)
+        return fit.proportional_odds_test().statistic.to_numpy()
+
+    assert brant("y ~ x + z", signs={"x": "-"}) == pytest.approx(brant("y ~ x + z"), rel=1e-5)
+    assert brant("y ~ x + near", 1e-7) == pytest.approx(brant("y ~ x + near", 1e-4), rel=1e-2)

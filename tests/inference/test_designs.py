@@ -141,7 +141,8 @@ def test_few_clusters_get_the_jackknife_and_t(data):
     assert_allclose(fit.covariance, np.transpose(changes) @ changes, rtol=1e-6)
     table = fit.coefficients()
     assert_allclose(table.upper, table.estimate + stats.t.ppf(0.975, 9) * table.se)
-    assert "CR3 errors, t on 9 df" in repr(table)
+    assert "CR3 errors, t on 9 df" in table.attrs["note"]
+    assert table.columns.name == "y = 1; cluster-robust"
 
 
 @pytest.mark.parametrize(
@@ -174,3 +175,21 @@ def test_a_coefficient_of_one_cluster_is_named_and_gets_no_tiny_error(data):
 def test_noise_is_seldom_significant_with_few_uneven_clusters(n_clusters):
     rejections = runpy.run_path(ROOT / "benchmarks" / "questions_clusters.py")["rejections"]
     assert rejections(n_clusters, 150).max() < 0.08
+
+
+def test_only_the_clusters_within_a_subset_count_as_many_or_few(data):
+    data = data.assign(site=np.arange(len(data)) % 90, first=np.arange(len(data)) % 90 < 5)
+    within = lk.fit("y ~ x", data, cluster="site", subset="first")
+    assert within.degrees.df == 4
+    assert_allclose(within.covariance, lk.fit("y ~ x", data[data["first"]], cluster="site").covariance)
+
+
+@pytest.mark.parametrize(
+    "options", [{"covariance": "hc0"}, {"covariance": "hc3"}, DESIGN, {"firth": True, **DESIGN}]
+)
+def test_a_sandwich_keeps_its_digits_where_two_columns_are_close(data, options):
+    noise = np.random.default_rng(0).normal(size=len(data))
+    frames = [data.assign(near=data.x + gap * noise) for gap in (1.0, 3e-5)]  # they span the same
+    far, close = (lk.fit("y ~ x + near", frame, **options) for frame in frames)
+    assert close.statistics["model_statistic"] == pytest.approx(far.statistics["model_statistic"], rel=1e-4)
+    assert_allclose(close.predict_interval(frames[1]), far.predict_interval(frames[0]), rtol=1e-4)

@@ -126,3 +126,33 @@ def test_pooling_equal_fits_keeps_their_errors(formula, name, options):
 def test_coefficients_that_differ_in_meaning_are_not_pooled(imputations, first, second, message):
     with pytest.raises(lk.DataError, match=message):
         lk.pool([lk.fit(f"type ~ {first}", imputations[0]), lk.fit(f"type ~ {second}", imputations[1])])
+
+
+@pytest.mark.parametrize(
+    ("small", "large"),
+    [
+        (("low ~ woe(lwt)", {}), ("low ~ woe(lwt, max_bands=2) + age", {})),
+        (("low ~ lwt", {}), ("low ~ lwt + age + smoke", {"signs": {"lwt": "+"}})),
+        (("visits ~ age", {"order": [1, 0, 2]}), ("visits ~ age + lwt", {"order": [0, 1, 2]})),
+    ],
+)
+def test_the_same_names_do_not_make_models_nested(births, small, large):
+    births = births.assign(visits=births.ftv.clip(upper=2))
+    table = lk.compare(lk.fit(formula, births, **options) for formula, options in (small, large))
+    assert table.n_params.diff()[1] == 1
+    assert table.p.isna().all()
+    assert table.columns.name.endswith("no test")
+
+
+def test_fits_with_different_class_weights_are_not_compared(births):
+    with pytest.raises(lk.DataError, match="differ in class_weight"):
+        lk.compare(lk.fit("low ~ age", births, class_weight="balanced"), lk.fit("low ~ age + lwt", births))
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["poly(scale(lwt), 2, raw=True)", "spline(scale(lwt), knots=[-1, 0, 1])", "bins(scale(lwt), edges=[0])"],
+)
+def test_a_scale_within_another_term_keeps_fits_from_being_pooled(births, term):
+    with pytest.raises(lk.DataError, match="learnt from their rows"):
+        lk.pool(lk.fit(f"low ~ {term}", births.assign(lwt=births.lwt * factor)) for factor in (1, 2))

@@ -125,9 +125,8 @@ class Questions(Effects):
         """
         from logitkit.inference.validation import validate
 
-        return validate(
-            self, self._refittable(), resamples, self.training.options.seed if seed is None else seed
-        )
+        seed = self.training.options.seed if seed is None else seed
+        return validate(self, self._refittable(), resamples, seed)
 
     @framed
     def influence(self) -> Result:

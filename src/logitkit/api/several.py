@@ -83,8 +83,8 @@ def pool(fits: Iterable[Model]) -> Pooled:
 def _checked(name: str, given: Any, kind: type[Model]) -> list[Any]:
     fits = given.values() if isinstance(given, Mapping) else given
     fits = list(fits) if isinstance(fits, Iterable) else [fits]
-    for odd in (fit for fit in fits if not isinstance(fit, kind)):
-        what = "a model that has no training rows" if isinstance(odd, Model) else f"a {type(odd).__name__}"
+    if odd := [type(fit) for fit in fits if not isinstance(fit, kind)]:
+        what = "a model that has no training rows" if issubclass(odd[0], Model) else f"a {odd[0].__name__}"
         raise DataError(f"lk.{name} takes the results of lk.fit, not {what}.")
     if len(fits) < 2:
         raise DataError(f"lk.{name} needs two or more fits.")

@@ -78,9 +78,7 @@ class Tables(Predictor):
         from logitkit.inference.probabilities import probability_intervals
 
         encoded = self._encode(data, reading_options(reading, self.na))
-        table = probability_intervals(
-            self, encoded.design, encoded.offset, level, getattr(encoded, "offset_variance", None)
-        )
+        table = probability_intervals(self, encoded.design, encoded.offset, level, encoded.offset_variance)
         return to_frame(table, like=data)
 
     def plain_table(self, name: str, *args: Any, **options: Any) -> Result:

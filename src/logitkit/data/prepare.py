@@ -6,7 +6,6 @@ Every decision comes from totals that add up over batches. A table in memory is 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -14,36 +13,29 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.encoding.encoder import Values, column_sums
-from logitkit.data.encoding.expressions import sources
+from logitkit.data.encoding.builder import DesignBuilder, Values
+from logitkit.data.encoding.encoder import column_sums
+from logitkit.data.encoding.expressions import Expression, sources, text
+from logitkit.data.encoding.passes import Scan, mapped, single
 from logitkit.data.encoding.random import RandomTerm
 from logitkit.data.encoding.variables import Categorical
 from logitkit.data.learning.coding import categorical, main_effect_means
-from logitkit.data.learning.formula import (
-    LearntTerms,
-    Scan,
-    TrainingValues,
-    amount,
-    outcomes,
-    training_design,
-    training_offset,
-)
 from logitkit.data.learning.levels import OddLevel
 from logitkit.data.learning.plan import Plan, UsedRows, make_plan, profile_columns
 from logitkit.data.learning.request import Request
 from logitkit.data.learning.sparse import prepare_sparse
 from logitkit.data.learning.summary import Summary
 from logitkit.data.learning.target import Kind, settle_classes
+from logitkit.data.learning.terms import LearntTerms, TrainingValues, amount, outcomes
 from logitkit.data.messages import count, listing, option
 from logitkit.data.options import ColumnOptions
 from logitkit.data.survey import Survey
 from logitkit.data.table import Table
 from logitkit.data.table.cells import Label
 from logitkit.data.table.sparse import SparseTable
-from logitkit.engine.blocks import join
+from logitkit.engine.blocks import Block, join
 from logitkit.engine.designs import Dense, Design
 from logitkit.engine.sampling import thin
-from logitkit.engine.sources import Block
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 
@@ -61,7 +53,7 @@ class Prepared:
     findings: list[Finding]
     n_rows: int
     n_dropped: int  # for missing values; rows of zero weight are left out without being counted
-    clusters: dict[Any, int]  # their codes
+    clusters: dict[Any, int]  # the codes of those that have rows; a `survey` has codes of its own
     terms: LearntTerms
     survey: Survey | None = None
     random: list[RandomTerm] = field(default_factory=list)
@@ -76,6 +68,10 @@ class Prepared:
     @property
     def intercept(self) -> bool:
         return self.plan.specials.intercept
+
+    @property
+    def n_cluster_codes(self) -> int:
+        return len(self.clusters if self.survey is None else self.survey.units)
 
     def to_block(self, table: Table) -> Block:
         """The complete rows of any batch of the training data."""
@@ -111,11 +107,6 @@ class Prepared:
         columns = np.stack([values[name] for name in variables.variable], axis=1, dtype=np.float64)
         return [thin(self._block(rows)._replace(design=Dense(columns)), class_weights, size)]
 
-    def _with_survey(self, scan: Scan) -> Prepared:
-        """A design counts the rows that the fit drops too, so `scan` visits the tables as they came."""
-        survey = Survey.of(self.plan, scan)
-        return self if survey is None else replace(self, survey=survey, clusters=survey.units)
-
     def _block(self, rows: UsedRows) -> Block:
         options, table = self.plan.options, rows.table
         trials, copies = amount(table, options.trials), amount(table, options.weights)
@@ -125,17 +116,9 @@ class Prepared:
         elif options.cluster is not None:
             labels = table.labels(options.cluster)
             cluster = labels.lookup((self.clusters.get(level, -1) for level in labels.levels), -1, np.intp)
-        design, offset = training_design(self.encoding, rows), training_offset(self.encoding, rows)
-        return Block(
-            design,
-            outcomes(self.plan, self.classes, rows),
-            rows.weights,
-            offset,
-            trials,
-            cluster,
-            copies,
-            stratum=stratum,
-        )
+        design, offset = _design(self.encoding, table), _offset(self.encoding, table)
+        target = outcomes(self.plan, self.classes, rows)
+        return Block(design, target, rows.weights, offset, trials, cluster, copies, stratum=stratum)
 
 
 def prepare(
@@ -147,7 +130,7 @@ def prepare(
     ):
         return sparse
     plan, rows = _plan_and_rows(formula, table, options)
-    prepared = _learn(plan, partial(_scan_one, rows), penalized)._with_survey(partial(_scan_one, table))
+    prepared = _learn(plan, single(rows), penalized, single(table))
     dates = {  # an encoding expects them as dates again, not as days
         name: (rows.table.numbers(name) * 86_400e6).round().astype("datetime64[us]")
         for name, reading in plan.readings.items()
@@ -161,8 +144,8 @@ def prepare(
 
 def predictor_options(table: Table) -> ColumnOptions:
     """Every column by its own type, as in an estimator's X: whatever is not numbers or dates is levels."""
-    text = [name for name, column in table.columns.items() if not isinstance(column, np.ndarray)]
-    return ColumnOptions(features=table.names, categorical=text)
+    levels = [name for name, column in table.columns.items() if not isinstance(column, np.ndarray)]
+    return ColumnOptions(features=table.names, categorical=levels)
 
 
 def prepare_predictors(table: Table, penalized: bool) -> tuple[Encoding, Design]:
@@ -173,8 +156,8 @@ def prepare_predictors(table: Table, penalized: bool) -> tuple[Encoding, Design]
             f"X has missing values (NaN) in {listing(list(map(repr, rows.missing)))}, first in "
             f"{table.origin.describe(int(rows.kept.argmin()))}. Impute them, or use lk.fit, which can."
         )
-    encoding = _learn(plan, partial(_scan_one, rows), penalized).encoding
-    return encoding, training_design(encoding, rows)
+    encoding = _learn(plan, single(rows), penalized, single(table)).encoding
+    return encoding, _design(encoding, rows.table)
 
 
 def prepare_batches(plan: Plan, scan: Scan, penalized: bool) -> Prepared:
@@ -182,11 +165,7 @@ def prepare_batches(plan: Plan, scan: Scan, penalized: bool) -> Prepared:
 
     A plan without a target gets no classes.
     """
-
-    def scan_rows(function: Callable[[UsedRows], Any], combine: Callable[[Any, Any], Any]) -> Any:
-        return scan(partial(_on_rows, plan, function), combine)
-
-    return _learn(plan, scan_rows, penalized)._with_survey(scan)
+    return _learn(plan, mapped(scan, plan.rows), penalized, scan)
 
 
 def _plan_and_rows(formula: str | None, table: Table, options: ColumnOptions) -> tuple[Plan, UsedRows]:
@@ -197,11 +176,8 @@ def _plan_and_rows(formula: str | None, table: Table, options: ColumnOptions) ->
     return plan, plan.rows(table)
 
 
-def _scan_one(batch: Any, function: Callable[[Any], Any], combine: Any) -> Any:
-    return function(batch)
-
-
-def _learn(plan: Plan, scan: Scan, penalized: bool) -> Prepared:
+def _learn(plan: Plan, scan: Scan, penalized: bool, given: Scan) -> Prepared:
+    """`scan` visits the rows that are used. A survey also counts the others, which `given` visits too."""
     summary = scan(partial(Summary.of, plan), partial(Summary.merged, plan=plan))
     findings = [*plan.findings, *_dropped_rows(summary, plan)]
     try:
@@ -236,6 +212,7 @@ def _learn(plan: Plan, scan: Scan, penalized: bool) -> Prepared:
         n_rows=summary.n_rows,
         n_dropped=summary.n_dropped,
         clusters={level: code for code, level in enumerate(clusters)},
+        survey=Survey.of(plan, given),
         random=random,
         terms=terms,
     )
@@ -260,12 +237,35 @@ def _dropped_rows(summary: Summary, plan: Plan) -> list[Finding]:
     return [Finding("rows_dropped", list(missing), message)]
 
 
-def _on_rows(plan: Plan, function: Callable[[UsedRows], Any], table: Table) -> Any:
-    return function(plan.rows(table))
+def _design(encoding: Encoding, table: Table) -> Design:
+    builder = DesignBuilder(encoding, TrainingValues(encoding, table), len(table))
+    design = builder.design()
+    for factor, mask in builder.gaps.items():
+        _require_defined(mask, factor.label, factor.argument, table)
+    return design
+
+
+def _offset(encoding: Encoding, table: Table) -> np.ndarray | None:
+    if encoding.offset is None:
+        return None
+    offset = np.asarray(encoding.offset_at(TrainingValues(encoding, table)))
+    _require_defined(~np.isfinite(offset), f"offset({text(encoding.offset)})", encoding.offset, table)
+    return offset
+
+
+def _require_defined(undefined: np.ndarray, label: str, expression: Expression, table: Table) -> None:
+    if undefined.any():
+        row, (first, *others) = int(undefined.argmax()), sources(expression)
+        numbers = [name for name in others if isinstance(table[name], np.ndarray)]
+        more = "".join(f", and {name!r} has {table.numbers(name)[row]:g}" for name in numbers)
+        raise DataError(
+            f"{table.cell(first, row)}{more}, for which {label} is not a finite number. Correct the value, "
+            "or choose another transform."
+        )
 
 
 def _design_sums(encoding: Encoding, rows: UsedRows) -> np.ndarray:
-    return column_sums(training_design(encoding, rows), rows.weights)
+    return column_sums(_design(encoding, rows.table), rows.weights)
 
 
 def _first_cell(name: str, level: Label, rows: UsedRows) -> str | None:

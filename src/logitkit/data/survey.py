@@ -18,6 +18,7 @@ from logitkit.data.table import Table
 from logitkit.data.table.columns import Labels
 
 if TYPE_CHECKING:
+    from logitkit.data.encoding.passes import Scan
     from logitkit.data.learning.plan import Plan
 
 Unit = tuple[Any, Any]  # the labels of a stratum and of a cluster in it; None for a role that has no column
@@ -34,8 +35,8 @@ class Survey:
     stratum_of: np.ndarray  # for each of `units`
 
     @classmethod
-    def of(cls, plan: Plan, scan: Callable[..., Any]) -> Survey | None:
-        """`scan(function, combine)` visits the tables as they were given, if there is a design to count."""
+    def of(cls, plan: Plan, scan: Scan) -> Survey | None:
+        """`scan` visits the tables as they were given, if there is a design to count."""
         options = plan.options
         if options.strata is None and (options.cluster is None or options.subset is None):
             return None

@@ -13,9 +13,10 @@ from logitkit.engine.solvers.result import Solution
 from logitkit.errors import DataError
 from logitkit.families.binary import Binary
 from logitkit.fitting.collinearity import bordered_gram
+from logitkit.fitting.path import Shrinkage
 from logitkit.fitting.separation import find_separation
 from logitkit.fitting.training import Training
-from logitkit.inference.covariance import Covariance, inverse_information
+from logitkit.inference.covariance import Covariance, information_root, sandwich
 from logitkit.inference.hypotheses import test_table
 from logitkit.inference.result import Result, require_covariance
 from logitkit.inference.rows import require_independent_rows
@@ -23,40 +24,39 @@ from logitkit.inference.sandwich import meat
 from logitkit.model.predictor import Predictor
 
 
-def proportional_odds_test(predictor: Predictor, training: Training) -> Result:
+def proportional_odds_test(model: Predictor, training: Training) -> Result:
     """The row `omnibus` tests all columns together; each other row tests one."""
-    m, width = len(predictor.intercepts), predictor.encoding.n_columns
-    if not predictor.family.ordered or m < 2 or not width:
+    m, width = len(model.intercepts), model.encoding.n_columns
+    if not model.family.ordered or m < 2 or not width:
         raise DataError(
             "Proportional odds are assumed only by an ordinal model with predictors and three or more levels."
         )
-    if predictor.method.nonparallel:
+    if model.method.nonparallel:
         raise DataError(
             "Brant's test is for a model whose slopes are all parallel. Fit without nonparallel, or test "
             "this fit against that one with lk.compare."
         )
-    require_covariance(predictor, "tests")
-    require_independent_rows(predictor, "Brant's test")
-    fits = [_fit_above(predictor, training, code) for code in range(m)]
+    require_covariance(model, "tests")
+    require_independent_rows(model, "Brant's test")
+    fits = [_fit_above(model, training, code) for code in range(m)]
     thetas = np.array([fit.theta for fit in fits])
-    bread = block_diag(*map(inverse_information, fits))
-    covariance = (bread @ _meat(training, thetas) @ bread).reshape(m, width + 1, m, width + 1)
+    root = block_diag(*map(information_root, fits))
+    covariance = sandwich(root, _meat(training, thetas)).reshape(m, width + 1, m, width + 1)
 
     # Each later fit less the first, without the intercepts.
     differences = (thetas[1:] - thetas[0])[:, 1:]
     covariance = covariance[1:] - covariance[:1]
     covariance = (covariance[:, :, 1:] - covariance[:, :, :1])[:, 1:, :, 1:]
-    n_clusters = predictor.statistics.get("n_clusters", np.inf)
-    joint = Covariance(covariance.reshape(differences.size, -1), predictor.degrees.df)
-    places = np.arange(differences.size).reshape(differences.shape)
-    groups = {"omnibus": places.ravel()} | dict(zip(predictor.encoding.names, places.T, strict=True))
-    return test_table(
-        predictor, {name: joint.test(differences.ravel(), at, n_clusters) for name, at in groups.items()}
-    )
+    joint = replace(Covariance.of(model), matrix=covariance.reshape(differences.size, -1), root=None)
+    tests = {"omnibus": joint.test(differences.ravel(), np.arange(differences.size))}
+    to_raw = np.eye(width) if training.basis is None else training.basis.raw(np.eye(width))
+    for name, slope in zip(model.encoding.names, to_raw.T, strict=True):
+        tests[name] = joint.test_of(np.kron(np.eye(m - 1), slope), differences.ravel())
+    return test_table(model, tests)
 
 
-def _fit_above(predictor: Predictor, training: Training, code: int) -> Solution:
-    cut, objective = predictor.classes[code], training.objective
+def _fit_above(model: Predictor, training: Training, code: int) -> Solution:
+    cut, objective = model.classes[code], training.objective
     problem = replace(
         training.problem,
         observed=objective.source.transformed(partial(_above, code)),
@@ -64,6 +64,7 @@ def _fit_above(predictor: Predictor, training: Training, code: int) -> Solution:
         family=Binary(2),
         classes=[f"{cut} or lower", f"higher than {cut}"],
         center=objective.center,
+        shrinkage=Shrinkage(0.0),  # without any signs
     )
     fit = problem.solve(exact=True)
     if separation := find_separation(problem, fit):

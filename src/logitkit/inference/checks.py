@@ -59,12 +59,9 @@ def _small_groups(model: Predictor, training: Training) -> list[Finding]:
 
 def _imputed(model: Predictor) -> list[Finding]:
     encoding = model.encoding
+    levels = [factor.label for factor in encoding.factors if type(factor) is Levels]
     filled = {factor.argument for factor in encoding.factors if isinstance(factor, Missing)}
-    filled |= {
-        f.argument
-        for f in encoding.factors
-        if type(f) is Levels and None in encoding.categorical(f.label).levels
-    }
+    filled |= {name for name in levels if None in encoding.categorical(name).levels}
     if not (names := [name for name in encoding.variable if name in filled]):
         return []
     message = (

@@ -1,27 +1,26 @@
 """Fits of the same rows side by side, each tested against the one before if one nests the other."""
 
-import operator
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from math import isclose
 
 import numpy as np
 
 from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.variables import Numeric
-from logitkit.data.learning.formula import TrainingValues
-from logitkit.data.learning.plan import Plan
+from logitkit.data.learning.plan import UsedRows
+from logitkit.data.learning.terms import TrainingValues
 from logitkit.data.messages import listing
-from logitkit.data.table import Table
 from logitkit.engine.arrays import Floats
 from logitkit.engine.linear import solve_semidefinite
 from logitkit.errors import DataError
 from logitkit.fitting.training import Training
 from logitkit.inference.covariance import Covariance, Test
 from logitkit.inference.hypotheses import test_table, tester
+from logitkit.inference.random_effects import boundary_p
 from logitkit.inference.result import Result, flat_vector, texts
-from logitkit.inference.rows import spans
+from logitkit.inference.rows import spans, used_rows
 from logitkit.model.predictor import Predictor
 
 Fitted = tuple[Predictor, Training]
@@ -37,8 +36,7 @@ def compare(fits: Sequence[Fitted], names: Sequence[str]) -> Result:
         test, note = _tested(*sorted(pair, key=lambda fit: fit[0].statistics["n_params"]))
         tests.append(test)
         notes.append(note)
-    first = fits[0][0]
-    table = test_table(first, dict(zip(names, tests, strict=True)))
+    table = test_table(fits[0][0], dict(zip(names, tests, strict=True)))
     del table["term"]
     columns = {"model": texts(names), "n_params": [model.statistics["n_params"] for model, _ in fits]}
     for key in ("loglik", "aic", "bic"):
@@ -50,25 +48,23 @@ def _tested(small: Fitted, large: Fitted) -> tuple[Test, str]:
     """The test, and how it was made or why it was not."""
     (inner, _), (outer, training) = small, large
     if inner.covariance is None or outer.covariance is None:
-        return _NO_TEST, "no test of a fit that has no errors"
+        return _NO_TEST, "no test: a fit has no errors"
     df = outer.statistics["n_params"] - inner.statistics["n_params"]
     if not df or not _has_structure(outer, inner) or (recipe := _recipe(small, large)) is None:
-        return _NO_TEST, "no test where neither model nests the other"
+        return _NO_TEST, "no test: neither model nests the other"
     if outer.method.covariance != "model":
-        test = _wald_test(inner, outer, recipe)
-        return test, "Wald tests with the larger model's errors"
+        return _wald_test(inner, outer, recipe), "Wald tests: with the larger model's errors"
     if "firth" in (inner.method.estimator, outer.method.estimator):
         # Each fit has a penalty of its own, so the smaller is fitted again under the larger's.
         dropped = np.flatnonzero(~np.isin(outer.encoding.names, inner.encoding.names))
         name, test_of = tester(outer, training)
-        test = test_of(dropped)
-        return (
-            (test, f"{name} tests") if test.df == df else (_NO_TEST, "no test unless terms are only dropped")
-        )
+        if (test := test_of(dropped)).df != df:
+            return _NO_TEST, "no test: under Firth's method, terms can only be dropped"
+        return test, f"{name} tests"
     test = Test(2 * max(outer.statistics["loglik"] - inner.statistics["loglik"], 0.0), df)
     effects, fewer = outer.random_effects, inner.random_effects
     if effects is not None and fewer is not None and (effects.n_points == 1) != (fewer.n_points == 1):
-        return _NO_TEST, "no test between Laplace's likelihood and quadrature's: fit both with quadrature=1"
+        return _NO_TEST, "no test: Laplace's likelihood is not quadrature's, so fit both with quadrature=1"
     if effects is not None and effects.labels != getattr(fewer, "labels", None):
         return _BoundaryTest(*test), "likelihood-ratio tests, allowing for a variance's bound at zero"
     return test, "likelihood-ratio tests"
@@ -77,8 +73,6 @@ def _tested(small: Fitted, large: Fitted) -> tuple[Test, str]:
 class _BoundaryTest(Test):
     @property
     def p(self) -> float:
-        from logitkit.inference.random_effects import boundary_p
-
         return boundary_p(self.statistic, self.df)
 
 
@@ -89,7 +83,13 @@ def _has_structure(outer: Predictor, inner: Predictor) -> bool:
         own = zip(model.encoding.names, model.method.nonparallel, strict=False)
         return {name for name, varies in own if varies} | getattr(model.random_effects, "labels", set())
 
-    return outer.family.ordered == inner.family.ordered and extras(inner) <= extras(outer)
+    def held(model: Predictor) -> set[str]:  # at zero, by their signs
+        return set(compress(model.encoding.names, np.abs(model.slopes).sum(axis=0) == 0))
+
+    if outer.family.ordered != inner.family.ordered or held(outer) & set(inner.encoding.names) - held(inner):
+        return False
+    same_order = not outer.family.ordered or inner.classes in (outer.classes, outer.classes[::-1])
+    return same_order and extras(inner) <= extras(outer)
 
 
 def _recipe(small: Fitted, large: Fitted) -> Floats | None:
@@ -100,25 +100,15 @@ def _recipe(small: Fitted, large: Fitted) -> Floats | None:
     (inner, _), (outer, training) = small, large
     own, width = inner.encoding, outer.encoding.n_columns
     places = {name: place for place, name in enumerate(outer.encoding.names, 1)}
-    same_offset = own.offset == outer.encoding.offset
-    alike = {(f.label, f.remark) for f in own.factors} <= {
-        (f.label, f.remark) for f in outer.encoding.factors
-    }
-    if (
-        alike
-        and same_offset
-        and places.keys() >= set(own.names)
-        and outer.method.intercept >= inner.method.intercept
-    ):
+    alike = own.offset == outer.encoding.offset and set(own.factors) <= set(outer.encoding.factors)
+    if alike and places.keys() >= set(own.names) and outer.method.intercept >= inner.method.intercept:
         return np.eye(width + 1)[:, [0, *map(places.__getitem__, own.names)]]
     if any(type(v) is not type(outer.encoding.inputs.get(name)) for name, v in own.inputs.items()):
         return None
 
     centred = outer.method.intercept or not outer.family.by_rows
     means = np.array([*outer.encoding.means, *own.means, 0.0]) * centred
-    gram: Floats = training.tables.reduce(
-        partial(_gram, training.prepared.plan, outer.encoding, own, means), operator.add
-    )
+    gram = used_rows(training)(partial(_gram, outer.encoding, own, means), np.add)
     given, wanted = slice(0 if centred else 1, width + 1), np.r_[0, width + 1 : len(gram)]
     recipe = np.zeros((width + 1, len(wanted)))
     recipe[given] = np.array([solve_semidefinite(gram[given, given], gram[given, j]) for j in wanted]).T
@@ -127,9 +117,9 @@ def _recipe(small: Fitted, large: Fitted) -> Floats | None:
     return None if unexplained[0 if inner.method.intercept else 1 :].any() else recipe[:, :-1]
 
 
-def _gram(plan: Plan, outer: Encoding, inner: Encoding, means: Floats, table: Table) -> Floats:
+def _gram(outer: Encoding, inner: Encoding, means: Floats, used: UsedRows) -> Floats:
     """Of a constant, both designs less their means, and the difference of the offsets."""
-    rows, total = plan.rows(table).table, np.zeros((len(means) + 1,) * 2)
+    rows, total = used.table, np.zeros((len(means) + 1,) * 2)
     for span in spans(len(rows), len(means)) if len(rows) else ():
         part, designs, offsets = rows.take(span), [], []
         for encoding in (outer, inner):
@@ -137,9 +127,8 @@ def _gram(plan: Plan, outer: Encoding, inner: Encoding, means: Floats, table: Ta
             designs.append(encoding.design(values, len(part)).to_dense())
             offset = encoding.offset_at(values)
             offsets.append(np.zeros(len(part)) if offset is None else offset)
-        columns = np.column_stack(
-            [np.ones(len(part)), np.column_stack([*designs, offsets[0] - offsets[1]]) - means]
-        )
+        columns = np.column_stack([np.ones(len(part)), *designs, offsets[0] - offsets[1]])
+        columns[:, 1:] -= means
         total += columns.T @ columns
     return total
 
@@ -152,9 +141,8 @@ def _wald_test(inner: Predictor, outer: Predictor, recipe: Floats) -> Test:
     allowed = np.kron(np.eye(n_scores), recipe[1:, 1:])
     if outer.family.ordered:
         varies = np.array(inner.method.nonparallel or [False] * inner.slopes.shape[1], bool)
-        allowed = np.hstack(
-            [allowed[:, np.tile(varies, n_scores)], np.tile(recipe[1:, 1:][:, ~varies], (n_scores, 1))]
-        )
+        shared = np.tile(recipe[1:, 1:][:, ~varies], (n_scores, 1))
+        allowed = np.hstack([allowed[:, np.tile(varies, n_scores)], shared])
     covariance = Covariance.of(outer)
     assert covariance.matrix is not None
     scale = np.sqrt(covariance.matrix.diagonal()[m:])
@@ -165,30 +153,21 @@ def _wald_test(inner: Predictor, outer: Predictor, recipe: Floats) -> Test:
     others = np.pad(others, ((0, 0), (m, 0)))
     if len(others) > df:
         others = np.linalg.eigh(others @ covariance.matrix @ others.T)[1][:, -df:].T @ others
-    n_clusters = outer.statistics.get("n_clusters", np.inf)
-    return covariance.of_products(others).test(
-        others @ flat_vector(outer), np.arange(len(others)), n_clusters
-    )
+    return covariance.test_of(others, flat_vector(outer))
 
 
 def _require_same_rows(one: Fitted, other: Fitted, names: str) -> None:
-    (first, _), (second, _) = one, other
+    (first, a), (second, b) = one, other
     if first.roles.target != second.roles.target or set(first.classes) != set(second.classes):
         raise DataError(
             f"The fits {names} are of different outcomes, so their likelihoods cannot be compared."
         )
-    for role in ("weights", "sampling_weights", "trials", "matched"):
-        if getattr(first.roles, role) != getattr(second.roles, role):
-            raise DataError(f"The fits {names} differ in {role}, so their likelihoods cannot be compared.")
+    for option in ("weights", "sampling_weights", "class_weight", "trials", "matched"):
+        if getattr(a.options, option) != getattr(b.options, option):
+            raise DataError(f"The fits {names} differ in {option}, so their likelihoods cannot be compared.")
     if _same_rows(one, other):
         return
-    gaps = [
-        name
-        for model in (first, second)
-        for f in model.findings
-        if f.code == "rows_dropped"
-        for name in f.columns
-    ]
+    gaps = [name for f in first.findings + second.findings if f.code == "rows_dropped" for name in f.columns]
     remedy = "Fit both on the same data, with the same subset, test_size and seed."
     if gaps:
         remedy = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,7 @@ class Covariance:
     deviations: Floats | None = None  # as in `DegreesOfFreedom`
     # R with R R' the matrix, or its first rows and columns. Products with it keep twice the digits.
     root: Floats | None = None
+    n_clusters: float = np.inf  # from which it was estimated, and which bound its rank
 
     @classmethod
     def of(cls, model: Predictor) -> Covariance:
@@ -52,16 +53,15 @@ class Covariance:
             matrix = np.pad(matrix, (lacking, 0))
             deviations = None if deviations is None else np.pad(deviations, ((0, 0), (lacking, 0)))
             root = None if root is None else np.pad(root, ((lacking, 0), (0, 0)))
-        return cls(matrix, model.degrees.df, deviations, root)
+        return cls(matrix, model.degrees.df, deviations, root, model.statistics.get("n_clusters", np.inf))
 
     def of_products(self, rows: Floats) -> Covariance:
         """The covariance of the flat vector's products with these rows."""
         assert self.matrix is not None
         root = None if self.root is None else rows @ self.root
         matrix = rows @ self.matrix @ rows.T if root is None else root @ root.T
-        return Covariance(
-            matrix, self.df, None if self.deviations is None else self.deviations @ rows.T, root
-        )
+        deviations = None if self.deviations is None else self.deviations @ rows.T
+        return replace(self, matrix=matrix, deviations=deviations, root=root)
 
     def variances(self, gradients: Floats) -> Floats:
         assert self.matrix is not None
@@ -94,7 +94,7 @@ class Covariance:
             return float(critical_value(level, self.df))
         return float(critical_value(level, np.nanmin(self.wald(self.deviations[0], level)["df"])))
 
-    def test(self, estimates: Floats, places: Indices, n_clusters: float = np.inf) -> Test:
+    def test(self, estimates: Floats, places: Indices) -> Test:
         """Wald's test that these entries are all zero. NaN if too few units estimate their covariance."""
         assert self.matrix is not None
         values, matrix, k = estimates[places], self.matrix[np.ix_(places, places)], len(places)
@@ -106,17 +106,20 @@ class Covariance:
             scale = np.sqrt(reciprocal(matrix.diagonal()))
             whitened = np.linalg.lstsq(self.root[places] * scale[:, None], values * scale)[0]
             statistic = float(whitened @ whitened)
-        if k > min(self.df or np.inf, n_clusters - 1):
+        if k > min(self.df or np.inf, self.n_clusters - 1):
             statistic = np.nan
         return Test(statistic, k) if self.df is None else Test(statistic / k, k, self.df)
+
+    def test_of(self, rows: Floats, estimates: Floats) -> Test:
+        """The same, for their products with these rows."""
+        return self.of_products(rows).test(rows @ estimates, np.arange(len(rows)))
 
     def _pooled_df(self, share: Floats, large_sample: float | None = None) -> Floats:
         """Barnard and Rubin (1999), from the share of the variance that is due to the missing values."""
         assert self.deviations is not None and self.df is not None
         observed = (self.df + 1) / (self.df + 3) * self.df * (1 - share)
-        return 1 / (
-            1 / observed + (1 / large_sample if large_sample else share**2 / (len(self.deviations) - 1))
-        )
+        imputed = 1 / large_sample if large_sample else share**2 / (len(self.deviations) - 1)
+        return 1 / (1 / observed + imputed)
 
     def _pooled_test(self, values: Floats, total: Floats, deviations: Floats) -> Test:
         """D1 of Li, Raghunathan and Rubin (1991), with its denominator shrunk as for one estimate."""
@@ -173,6 +176,11 @@ def information_root(solution: Solution, free: Floats | None = None) -> Floats:
     if free is None:
         return inverse_root(solution.hessian) / scale
     return inverse_root(free.T @ solution.hessian @ free) @ free.T / scale
+
+
+def sandwich(root: Floats, meat: Floats) -> Floats:
+    """B M B for the bread B = W'W. Forming B first would lose twice the digits where columns are close."""
+    return root.T @ (root @ meat @ root.T) @ root
 
 
 def inverse_information(solution: Solution, free: Floats | None = None) -> Floats:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from logitkit.model.predictor import Predictor
 
 
-class Curve(NamedTuple):
+class Smooth(NamedTuple):
     """The smooth factors of one numeric variable, or of one expression in several."""
 
     argument: Expression
@@ -43,21 +43,21 @@ class Curve(NamedTuple):
         }
 
 
-def curves_of(encoding: Encoding) -> dict[str, Curve]:
-    found: dict[str, Curve] = {}
+def curves_of(encoding: Encoding) -> dict[str, Smooth]:
+    found: dict[str, Smooth] = {}
     for factor in encoding.factors:
         if factor.smooth and type(factor) is not Linear:
             first, *others = factor.variables
             if others or isinstance(encoding.variable[first], Numeric):
                 argument = factor.argument if others else first
-                found.setdefault(_name(argument), Curve(argument, [])).factors.append(factor)
+                found.setdefault(_name(argument), Smooth(argument, [])).factors.append(factor)
     for factor in encoding.factors if found else ():
         if type(factor) is Linear and factor.argument in found:
             found[str(factor.argument)].factors.insert(0, factor)
     return {name: curve for name, curve in found.items() if sum(len(f.names) for f in curve.factors) > 1}
 
 
-def bending_columns(encoding: Encoding, curve: Curve) -> Indices:
+def bending_columns(encoding: Encoding, curve: Smooth) -> Indices:
     """The design columns without which a curve would be a straight line."""
     beside_a_line = curve.factors[1:] if type(curve.factors[0]) is Linear else []
     bending = {f: range(len(f.names)) if f in beside_a_line else f.nonlinear for f in curve.factors}

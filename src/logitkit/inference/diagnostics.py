@@ -18,44 +18,40 @@ from logitkit.model.predictor import Predictor
 _MOST_DISTINCT = 2**20
 
 
-def goodness_of_fit(predictor: Predictor, training: Training, groups: int = 10) -> Result:
+def goodness_of_fit(model: Predictor, training: Training, groups: int = 10) -> Result:
     """The Hosmer-Lemeshow test; Pearson's statistic and the deviance, which are tests only with trials."""
-    require_covariance(predictor, "tests")
-    require_independent_rows(predictor, "A test of fit")
+    require_covariance(model, "tests")
+    require_independent_rows(model, "A test of fit")
     if training.options.reweighted or training.options.cluster or training.options.strata:
         raise DataError(
             "Goodness-of-fit tests count each row as an independent draw, which sampling weights, class "
             "weights, strata and clusters rule out. Look at the calibration curve of evaluate() instead."
         )
-    loss, intercepts, slopes = predictor.loss, predictor.intercepts, predictor.slopes
-    cuts = _risk_cuts(predictor, training, check_count("groups", groups, 3))
+    loss, intercepts, slopes = model.loss, model.intercepts, model.slopes
+    cuts = _risk_cuts(model, training, check_count("groups", groups, 3))
+    n_groups = len(cuts) + 1
 
     def totals(block: Block) -> tuple[Floats, Floats, float]:
-        expected, observed = (
-            loss.probabilities(block.scores(slopes), intercepts),
-            class_shares(block, loss.n_classes),
-        )
+        expected = loss.probabilities(block.scores(slopes), intercepts)
+        observed = class_shares(block, loss.n_classes)
         group, weights = np.searchsorted(cuts, _risk(expected)), block.row_weights()
-        sums = [
-            [np.bincount(group, row * weights, len(cuts) + 1) for row in rows]
-            for rows in (observed, expected)
-        ]
-        return np.array(sums[0]), np.array(sums[1]), _pearson(observed, expected) @ weights
+        sums: Floats = np.array([np.bincount(group, p * weights, n_groups) for p in (*observed, *expected)])
+        return sums[: loss.n_classes], sums[loss.n_classes :], _pearson(observed, expected) @ weights
 
     observed, expected, pearson = training.source.sum(totals)
     # Fagerland and Hosmer's degrees of freedom for more than two classes.
-    df = (len(cuts) - 1) * (loss.n_classes - 1) + (loss.n_classes - 2 if predictor.family.ordered else 0)
-    statistics = [_pearson(observed, expected).sum(), pearson, predictor.statistics["deviance"]]
-    residual_df = predictor.statistics["df_residual"]
+    df = (n_groups - 2) * (loss.n_classes - 1) + (loss.n_classes - 2 if model.family.ordered else 0)
+    statistics = [_pearson(observed, expected).sum(), pearson, model.statistics["deviance"]]
+    residual_df = model.statistics["df_residual"]
     tests = map(Test, statistics, [max(df, 0), residual_df, residual_df])
-    table = test_table(predictor, dict(zip(["Hosmer-Lemeshow", "Pearson", "deviance"], tests, strict=True)))
-    table["p"][(table["df"] <= 0) | [len(cuts) < 2, *[not training.options.trials] * 2]] = np.nan
+    table = test_table(model, dict(zip(["Hosmer-Lemeshow", "Pearson", "deviance"], tests, strict=True)))
+    table["p"][(table["df"] <= 0) | [n_groups < 3, *[not training.options.trials] * 2]] = np.nan
     return table
 
 
-def _risk_cuts(predictor: Predictor, training: Training, groups: int) -> Floats:
+def _risk_cuts(model: Predictor, training: Training, groups: int) -> Floats:
     """Values of `_risk` that part the rows at R's default quantiles. Tied rows stay together."""
-    loss, intercepts, slopes = predictor.loss, predictor.intercepts, predictor.slopes
+    loss, intercepts, slopes = model.loss, model.intercepts, model.slopes
 
     def rank(block: Block) -> Ranking:
         risk = _risk(loss.probabilities(block.scores(slopes), intercepts))
@@ -77,16 +73,16 @@ def _pearson(observed: Floats, expected: Floats) -> Floats:
     return ((observed - expected) ** 2 / np.maximum(expected, 1e-300)).sum(axis=0)
 
 
-def variance_inflation(predictor: Predictor, training: Training) -> Result:
+def variance_inflation(model: Predictor, training: Training) -> Result:
     """Fox and Monette's generalised factor for each term, and its root on the scale of one column."""
-    require_covariance(predictor, "variances to inflate")
-    m, encoding = len(predictor.intercepts), predictor.encoding
+    require_covariance(model, "variances to inflate")
+    m, encoding = len(model.intercepts), model.encoding
     whole = training.raw_covariance(inverse_information(training.solution, training.free))
     whole = with_intercepts(training.objective, whole)
-    places = slope_places(predictor, np.arange(encoding.n_columns))
+    places = slope_places(model, np.arange(encoding.n_columns))
     places = places[whole.diagonal()[places] > 0]
     covariance = whole[np.ix_(places, places)]
-    precision, term_of = inverse(covariance), np.tile(encoding.term_of, len(predictor.slopes))[places - m]
+    precision, term_of = inverse(covariance), np.tile(encoding.term_of, len(model.slopes))[places - m]
     blocks = [np.ix_(term_of == term, term_of == term) for term in range(len(encoding.terms))]
     logs = np.array(
         [np.linalg.slogdet(covariance[at])[1] + np.linalg.slogdet(precision[at])[1] for at in blocks]
@@ -94,13 +90,13 @@ def variance_inflation(predictor: Predictor, training: Training) -> Result:
     df = np.bincount(term_of, minlength=len(blocks))
     with np.errstate(over="ignore", invalid="ignore"):
         columns = {"df": df, "gvif": np.exp(logs), "vif": np.exp(logs / df)}
-    return table_of(predictor, {"term": texts([term.label for term in encoding.terms])} | columns)
+    return table_of(model, {"term": texts([term.label for term in encoding.terms])} | columns)
 
 
-def influence(predictor: Predictor, training: Training) -> Result:
+def influence(model: Predictor, training: Training) -> Result:
     """Each row's leverage and Cook's distance; with frequency weights, those of one of its copies."""
-    require_covariance(predictor, "leverages")
-    require_independent_rows(predictor, "A row's influence")
+    require_covariance(model, "leverages")
+    require_independent_rows(model, "A row's influence")
     objective, table = training.objective, training.prepared.table
     rows_in_memory(training.source, "A figure for each row")
     assert table is not None
@@ -112,6 +108,6 @@ def influence(predictor: Predictor, training: Training) -> Result:
         return ([np.stack([leverage, distance])],)
 
     leverage, distance = np.hstack(objective.sum(measure)[0])
-    distance /= predictor.statistics["n_params"] * training.problem.unit_weight
+    distance /= max(model.statistics["n_params"], 1) * training.problem.unit_weight
     columns = {"row": np.asarray(table.origin.numbers), "leverage": leverage, "cooks_distance": distance}
-    return table_of(predictor, columns)
+    return table_of(model, columns)

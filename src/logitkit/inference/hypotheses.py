@@ -10,7 +10,15 @@ import numpy as np
 from logitkit.errors import DataError, suggestion
 from logitkit.inference.covariance import Covariance, Test
 from logitkit.inference.curves import bending_columns, curves_of
-from logitkit.inference.result import Result, flat_vector, require_covariance, table_of, texts, tied_columns
+from logitkit.inference.result import (
+    Result,
+    flat_places,
+    flat_vector,
+    require_covariance,
+    table_of,
+    texts,
+    tied_columns,
+)
 from logitkit.progress import advance
 
 if TYPE_CHECKING:
@@ -32,15 +40,14 @@ def test(model: Predictor, training: Training | None, terms: Sequence[str]) -> R
     known = {name: np.array([column]) for column, name in enumerate(encoding.names)}
     for term, own in zip(encoding.terms, factors, strict=True):
         if term.label in terms:
-            known[term.label] = np.flatnonzero(
-                np.array([own <= other for other in factors])[encoding.term_of]
-            )
+            containing = np.array([own <= other for other in factors])
+            known[term.label] = np.flatnonzero(containing[encoding.term_of])
     known |= term_groups(encoding)
     if not terms:
         raise DataError("Name the variables or terms to test, as in test(['age', 'race']).")
-    for name in (name for name in terms if name not in known):
-        hint = suggestion(str(name), [*known, *(term.label for term in encoding.terms)])
-        raise DataError(f"{name!r} is no variable, term or coefficient of the model.{hint}")
+    if unknown := [name for name in terms if name not in known]:
+        hint = suggestion(str(unknown[0]), [*known, *(term.label for term in encoding.terms)])
+        raise DataError(f"{unknown[0]!r} is no variable, term or coefficient of the model.{hint}")
     return _tested(model, training, {", ".join(terms): np.unique(np.concatenate([known[t] for t in terms]))})
 
 
@@ -63,17 +70,14 @@ def tester(model: Predictor, training: Training | None) -> tuple[str, Callable[[
         name = "penalised likelihood ratio" if model.method.estimator == "firth" else "likelihood ratio"
         return name, lambda columns: Test(statistic(columns), len(slope_places(model, columns)))
     covariance, estimates = Covariance.of(model), flat_vector(model)
-    n_clusters = model.statistics.get("n_clusters", np.inf)
     name = "Wald" if covariance.df is None else "Wald F"
-    return name, lambda columns: covariance.test(estimates, slope_places(model, columns), n_clusters)
+    return name, lambda columns: covariance.test(estimates, slope_places(model, columns))
 
 
 def slope_places(model: Predictor, columns: Indices) -> Indices:
     """Where the slopes of these design columns lie in the flat vector. A tied slope counts once."""
-    n_scores, width = model.slopes.shape
-    scores = np.arange(n_scores)[:, None]
-    places = len(model.intercepts) + scores * width + columns
-    return places[(scores == 0) | ~tied_columns(model)[columns]]
+    scores = np.arange(len(model.slopes))[:, None]
+    return flat_places(model, scores, columns)[(scores == 0) | ~tied_columns(model)[columns]]
 
 
 def test_table(model: Predictor, found: Mapping[str, Test], *notes: str) -> Result:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from logitkit.data.encoding.factors import Bins, Woe
+from logitkit.data.encoding.factors import Bins, Factor, Woe
 from logitkit.engine.arrays import Floats
 from logitkit.errors import DataError
 from logitkit.inference.covariance import between_factor, square_root
@@ -18,8 +18,8 @@ from logitkit.model.predictor import Predictor
 from logitkit.model.random_effects import RandomEffects
 
 # Likelihoods do not pool. These are counts, which the imputations share.
-_COUNTS = ("n_rows", "n_dropped", "n_observations", "n_events", "n_params", "df_residual")
-_COUNTS_OF_GROUPS = ("n_clusters", "n_strata", "df_design", "n_sets")
+_COUNTS = ["n_rows", "n_dropped", "n_observations", "n_events", "n_params", "df_residual"]
+_COUNTS += ["n_clusters", "n_strata", "df_design", "n_sets"]
 
 
 def pooled_fields(models: Sequence[Predictor]) -> dict[str, Any]:
@@ -36,12 +36,10 @@ def pooled_fields(models: Sequence[Predictor]) -> dict[str, Any]:
     covariance = np.mean([model.covariance for model in models], axis=0)  # type: ignore[arg-type]
     deviations = (estimates - mean)[:, len(mean) - len(covariance) :]
     complete = min(model.degrees.df or model.statistics.get("df_residual") or 1e9 for model in models)
-    shared = (key for key in (*_COUNTS, *_COUNTS_OF_GROUPS) if key in first.statistics)
-    statistics = {
-        key: first.statistics[key]
-        for key in shared
-        if all(each.statistics.get(key) == first.statistics[key] for each in models)
+    counts = {
+        key: {model.statistics.get(key) for model in models} for key in _COUNTS if key in first.statistics
     }
+    statistics = {key: first.statistics[key] for key, found in counts.items() if len(found) == 1}
     findings = {(f.code, *f.columns): f for model in reversed(models) for f in model.findings}
     firth = any(model.method.estimator == "firth" for model in models)
     pooled = Predictor(
@@ -93,16 +91,13 @@ def _pooled_effects(models: Sequence[Predictor], deviations: Floats) -> RandomEf
         means["uncertainty"] += np.einsum("iag,ibg->abg", spread, spread) * between_factor(len(same))
         means["mean_variance"] = float(means["mean_variance"])
         terms.append(replace(same[0], **means, rank=max(term.rank for term in same)))
+    lower = [np.tril_indices(len(term.covariance)) for term in terms]
     variances = np.array(
-        [
-            np.concatenate([t.covariance[np.tril_indices(len(t.covariance))] for t in each.terms])
-            for each in every
-        ]
+        [np.hstack([t.covariance[at] for t, at in zip(e.terms, lower, strict=True)]) for e in every]
     )
     between = _between(np.hstack([deviations, variances - variances.mean(axis=0)]))
-    return RandomEffects(
-        terms, np.mean([each.covariance for each in every], axis=0) + between, every[0].n_points
-    )
+    within = np.mean([each.covariance for each in every], axis=0)
+    return RandomEffects(terms, within + between, every[0].n_points)
 
 
 def _difference(first: Predictor, other: Predictor) -> str:
@@ -129,7 +124,8 @@ def _difference(first: Predictor, other: Predictor) -> str:
     return "" if first.method.nonparallel == other.method.nonparallel else "nonparallel. Give each the same"
 
 
-def _state(factor: Any) -> Any:
+def _state(factor: Factor) -> tuple[Any, ...]:
+    """What a factor learnt that gives its coefficients their meaning. Bands' counts do not."""
     if isinstance(factor, Woe):
-        return factor.bands.woe.tolist()
-    return factor.bands.names if isinstance(factor, Bins) else factor.remark
+        return factor.remark, factor.bands.woe.tolist()
+    return factor.remark, factor.bands.names if isinstance(factor, Bins) else None

@@ -14,24 +14,24 @@ from logitkit.model.predictor import Predictor
 
 
 def probability_intervals(
-    predictor: Predictor,
+    model: Predictor,
     design: Design,
     offset: Floats | None = None,
     level: float = 0.95,
     offset_variance: Floats | None = None,
 ) -> Result:
     """The columns `p_<class>`, `lower_<class>` and `upper_<class>`, for encoded rows."""
-    limits = probability_limits(predictor, design, offset, level, offset_variance)
+    limits = probability_limits(model, design, offset, level, offset_variance)
     columns = {
         f"{name}_{label}": values[code]
-        for code, label in enumerate(predictor.classes)
+        for code, label in enumerate(model.classes)
         for name, values in zip(("p", "lower", "upper"), limits, strict=True)
     }
-    return table_of(predictor, columns)
+    return table_of(model, columns)
 
 
 def probability_limits(
-    predictor: Predictor,
+    model: Predictor,
     design: Design,
     offset: Floats | None = None,
     level: float = 0.95,
@@ -41,21 +41,19 @@ def probability_limits(
 
     The delta method is applied to each class's log odds, which keeps the limits between 0 and 1.
     """
-    require_covariance(predictor, "intervals")
-    if not predictor.family.by_rows:
+    require_covariance(model, "intervals")
+    if not model.family.by_rows:
         raise DataError("A row's chance depends on the rest of its matched set, so it has no interval here.")
-    covariance, loss = Covariance.of(predictor), predictor.loss
+    covariance, loss = Covariance.of(model), model.loss
     assert covariance.matrix is not None
     reach = covariance.reach(level) * np.array([[0.0], [-1.0], [1.0]])
     limits = np.empty((3, loss.n_classes, design.shape[0]))
-    for span in spans(
-        design.shape[0],
-        max(loss.n_classes, 0 if covariance.root is None else len(covariance.root)) * loss.n_intercepts,
-    ):
+    width = max(loss.n_classes, 0 if covariance.root is None else len(covariance.root)) * loss.n_intercepts
+    for span in spans(design.shape[0], width):
         rows = design.rows(span)
-        scores = rows.multiply(predictor.slopes) + (0.0 if offset is None else offset[span])
-        logs = loss.log_probabilities(scores, predictor.intercepts)
-        gradients = class_gradients(loss, scores, predictor.intercepts)
+        scores = rows.multiply(model.slopes) + (0.0 if offset is None else offset[span])
+        logs = loss.log_probabilities(scores, model.intercepts)
+        gradients = class_gradients(loss, scores, model.intercepts)
         if covariance.root is None:
             spread = logit_covariances(loss, rows, covariance.matrix)
         else:

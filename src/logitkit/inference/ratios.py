@@ -64,9 +64,8 @@ class _Recoding:
         self.terms: dict[frozenset[str], list[Term]] = {frozenset(): []}
         self.interactions: dict[str, list[Term]] = {}
         for term in encoding.terms:
-            self.terms.setdefault(parts := frozenset(map(self.part.__getitem__, term.factors)), []).append(
-                term
-            )
+            parts = frozenset(map(self.part.__getitem__, term.factors))
+            self.terms.setdefault(parts, []).append(term)
             for part in parts if len(parts) > 1 else ():
                 self.interactions.setdefault(part, []).append(term)
         self.found: dict[frozenset[tuple[str, int]], Ratio] = {}
@@ -109,9 +108,8 @@ class _Recoding:
         if (ratio := self.found.get(frozenset(picks.items()))) is not None:
             ratio.columns.append(column)
             ratio.weights.append(weight)
-        elif (
-            part := self._reference(picks)
-        ) is not None:  # its indicator is 1 less those of the other levels
+        elif (part := self._reference(picks)) is not None:
+            # Its indicator is 1 less those of the other levels.
             self._add({other: pick for other, pick in picks.items() if other != part}, column, weight)
             for level in range(1, len(self.levels[part])):
                 self._add(picks | {part: level}, column, -weight)
@@ -156,10 +154,8 @@ class _Recoding:
             parts = {self.part[factor]: factor for factor in term.factors}
             for part in parts if parts.keys() > picks.keys() else ():
                 if part not in picks and not isinstance(parts[part], Missing):
-                    base = (
-                        self.quartiles.get(part) or self.levels.get(part) or shown(self.encoding, part, 0.0)
-                    )
-                    places[part] = f"{part} = {base[0]}"
+                    base = self.quartiles.get(part) or self.levels.get(part)
+                    places[part] = f"{part} = {(base or shown(self.encoding, part, 0.0))[0]}"
         return ", ".join(places.values())
 
     def _name(self, part: str, picks: Picks) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
@@ -22,9 +23,9 @@ _ERRORS = {"model": "", "cluster": "cluster-robust", "cr3": "cluster-robust CR3"
 class Result(dict[str, np.ndarray]):
     """Columns by name. The `note` must be shown with them: it is the `outcome`, and then the `method`."""
 
-    def __init__(self, columns: Mapping[str, Any], *notes: str, outcome: str = "") -> None:
+    def __init__(self, columns: Mapping[str, Any], *notes: str, outcome: str = "", tag: str = "") -> None:
         super().__init__({name: np.asarray(values) for name, values in columns.items()})
-        self.outcome, self.method = outcome, "; ".join(filter(None, notes))
+        self.outcome, self.method, self._tag = outcome, "; ".join(filter(None, notes)), tag
 
     @property
     def note(self) -> str:
@@ -32,9 +33,10 @@ class Result(dict[str, np.ndarray]):
 
     @property
     def label(self) -> str:
-        """The event and the method's first words, for where there is little room."""
+        """For a frame's corner: the event, and the method's `tag` or else its first phrase, if short."""
         event = self.outcome.removeprefix(_EVENT) if self.outcome.startswith(_EVENT) else ""
-        return "; ".join(filter(None, [event, self.method.partition(";")[0]]))
+        phrase = re.split("[;:]", self.method)[0]
+        return "; ".join(filter(None, [event, self._tag or (phrase if len(phrase) <= 16 else "")]))
 
 
 def table_of(model: Predictor, columns: Mapping[str, Any], *notes: str, odds: bool = False) -> Result:
@@ -42,13 +44,13 @@ def table_of(model: Predictor, columns: Mapping[str, Any], *notes: str, odds: bo
     if model.family.has_event:
         outcome = _EVENT + formatting.outcome(model)
     else:
-        outcome = f"outcome: {model.roles.target}" + (
-            f"; odds of {formatting.odds_of(model)}" if odds else ""
-        )
-    return Result(columns, method_note(model), *notes, outcome=outcome)
+        whose = f"; odds of {formatting.odds_of(model)}" if odds else ""
+        outcome = f"outcome: {model.roles.target}{whose}"
+    method = _method_note(model)
+    return Result(columns, method, *notes, outcome=outcome, tag=re.split("[;' ]", method)[0])
 
 
-def method_note(model: Predictor) -> str:
+def _method_note(model: Predictor) -> str:
     """How the figures were made, unless it is by maximum likelihood with the usual errors."""
     method, degrees, notes = model.method, model.degrees, []
     if method.estimator == "penalized":
@@ -81,6 +83,11 @@ def fields_of(model: Predictor, **changes: Any) -> dict[str, Any]:
 
 def flat_vector(model: Predictor) -> Floats:
     return np.concatenate([model.intercepts, model.slopes.ravel()])
+
+
+def flat_places(model: Predictor, scores: Indices, columns: Indices) -> Indices:
+    """Where these rows of slopes have these design columns in the flat vector. Column -1 is the intercept."""
+    return np.where(columns < 0, scores, len(model.intercepts) + scores * model.slopes.shape[1] + columns)
 
 
 def tied_columns(model: Predictor) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from logitkit.data.encoding.passes import Scan, mapped
 from logitkit.engine.sources import MemorySource, Source
 from logitkit.errors import DataError
 
@@ -15,9 +16,15 @@ if TYPE_CHECKING:
     from logitkit.engine.designs import Design
     from logitkit.engine.losses import Loss
     from logitkit.engine.objective import Objective
+    from logitkit.fitting.training import Training
     from logitkit.model.predictor import Predictor
 
 _DENSE_ENTRIES = 2**20
+
+
+def used_rows(training: Training) -> Scan:
+    """A scan of the `UsedRows` of each batch."""
+    return mapped(training.tables.reduce, training.prepared.plan.rows)
 
 
 def rows_in_memory(source: Source, wanted: str) -> Block:
@@ -67,9 +74,8 @@ def class_gradients(loss: Loss, scores: Floats, intercepts: Floats, first: int =
 def logit_covariances(loss: Loss, design: Design, covariance: Floats) -> Floats:
     """(m, m, n): the covariance of each row's logits, given that of the flat vector."""
     m, k, (n_rows, width) = loss.n_intercepts, loss.n_scores, design.shape
-    cross = loss.intercept_sign * design.multiply(covariance[:m, m:].reshape(m * k, width)).reshape(
-        m, k, n_rows
-    )
+    cross = design.multiply(loss.intercept_sign * covariance[:m, m:].reshape(m * k, width))
+    cross = cross.reshape(m, k, n_rows)
     slopes, scores = covariance[m:, m:].reshape(k * width * k, width), np.empty((k, k, n_rows))
     for span in spans(n_rows, len(slopes)):
         rows = design.rows(span)
@@ -90,9 +96,8 @@ def deletion(loss: Loss, block: Block, intercepts: Floats, slopes: Floats, inver
     """`inverse` is that of the information. With two classes, a residual is divided by 1 - leverage."""
     scores, weights = block.scores(slopes), block.row_weights() / copies(block)
     gradients = class_gradients(loss, scores, intercepts)
-    information = np.einsum(
-        "cn,ckn,cln->kln", loss.probabilities(scores, intercepts) * weights, gradients, gradients
-    )
+    expected = loss.probabilities(scores, intercepts) * weights
+    information = np.einsum("cn,ckn,cln->kln", expected, gradients, gradients)
     spread = logit_covariances(loss, block.design, inverse)
     hat = np.einsum("kjn,jln->nkl", information, spread)
     residuals = loss.evaluate(scores, intercepts, block.target, weights).intercept_residuals()
@@ -104,9 +109,8 @@ def deletion(loss: Loss, block: Block, intercepts: Floats, slopes: Floats, inver
         alone = np.linalg.det(rest) < 1e-8
         rest[alone] = np.eye(loss.n_intercepts)
         residuals = np.where(alone, np.nan, np.linalg.solve(rest, residuals.T[:, :, None])[:, :, 0].T)
-    return Deletion(
-        np.einsum("nkk->n", hat), residuals, np.einsum("kn,kln,ln->n", residuals, spread, residuals)
-    )
+    distance = np.einsum("kn,kln,ln->n", residuals, spread, residuals)
+    return Deletion(np.einsum("nkk->n", hat), residuals, distance)
 
 
 def copies(block: Block) -> Floats:

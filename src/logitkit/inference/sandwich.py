@@ -19,10 +19,10 @@ from logitkit.engine.memory import require_memory
 from logitkit.engine.sources import MemorySource
 from logitkit.errors import DataError
 from logitkit.findings import Finding
-from logitkit.fitting.collinearity import bordered_gram
+from logitkit.fitting.collinearity import bordered_gram, variables_of
 from logitkit.fitting.firth import FirthObjective
 from logitkit.fitting.training import Training
-from logitkit.inference.covariance import information_root, square_root
+from logitkit.inference.covariance import information_root, sandwich, square_root
 from logitkit.inference.rows import (
     by_score,
     copies,
@@ -42,7 +42,7 @@ _MOST_WITH_ROOT = 5_000  # coefficients, as a model file holds a covariance for
 
 
 @dataclass(frozen=True)
-class Variance:
+class Estimated:
     """A covariance matrix, and what its estimation showed."""
 
     matrix: Floats
@@ -52,22 +52,21 @@ class Variance:
     root: Floats | None = None
 
 
-def estimate_covariance(training: Training, n_observations: float) -> Variance:
+def estimate_covariance(training: Training, n_observations: float) -> Estimated:
     """The covariance that the fit asked for, over the raw intercepts and slopes."""
     kind, root = training.method.covariance, information_root(training.solution, training.free)
-    bread = root.T @ root
     if kind == "model":
-        return _raw(training, Variance(bread))
-    result = _jackknife(training, root) if kind == "cr3" else _sandwich(training, bread, n_observations)
+        return _raw(training, Estimated(root.T @ root))
+    result = _jackknife(training, root) if kind == "cr3" else _robust(training, root, n_observations)
     matrix = result.matrix
     if training.method.estimator == "firth":
-        matrix = matrix + bread @ _meat_of_penalty(training) @ bread
+        matrix = matrix + sandwich(root, _meat_of_penalty(training))
     elif training.tails is not None:
-        matrix = matrix + bread @ training.tails.meat @ bread
+        matrix = matrix + sandwich(root, training.tails.meat)
     return _raw(training, replace(result, matrix=matrix))
 
 
-def _raw(training: Training, centred: Variance) -> Variance:
+def _raw(training: Training, centred: Estimated) -> Estimated:
     """For the columns as given, with a root if a prediction's variance would be a tiny difference in it."""
     matrix, m = training.raw_covariance(centred.matrix), training.objective.n_intercepts
     far = (matrix.diagonal()[:m] > _CANCELLATION * centred.matrix.diagonal()[:m]).any()
@@ -81,14 +80,10 @@ def n_free(training: Training) -> int:
     return training.objective.size if (free := training.free) is None else free.shape[1]
 
 
-def _sandwich(training: Training, bread: Floats, n_observations: float) -> Variance:
+def _robust(training: Training, root: Floats, n_observations: float) -> Estimated:
     objective, kind, theta = training.objective, training.method.covariance, training.score_point
-    loss, point_at, (intercepts, slopes) = (
-        objective.loss,
-        objective.point_function(theta),
-        objective.split(theta),
-    )
-    inverse = with_intercepts(objective, bread)
+    loss, point_at = objective.loss, objective.point_function(theta)
+    (intercepts, slopes), inverse = objective.split(theta), with_intercepts(objective, root.T @ root)
 
     def residuals(block: Block) -> Floats:
         if kind == "hc3":
@@ -96,35 +91,35 @@ def _sandwich(training: Training, bread: Floats, n_observations: float) -> Varia
         return point_at(block).intercept_residuals()
 
     result = meat(training, loss, residuals)
-    filling = without_intercepts(objective, result.matrix)
-    if np.isnan(filling).any() or (kind == "hc1" and n_observations <= n_free(training)):
+    middle = without_intercepts(objective, result.matrix)
+    if np.isnan(middle).any() or (kind == "hc1" and n_observations <= n_free(training)):
         raise DataError(
             f"{kind.upper()} errors are undefined where one row alone determines a coefficient. "
             "Merge its level with another, or pass covariance='hc0'."
         )
     if kind == "hc1":
-        filling *= n_observations / (n_observations - n_free(training))
-    return replace(result, matrix=bread @ filling @ bread)
+        middle *= n_observations / (n_observations - n_free(training))
+    return replace(result, matrix=sandwich(root, middle))
 
 
-def meat(training: Training, loss: Loss, residuals: Residuals) -> Variance:
+def meat(training: Training, loss: Loss, residuals: Residuals) -> Estimated:
     """The variance of the gradient by the flat vector, from the spread of the independent units' totals."""
     objective, survey = training.objective, training.prepared.survey
     size = loss.n_intercepts + loss.n_scores * objective.source.n_columns
-    if n_clusters := len(training.prepared.clusters):
+    if n_clusters := training.prepared.n_cluster_codes:
         require_memory(
             64 * n_clusters * size, f"The sandwich of {n_clusters:,} clusters", "Use fewer columns."
         )
         totals, rows = objective.sum(partial(_by_cluster, loss, residuals, n_clusters), n_clusters)
         if survey is None:
-            return Variance(totals.T @ totals * (n_clusters / (n_clusters - 1)))
+            return Estimated(totals.T @ totals * (n_clusters / (n_clusters - 1)))
         strata, (factors, shares) = survey.stratum_of, _stratum_factors(survey)
         sums = np.zeros((len(shares), size))
         np.add.at(sums, strata, totals)
         deviations = (totals - (sums * shares[:, None])[strata]) * np.sqrt(factors)[strata, None]
         return _of_design(deviations.T @ deviations, survey, np.bincount(strata, rows > 0))
     if survey is None:
-        return Variance(objective.sum(partial(_by_row, loss, residuals), size)[0])
+        return Estimated(objective.sum(partial(_by_row, loss, residuals), size)[0])
     factors, shares = _stratum_factors(survey)
     squares, sums, rows = objective.sum(
         partial(_by_stratum, loss, residuals, factors), max(size, len(factors))
@@ -141,15 +136,14 @@ def _stratum_factors(survey: Survey) -> tuple[Floats, Floats]:
     return survey.sizes / (survey.sizes - several), several / survey.sizes
 
 
-def _of_design(matrix: Floats, survey: Survey, used: np.ndarray) -> Variance:
+def _of_design(matrix: Floats, survey: Survey, used: np.ndarray) -> Estimated:
     """Only the units and strata with rows in the fit give degrees of freedom (Korn and Graubard, 1999)."""
     name, n_units, n_strata = survey.columns[0], int(used.sum()), int(np.count_nonzero(used))
     if name is None:
-        return Variance(matrix, statistics={"n_clusters": n_units})
+        return Estimated(matrix, statistics={"n_clusters": n_units})
     df, findings = max(n_units - n_strata, 1), []
-    if lone := [
-        str(label) for label, code in survey.strata.items() if survey.sizes[code] == 1 and used[code]
-    ]:
+    lone = [str(label) for label, code in survey.strata.items() if survey.sizes[code] == 1 and used[code]]
+    if lone:
         message = (
             f"{name} has a single unit in {'stratum' if len(lone) == 1 else 'strata'} {listing(lone)}, which "
             "gives no variance of its own. It was compared with the mean of all units, so the errors are "
@@ -157,10 +151,10 @@ def _of_design(matrix: Floats, survey: Survey, used: np.ndarray) -> Variance:
         )
         findings.append(Finding("lone_unit", [name], message))
     statistics = {"n_strata": n_strata, "df_design": df} | ({"n_clusters": n_units} if survey.units else {})
-    return Variance(matrix, df, statistics, findings)
+    return Estimated(matrix, df, statistics, findings)
 
 
-def _jackknife(training: Training, root: Floats) -> Variance:
+def _jackknife(training: Training, root: Floats) -> Estimated:
     """CR3 of Bell and McCaffrey (2002): the squared changes, by one Newton step, of leaving out each cluster.
 
     It works in the coordinates of `root`, where the information is the identity.
@@ -181,12 +175,12 @@ def _jackknife(training: Training, root: Floats) -> Variance:
     assumed = unchecked.T @ unchecked * training.problem.unit_weight
     matrix = deviations.T @ deviations + assumed
     findings = _one_cluster(training, assumed, matrix) if len(unchecked) else []
-    return Variance(matrix, max(len(changes) - 1, 1), {"n_clusters": len(changes)}, findings)
+    return Estimated(matrix, max(len(changes) - 1, 1), {"n_clusters": len(changes)}, findings)
 
 
 def _cluster_derivatives(training: Training) -> tuple[Floats, Floats]:
     """The gradient and the Hessian by `theta` of each cluster that has rows."""
-    objective, theta, n = training.objective, training.score_point, len(training.prepared.clusters)
+    objective, theta, n = training.objective, training.score_point, training.prepared.n_cluster_codes
     if not objective.by_rows:
         rows = rows_in_memory(objective.source, "The jackknife of matched sets")
         parts = [
@@ -230,23 +224,17 @@ def _one_cluster(training: Training, assumed: Floats, total: Floats) -> list[Fin
         f"cluster of {training.options.cluster}, so their errors take those rows as independent and may be "
         "far too small. Merge such levels, or do not interpret them."
     )
-    variables = (name for term in encoding.term_of[columns] for name in encoding.terms[term].variables)
-    return [Finding("one_cluster", list(dict.fromkeys(variables)), message)]
+    return [Finding("one_cluster", variables_of(encoding, encoding.term_of[columns]), message)]
 
 
 def _meat_of_penalty(training: Training) -> Floats:
     """Rows of a level with no events all agree, and would claim no variance without Firth's added rows."""
     unit = training.problem.unit_weight
     objective, theta = FirthObjective(training.objective, unit), training.solution.theta
-    point_at = objective.point_function(theta)
-    total: Any = sum(
-        _squares(
-            objective.loss,
-            block.design,
-            point_at(block._replace(weights=np.sqrt(block.row_weights()))).intercept_residuals(),
-        )
-        for block in objective.pseudo_observations(theta)
-    )
+    point_at, total = objective.point_function(theta), np.zeros(())
+    for block in objective.pseudo_observations(theta):
+        point = point_at(block._replace(weights=np.sqrt(block.row_weights())))
+        total = total + _squares(objective.loss, block.design, point.intercept_residuals())
     return without_intercepts(objective, total) * unit**2
 
 

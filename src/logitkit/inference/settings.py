@@ -26,13 +26,12 @@ if TYPE_CHECKING:
     from logitkit.engine.arrays import Indices
     from logitkit.model.predictor import Predictor
 
-Setting = dict[
-    str, Any
-]  # by variable, or by the label of a factor with levels of its own: a number or a code
+# By variable, or by the label of a factor with levels of its own: a number or a code.
+Setting = dict[str, Any]
 Group = tuple[tuple[Any, Any], ...]  # for each variable of `by`: what it sorts by, and its value
 
-MOST_SETTINGS = 10_000
-MOST_GROUPS = 1_000
+_MOST_SETTINGS = 10_000
+_MOST_GROUPS = 1_000
 _FIGURES = ("class", "term", "contrast", "estimate", "se", "z", "df", "p", "lower", "upper")
 
 
@@ -46,7 +45,7 @@ class Change(NamedTuple):
     contrast: str
 
 
-class Settings:
+class Settable:
     """What can be set in a model: its variables, those of its offset and random slopes, and its bands."""
 
     def __init__(self, model: Predictor) -> None:
@@ -96,8 +95,8 @@ class Settings:
         if not isinstance(at, Mapping | None):
             raise DataError(f"at must map variables to values, as in {{'age': [30, 60]}}, not {at!r}.")
         given = {name: several(values) for name, values in (at or {}).items()}
-        if not 0 < prod(map(len, given.values())) <= MOST_SETTINGS:
-            raise DataError(f"at must give between 1 and {MOST_SETTINGS:,} combinations of values.")
+        if not 0 < prod(map(len, given.values())) <= _MOST_SETTINGS:
+            raise DataError(f"at must give between 1 and {_MOST_SETTINGS:,} combinations of values.")
         choices = [[self.value(name, value) for value in values] for name, values in given.items()]
         return [dict(zip(given, values, strict=True)) for values in product(*choices)]
 
@@ -135,9 +134,9 @@ class Settings:
             own, places = self._distinct(name, values, table)
             codes = np.unique(codes * len(own) + places, return_inverse=True)[1]
             keys.append((own, places))
-        if codes.max() >= MOST_GROUPS:
+        if codes.max() >= _MOST_GROUPS:
             raise DataError(
-                f"by makes over {MOST_GROUPS:,} groups of {listing(list(by))}. For a numeric variable, "
+                f"by makes over {_MOST_GROUPS:,} groups of {listing(list(by))}. For a numeric variable, "
                 "give some of its values with at."
             )
         parts = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
@@ -151,12 +150,10 @@ class Settings:
             raise DataError(f"{both[0]} is in both by and at. Give it to one of them.")
         columns = {name: [group[i] for _ in grid for group in groups] for i, name in enumerate(by)}
         columns |= {name: [self.label(name, each[name]) for each in grid for _ in groups] for name in grid[0]}
-        return {
-            f"{name}_value" if name in _FIGURES else name: texts(own)
-            if str in map(type, own)
-            else np.array(own)
-            for name, own in columns.items()
+        arrays = {
+            name: texts(own) if str in map(type, own) else np.array(own) for name, own in columns.items()
         }
+        return {f"{name}_value" if name in _FIGURES else name: own for name, own in arrays.items()}
 
     def _distinct(
         self, name: str, values: Mapping[str, np.ndarray], table: Table
@@ -164,16 +161,13 @@ class Settings:
         if name not in values and name not in self.made and name in table.columns:  # such as the strata
             labels = table.labels(name)
             return [((isinstance(level, str), level), level) for level in labels.levels], labels.codes
-        self.variable(name)
-        column = (
-            DesignBuilder(self.encoding, values, len(table)).codes(self.made[name])
-            if name in self.made
-            else values[name]
-        )
+        self.variable(name)  # which refuses an unknown name
+        builder = DesignBuilder(self.encoding, values, len(table))
+        column = builder.codes(self.made[name]) if name in self.made else values[name]
         found, places = np.unique(column, return_inverse=True)
-        shown_ones = found[: MOST_GROUPS + 1].tolist()
-        keys = [(value if value == value else np.inf, self.label(name, value)) for value in shown_ones]
-        return keys, np.minimum(places, MOST_GROUPS)
+        distinct = found[: _MOST_GROUPS + 1].tolist()
+        keys = [(value if value == value else np.inf, self.label(name, value)) for value in distinct]
+        return keys, np.minimum(places, _MOST_GROUPS)
 
 
 def several(values: Any) -> list[Any]:

@@ -58,22 +58,18 @@ def _model_test(model: Predictor, training: Training) -> dict[str, Any]:
     statistics = model.statistics
     if model.method.estimator == "firth" or model.method.covariance != "model":
         name, test_of = tester(model, training)
-        test = test_of(np.arange(model.slopes.shape[1]))
-    else:
-        gain, df = (
-            statistics["loglik"] - statistics["loglik_null"],
-            statistics["n_params"] - training.objective.n_intercepts,
-        )
-        name, test = "likelihood ratio", Test(2 * max(gain, 0.0), df)
-    return described_test(name, test)
+        return described_test(name, test_of(np.arange(model.slopes.shape[1])))
+    gain = max(statistics["loglik"] - statistics["loglik_null"], 0.0)
+    df = statistics["n_params"] - training.objective.n_intercepts
+    return described_test("likelihood ratio", Test(2 * gain, df))
 
 
 def described_test(name: str, test: Test) -> dict[str, Any]:
     """The statistics of a model's test, if it has a result."""
+    if not test.df or not np.isfinite(test.statistic):
+        return {}
     figures = {f"model_{key}": value for key, value in test._asdict().items() if value is not None}
-    return (
-        {"model_test": name, **figures, "model_p": test.p} if test.df and np.isfinite(test.statistic) else {}
-    )
+    return {"model_test": name, **figures, "model_p": test.p}
 
 
 def _plain(statistics: dict[str, Any]) -> dict[str, Any]:
@@ -128,8 +124,8 @@ def _statistics(training: Training) -> dict[str, Any]:
         "converged": solution.converged,
         "iterations": solution.iterations,
     }
-    clusters = training.prepared.clusters
-    return statistics | {"n_clusters": len(clusters)} if clusters else statistics
+    n_clusters = training.prepared.n_cluster_codes
+    return statistics | {"n_clusters": n_clusters} if n_clusters else statistics
 
 
 def _counts(block: Block) -> tuple[Floats, Floats, Floats | float, Floats | float]:
@@ -139,12 +135,8 @@ def _counts(block: Block) -> tuple[Floats, Floats, Floats | float, Floats | floa
         return counts.sum(), counts.sum(), 0.0, 0.0
     shares = np.stack([block.target, 1.0 - block.target])
     ways = gammaln(block.trials + 1) - gammaln(shares * block.trials + 1).sum(axis=0)
-    return (
-        counts.sum(),
-        counts @ block.trials,
-        counts @ ways,
-        xlogy(shares, shares).sum(axis=0) @ block.row_weights(),
-    )
+    saturated = xlogy(shares, shares).sum(axis=0) @ block.row_weights()
+    return counts.sum(), counts @ block.trials, counts @ ways, saturated
 
 
 def _null_loglik(training: Training) -> float:
@@ -153,10 +145,7 @@ def _null_loglik(training: Training) -> float:
     if objective.intercept and objective.source.preview.offset is None:
         return float(xlogy(objective.class_weights, objective.class_weights / objective.total_weight).sum())
     if not objective.intercept:
-        return (
-            -objective.variant(penalty=Penalty()).first_order(np.zeros(objective.size)).value
-            * objective.total_weight
-        )
-    return solve(
-        replace(training.problem.with_columns(np.arange(0)), strength=0.0).objective, gap=1e-10
-    ).loglik
+        at_zero = objective.variant(penalty=Penalty()).first_order(np.zeros(objective.size))
+        return -at_zero.value * objective.total_weight
+    null = replace(training.problem.with_columns(np.arange(0)), strength=0.0)
+    return solve(null.objective, gap=1e-10).loglik

@@ -14,8 +14,16 @@ from logitkit.fitting.profile import STORED_LEVEL
 from logitkit.inference.covariance import Covariance
 from logitkit.inference.ratios import Ratio, ratios_of
 from logitkit.inference.result import Result as Result
-from logitkit.inference.result import by_logit, exponentiated, flat_vector, table_of, texts, tied_columns
-from logitkit.inference.result import require_covariance as require_covariance
+from logitkit.inference.result import (
+    by_logit,
+    exponentiated,
+    flat_places,
+    flat_vector,
+    require_covariance,
+    table_of,
+    texts,
+    tied_columns,
+)
 
 if TYPE_CHECKING:
     from logitkit.engine.arrays import Floats, Indices
@@ -31,7 +39,7 @@ def coefficients(
     first = 0 if model.method.intercept and not model.family.ordered else 1
     names = texts(["Intercept", *model.encoding.names][first:])
     classes, scores, entries = by_logit(model, np.append(False, tied_columns(model))[first:])
-    places = _places(model, scores, entries + first)
+    places = flat_places(model, scores, entries + first - 1)
     figures = {name: values[places] for name, values in columns.items()}
     return table_of(model, classes | {"term": names[entries]} | figures, note, odds=True)
 
@@ -46,9 +54,8 @@ def thresholds(
         )
     columns, note = linear_figures(model, flat_vector(model), level, interval, training)
     names = texts([f"{low}|{high}" for low, high in pairwise(model.classes)])
-    return table_of(
-        model, {"term": names} | {name: v[: len(names)].copy() for name, v in columns.items()}, note
-    )
+    figures = {name: values[: len(names)].copy() for name, values in columns.items()}
+    return table_of(model, {"term": names} | figures, note)
 
 
 def odds_ratios(
@@ -67,12 +74,12 @@ def odds_ratios(
     starts = sizes.cumsum() - sizes
     classes, scores, entries = by_logit(model, np.logical_and.reduceat(tied[own], starts))
 
-    places = _places(model, scores, own[starts[entries]])
+    places = flat_places(model, scores, own[starts[entries]] - 1)
     figures = {name: values[places] for name, values in columns.items()}
     notes = [note, *(f"{name} per {unit:g}" for name, unit in (per or {}).items())]
     combined = np.flatnonzero(((sizes > 1) | (weights[starts] != 1))[entries])
     if len(combined):
-        everywhere = columns["estimate"][_places(model, np.arange(len(model.slopes))[:, None], own)]
+        everywhere = columns["estimate"][flat_places(model, np.arange(len(model.slopes))[:, None], own - 1)]
         estimates = np.add.reduceat(everywhere * weights, starts, axis=1)[scores[combined], entries[combined]]
         lines = [] if model.covariance is None else [(scores[i], ratios[entries[i]]) for i in combined]
         more, other_note = linear_figures(
@@ -91,15 +98,10 @@ def odds_ratios(
     return table_of(model, classes | {"term": words.pop("term")} | figures | words, *notes, odds=True)
 
 
-def _places(model: Predictor, scores: Indices, columns: Indices) -> Indices:
-    """Positions in the flat vector. Column 0 is the intercept, and the design columns follow."""
-    return np.where(columns, len(model.intercepts) + scores * model.slopes.shape[1] + columns - 1, scores)
-
-
 def _gradients(model: Predictor, lines: list[tuple[Indices, Ratio]]) -> Floats:
     gradients = np.zeros((len(lines), len(model.intercepts) + model.slopes.size))
     for gradient, (score, ratio) in zip(gradients, lines, strict=True):
-        np.add.at(gradient, _places(model, score, np.array(ratio.columns)), ratio.weights)
+        np.add.at(gradient, flat_places(model, score, np.array(ratio.columns) - 1), ratio.weights)
     return gradients
 
 

@@ -1,6 +1,6 @@
 """Learn from the training rows which values of a numeric variable a contrast should compare."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import accumulate, compress
 from typing import Any
@@ -10,15 +10,15 @@ import numpy as np
 from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.expressions import Expression
 from logitkit.data.encoding.factors import Linear
-from logitkit.data.encoding.passes import Batch, Learning, Pass, run, together
+from logitkit.data.encoding.passes import Batch, Learning, Pass, mapped, run, together
 from logitkit.data.encoding.quantiles import quantiles
 from logitkit.data.encoding.scope import Scope
 from logitkit.data.encoding.variables import Numeric
-from logitkit.data.learning.formula import TrainingValues
-from logitkit.data.learning.plan import Plan
-from logitkit.data.table import Table
+from logitkit.data.learning.plan import UsedRows
+from logitkit.data.learning.terms import TrainingValues
 from logitkit.fitting.training import Training
 from logitkit.inference.curves import curves_of
+from logitkit.inference.rows import used_rows
 from logitkit.model.typical import TypicalValues
 
 # Past this many terms nobody reads each one's contrast, and looking at them would slow the fit.
@@ -40,12 +40,8 @@ def learn_typical(
     """Which of `names` are only 0 and 1, and the quartiles of what is in `spread`."""
     if not names and not spread:
         return TypicalValues()
-
-    def scan(function: Callable[[Batch], Any], combine: Callable[[Any, Any], Any]) -> Any:
-        return training.tables.reduce(partial(_on_batch, training.prepared.plan, encoding, function), combine)
-
     learnings: list[Learning[Any]] = [_binary(names), *map(_quartiles, spread.values())]
-    binary, *found = run(together(learnings), scan)
+    binary, *found = run(together(learnings), mapped(used_rows(training), partial(_batch, encoding)))
     return TypicalValues(binary, dict(zip(spread, found, strict=True)))
 
 
@@ -84,7 +80,6 @@ def _quartiles(expression: Expression) -> Learning[tuple[float, float]]:
     return low, high
 
 
-def _on_batch(plan: Plan, encoding: Encoding, function: Callable[[Batch], Any], table: Table) -> Any:
-    rows = plan.rows(table)
+def _batch(encoding: Encoding, rows: UsedRows) -> Batch:
     scope = Scope(encoding, TrainingValues(encoding, rows.table), fills=False)
-    return function(Batch(scope, len(rows.table), rows.weights))
+    return Batch(scope, len(rows.table), rows.weights)

@@ -19,9 +19,9 @@ from logitkit.progress import advance
 _METRICS = ["auc", "brier", "calibration_slope"]
 
 
-def validate(predictor: Predictor, training: Training, resamples: int = 200, seed: int = 0) -> Result:
+def validate(model: Predictor, training: Training, resamples: int = 200, seed: int = 0) -> Result:
     """Refit on resamples, and correct each metric by how much better they score on their own rows."""
-    require_independent_rows(predictor, "The bootstrap")
+    require_independent_rows(model, "The bootstrap")
     # Class weights shape the fit, not its scores.
     observed = rows_in_memory(training.observed, "The bootstrap")
     resamples = check_count("resamples", resamples)
@@ -30,25 +30,20 @@ def validate(predictor: Predictor, training: Training, resamples: int = 200, see
     for done in range(resamples):
         advance("Resampling", done, resamples)
         drawn = _draw(observed, generator) if survey is None else _draw_units(survey, observed, generator)
-        if observed.reweighted(drawn).class_weights(len(predictor.classes)).all():
+        if observed.reweighted(drawn).class_weights(len(model.classes)).all():
             rows, *coefficients = training.resampled(drawn)
-            own, everywhere = _scores(
-                predictor.family.probabilities(rows.block, *coefficients), observed, [drawn, 1.0]
-            )
+            probabilities = model.family.probabilities(rows.block, *coefficients)
+            own, everywhere = _scores(probabilities, observed, [drawn, 1.0])
             gains[done] = own - everywhere
     usable = np.isfinite(gains).sum(axis=0)
     if not usable.any():
         raise DataError("Every resample lacked a class, so none could be fitted. Merge the rarest classes.")
-    apparent = _scores(predictor.probabilities(observed), observed, [1.0])[0]
+    apparent = _scores(model.probabilities(observed), observed, [1.0])[0]
     optimism = np.nansum(gains, axis=0) / np.where(usable, usable, np.nan)
-    columns = {
-        "apparent": apparent,
-        "optimism": optimism,
-        "corrected": apparent - optimism,
-        "resamples": usable,
-    }
-    fixed = "the penalty is not chosen again in each resample" if predictor.method.cross_validated else ""
-    return table_of(predictor, {"metric": texts(_METRICS)} | columns, fixed)
+    columns = {"metric": texts(_METRICS), "apparent": apparent, "optimism": optimism}
+    columns |= {"corrected": apparent - optimism, "resamples": usable}
+    fixed = "the penalty is not chosen again in each resample" if model.method.cross_validated else ""
+    return table_of(model, columns, fixed)
 
 
 def _draw(block: Block, generator: np.random.Generator) -> Floats:

@@ -14,7 +14,7 @@ from logitkit.data.bands.edges import roundest
 from logitkit.data.bands.partition import partition
 from logitkit.data.encoding.expressions import Among, Expression, call
 from logitkit.data.encoding.functions import edges_below
-from logitkit.data.encoding.passes import Batch, Learning, Pass, weighted_sum
+from logitkit.data.encoding.passes import Batch, Learning, Pass
 from logitkit.data.encoding.quantiles import quantile_sides
 from logitkit.data.encoding.variables import Categorical
 from logitkit.engine.arrays import Floats
@@ -82,10 +82,8 @@ def bands_of_levels(variable: Categorical, rule: Rule) -> Learning[Bands]:
 
 
 def _cuts(totals: _Totals, counts: Floats, events: Floats, rule: Rule, costs: Floats) -> np.ndarray:
-    scale = totals.per_weight
-    return np.array(
-        partition(counts * scale, events * scale, rule.min_share * totals.cases, rule, costs), int
-    )
+    scale, least = totals.per_weight, rule.min_share * totals.cases
+    return np.array(partition(counts * scale, events * scale, least, rule, costs), int)
 
 
 def _bands(totals: _Totals, cells: list, n_cells: int, rule: Rule, **fields: object) -> Bands:
@@ -130,12 +128,9 @@ def _candidates(x: Expression, rule: Rule, codes: list[float], date: bool) -> Le
 def _neighbours(x: Expression, values: Floats, batch: Batch) -> Floats:
     """(2, values): minus the next lower value in the rows, and the next higher one."""
     numbers, weights = batch.known(x, batch.weights)
-    distinct = np.concatenate(
-        [[-np.inf], np.unique(numbers if weights is None else numbers[weights > 0]), [np.inf]]
-    )
-    return np.array(
-        [-distinct[distinct.searchsorted(values) - 1], distinct[distinct.searchsorted(values, "right")]]
-    )
+    distinct = np.r_[-np.inf, np.unique(numbers if weights is None else numbers[weights > 0]), np.inf]
+    below, above = distinct.searchsorted(values) - 1, distinct.searchsorted(values, "right")
+    return np.array([-distinct[below], distinct[above]])
 
 
 def _by_interval(x: Expression, edges: Floats, codes: list[float], batch: Batch) -> _Totals:
@@ -155,7 +150,7 @@ def _totals(cells: np.ndarray, size: int, batch: Batch) -> _Totals:
     weights, events = batch.weights, batch.events
     assert events is not None
     counts = np.bincount(cells, weights, size).astype(np.float64)
-    cases = counts.sum() if batch.cases is None else weighted_sum(batch.cases, None)
+    cases = counts.sum() if batch.cases is None else float(batch.cases.sum())
     hits = np.bincount(cells, events if weights is None else events * weights, size)
     return _Totals(counts, hits.astype(np.float64), cases)
 

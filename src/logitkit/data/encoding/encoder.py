@@ -81,24 +81,20 @@ class Encoded:
         return mask
 
     def gaps(self) -> Gaps:
-        return Gaps(
-            int(self.unscored.sum()) if self.faults else 0,
-            Counter({cause: len(rows) for cause, rows in self.faults.items()}),
-            Counter({name: len(rows) for name, (rows, _) in self.unseen.items()}),
-            {
-                name: [quoted(v) for v in list(dict.fromkeys(cells))[:6]]
-                for name, (_, cells) in self.unseen.items()
-            },
-        )
+        causes = Counter({cause: len(rows) for cause, rows in self.faults.items()})
+        gaps = Gaps(int(self.unscored.sum()) if self.faults else 0, causes)
+        for name, (rows, cells) in self.unseen.items():
+            gaps.unseen[name] = len(rows)
+            gaps.examples[name] = [quoted(cell) for cell in list(dict.fromkeys(cells))[:6]]
+        return gaps
 
     def notes(self) -> np.ndarray:
         """For each row, why it has no prediction or which level was unseen. Most are empty."""
         notes = np.full(self.design.shape[0], "", dtype=object)
 
         def add(rows: np.ndarray, texts: Any) -> None:
-            notes[rows] += np.where(notes[rows] == "", "", "; ").astype(object) + np.asarray(
-                texts, dtype=object
-            )
+            separators = np.where(notes[rows] == "", "", "; ").astype(object)
+            notes[rows] += separators + np.asarray(texts, dtype=object)
 
         for cause, rows in self.faults.items():
             add(rows, cause)
@@ -120,17 +116,15 @@ def encode(encoding: Encoding, table: Table) -> Encoded:
     if missing:  # bands have a place for missing values, and other factors may have a fill
         needed = {name for f in encoding.factors if not isinstance(f, Banded) for name in f.variables}
         needed = {name for name in needed if getattr(encoding.variable[name], "fill", None) is None}
-        missing = {
-            name: mask for name, mask in missing.items() if name in needed or name in sources(encoding.offset)
-        }
+        needed.update(sources(encoding.offset))
+        missing = {name: mask for name, mask in missing.items() if name in needed}
     unseen = {}
     for name, codes in values.items():
         if name not in numbers and codes.min(initial=0) < 0:
             missing[name] = codes == MISSING
             # A comparison with a level is simply false for an unseen one.
-            if len(rows := np.flatnonzero(codes == UNSEEN)) and any(
-                f.argument == name for f in encoding.factors
-            ):
+            rows = np.flatnonzero(codes == UNSEEN)
+            if len(rows) and any(factor.argument == name for factor in encoding.factors):
                 labels = table.labels(table.find(name))[rows]
                 unseen[name] = rows, labels.lookup(labels.levels, "(missing)", object).tolist()
     masks = {f"missing {name}": mask for name, mask in missing.items()}
@@ -183,10 +177,9 @@ def column_sums(design: Design, weights: np.ndarray | None = None) -> np.ndarray
 
     def add_up(span: slice) -> np.ndarray:
         block = design.rows(span)
+        own = np.ones(block.shape[0]) if weights is None else weights[span]
         with np.errstate(all="ignore"):
-            return block.multiply_transposed(
-                (np.ones(block.shape[0]) if weights is None else weights[span])[None]
-            )[0]
+            return block.multiply_transposed(own[None])[0]
 
     step = design.block_rows
     return fold(add_up, [slice(i, i + step) for i in range(0, max(design.shape[0], 1), step)], np.add)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise, product
 from math import prod
@@ -20,7 +20,8 @@ from logitkit.data.limits import MAX_COLUMNS
 from logitkit.data.table.notation import Notation
 
 if TYPE_CHECKING:
-    from logitkit.data.encoding.encoder import Encoded, Values
+    from logitkit.data.encoding.builder import Values
+    from logitkit.data.encoding.encoder import Encoded
     from logitkit.data.table import Table
     from logitkit.engine.designs import Design
 
@@ -49,11 +50,9 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_
                 for name in factor.variables:
                     if not isinstance(self.variable.get(name), _accepted(factor, name)):
                         raise ValueError(f"{factor.label} needs a variable {name!r} of another type")
-            if not term.factors or self.n_products(term) > MAX_COLUMNS:
+            if not term.factors or (width := self.n_products(term)) > MAX_COLUMNS:
                 raise ValueError("a term has no factors, or too many columns")
-            if term.omitted and not all(
-                a < b for a, b in pairwise([-1, *term.omitted, self.n_products(term)])
-            ):
+            if term.omitted and not all(a < b for a, b in pairwise([-1, *term.omitted, width])):
                 raise ValueError(f"the term {term.label!r} omits columns that it does not have")
         if len(self.variable) != len(self.variables):
             raise ValueError("two variables have the same name")
@@ -180,15 +179,6 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_
     def with_outcomes(self, table: Table) -> Table:
         """A table with the target and trials that the formula computes, if it computes any."""
         return with_outcomes(table, self.outcomes, self.outcome_notations)
-
-    def at(self, values: Values, changes: Mapping[str, Any]) -> Values:
-        """`Encoded.values` with some set to others: numbers or codes, for all rows or for each.
-
-        A key is a source column, or the label of a factor that makes its own levels.
-        """
-        shape = np.broadcast_shapes(*map(np.shape, [*values.values(), *changes.values()]))
-        dtypes = {name: float if isinstance(self.inputs.get(name), Numeric) else np.int32 for name in changes}
-        return {**values, **{name: np.full(shape, x, dtypes[name]) for name, x in changes.items()}}
 
     def design(self, values: Values, n_rows: int) -> Design:
         """The design of values that have been read, and perhaps changed."""

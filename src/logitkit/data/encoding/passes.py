@@ -48,6 +48,8 @@ class Pass(NamedTuple):
     combine: Callable[[Any, Any], Any] = np.add
 
 
+# `scan(function, combine)` applies a function to every batch and combines the results in order.
+Scan = Callable[[Callable[[Any], Any], Callable[[Any, Any], Any]], Any]
 Learning = Generator[Pass, Any, Learnt]
 
 
@@ -69,8 +71,7 @@ def together(learnings: Iterable[Learning[Learnt]]) -> Learning[list[Learnt]]:
         replies = dict(zip(passes, results, strict=True))
 
 
-def run(learning: Learning[Learnt], scan: Callable[..., Any]) -> Learnt:
-    """`scan(function, combine)` makes one pass over the batches."""
+def run(learning: Learning[Learnt], scan: Scan) -> Learnt:
     result = None
     while True:
         try:
@@ -80,8 +81,22 @@ def run(learning: Learning[Learnt], scan: Callable[..., Any]) -> Learnt:
         result = scan(*wanted)
 
 
+def single(batch: Any) -> Scan:
+    """The scan of one batch."""
+    return lambda function, _: function(batch)
+
+
+def mapped(scan: Scan, make: Callable[[Any], Any]) -> Scan:
+    """The scan of what `make` gives for each batch."""
+    return lambda function, combine: scan(partial(_composed, function, make), combine)
+
+
 def weighted_sum(values: np.ndarray, weights: np.ndarray | None) -> float:
     return float(values.sum() if weights is None else values @ weights)
+
+
+def _composed(function: Callable[[Any], Any], make: Callable[[Any], Any], batch: Any) -> Any:
+    return function(make(batch))
 
 
 def _each(functions: list[Callable[[Batch], Any]], batch: Batch) -> list[Any]:

@@ -40,7 +40,7 @@ class Node(NamedTuple):
         return self.kind == "operator" and self.value in operators
 
 
-class Source:
+class FormulaText:
     """A formula's text, and the columns that it may name."""
 
     def __init__(self, text: str, columns: Collection[str]) -> None:
@@ -85,7 +85,7 @@ class Source:
 
 
 class _Parser:
-    def __init__(self, source: Source, tokens: list[Node]) -> None:
+    def __init__(self, source: FormulaText, tokens: list[Node]) -> None:
         self.source, self.tokens, self.depth, self.end = source, tokens[::-1], 0, 0
 
     def formula(self) -> Node:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from logitkit.data.encoding.expressions import Call, Expression, Scaled, as_term, call, walk
 from logitkit.data.encoding.factors import Cases, Factor, Linear, Product
-from logitkit.data.formula.syntax import Node, Source
+from logitkit.data.formula.syntax import FormulaText, Node
 from logitkit.data.formula.values import ValueReader, function_of
 from logitkit.data.limits import MAX_INTERACTIONS, MAX_NESTING, MAX_OPERATIONS
 
+_CONDITIONS = ("<", "<=", ">", ">=", "==", "!=", "&", "!")
 _Terms = dict[frozenset[Factor], Product]  # a:b is b:a, and keeps the order in which it was first written
 
 
@@ -48,7 +49,7 @@ def parse_formula(
     text: str, columns: Collection[str], find: Callable[[str], str], dot: Sequence[str]
 ) -> Formula:
     """`find` checks a column's name. A dot stands for those in `dot` that are no outcome and no group."""
-    source = Source(text, columns)
+    source = FormulaText(text, columns)
     left, right = source.parse().operands
     reader = _TermReader(source, ValueReader(source, find), dot)
     target = reader.target(left)
@@ -57,7 +58,7 @@ def parse_formula(
 
 
 class _TermReader:
-    def __init__(self, source: Source, values: ValueReader, dot: Sequence[str]) -> None:
+    def __init__(self, source: FormulaText, values: ValueReader, dot: Sequence[str]) -> None:
         self.source, self.values, self.dot, self.specials = source, values, dot, Specials()
         self.swept: dict[Factor, str] = {}  # what the dot in woe(.) made, with each one's column
         self.written: set[Factor] = set()
@@ -134,9 +135,7 @@ class _TermReader:
             self.specials.offset = reduce(partial(call, "+"), dict.fromkeys(filter(None, parts)))
             if sum(1 for _ in walk(self.specials.offset)) > 2 * MAX_OPERATIONS:
                 self.source.fail("has too many offsets", "Add them up in a column of the data.")
-        elif node.is_operator("(") and node.operands[0].is_operator(
-            "<", "<=", ">", ">=", "==", "!=", "&", "!"
-        ):
+        elif node.is_operator("(") and node.operands[0].is_operator(*_CONDITIONS):
             return distinct([(self.values.factor(node),)])
         elif node.is_operator("(", "+"):
             return self.terms(node.operands[0], added)
@@ -206,18 +205,13 @@ class _TermReader:
     def _random(self, bar: Node) -> None:
         effects, groups = bar.operands
         inner = _TermReader(self.source, self.values, self.dot)
-        products = inner.products(effects)
-        if (
-            inner.specials.random
-            or inner.specials.offset is not None
-            or not (products or inner.specials.intercept)
-        ):
-            self.source.fail(
-                f"has {self.source.quote(bar)}", "Before a | goes 1 or slopes, as in (1 + x | g)."
-            )
-        sets = [(inner.specials.intercept, tuple(products))]
+        products, specials = inner.products(effects), inner.specials
+        if specials.random or specials.offset is not None or not (products or specials.intercept):
+            fix = "Before a | goes 1 or slopes, as in (1 + x | g)."
+            self.source.fail(f"has {self.source.quote(bar)}", fix)
+        sets = [(specials.intercept, tuple(products))]
         if bar.value == "||":  # uncorrelated effects are terms of their own
-            sets = [(True, ())] if inner.specials.intercept else []
+            sets = [(True, ())] if specials.intercept else []
             sets += [(False, (product,)) for product in products]
         # A group that only the dot would sweep in is no predictor, so naming it here does not count.
         reader = _TermReader(self.source, ValueReader(self.source, self.values.find), ())

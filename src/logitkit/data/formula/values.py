@@ -12,14 +12,13 @@ from msgspec.structs import replace
 from logitkit.data.encoding.expressions import Among, Expression, Scaled, call, is_truth, sources
 from logitkit.data.encoding.factors import WRITTEN, Cases, Factor, Transform
 from logitkit.data.encoding.functions import FLOATS, FUNCTIONS
-from logitkit.data.formula.syntax import Node, Source
+from logitkit.data.formula.syntax import FormulaText, Node
 from logitkit.data.limits import MAX_OPERATIONS
 from logitkit.data.table.cells import tidy
 from logitkit.errors import DataError, suggestion
 
 _SYNONYMS = {
-    **dict.fromkeys(["as.factor", "as_factor"], "factor"),
-    **dict.fromkeys(["Treatment", "contr.treatment"], "Treatment"),
+    **{"as.factor": "factor", "as_factor": "factor", "contr.treatment": "Treatment"},
     **{"maximum": "pmax", "minimum": "pmin", "where": "ifelse", "absolute": "abs", "power": "pow"},
 }
 _WORDS = {"TRUE": True, "True": True, "T": True, "FALSE": False, "False": False, "F": False}
@@ -39,7 +38,7 @@ _INSTEAD = {
     "ln": "Write log(x).",
     "is.na isnan isna": "Pass missing='impute' (--missing impute), which adds a flag for missing values.",
     "ordered": "Write factor(x). For an ordered target, pass kind='ordinal' (--kind ordinal).",
-    _OTHER_CONTRASTS: ('Levels are compared with a reference, which C(x, Treatment("b")) chooses.'),
+    _OTHER_CONTRASTS: 'Levels are compared with a reference, which C(x, Treatment("b")) chooses.',
     "Surv": "Logistic regression has no survival times: the target is a class.",
     "offset": "An offset is a term of its own, added with +.",
     "cbind": "cbind(events, others) goes before the ~.",
@@ -54,7 +53,7 @@ def function_of(node: Node) -> str:
 
 
 class ValueReader:
-    def __init__(self, source: Source, find: Callable[[str], str]) -> None:
+    def __init__(self, source: FormulaText, find: Callable[[str], str]) -> None:
         self.source, self.find = source, find
         self.named: set[str] = set()  # the columns that were written out
 

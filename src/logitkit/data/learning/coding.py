@@ -70,10 +70,8 @@ def settle_terms(
     """
     factors = list(dict.fromkeys(factor for product in products for factor in product))
     labels = [factor.label for factor in factors if type(factor) not in (Linear, Levels)]
-    for label in (
-        label for label, count in Counter(labels).items() if count > 1 or label in variables.variable
-    ):
-        raise DataError(f"The formula has two different terms called {label}. Keep one of them.")
+    if twice := [label for label, n in Counter(labels).items() if n > 1 or label in variables.variable]:
+        raise DataError(f"The formula has two different terms called {twice[0]}. Keep one of them.")
     n_levels, constant = {}, set()
     for factor in (factor for factor in factors if type(factor) is not Linear):
         levels = variables.categorical(factor.label) if type(factor) is Levels else factor.categorical()

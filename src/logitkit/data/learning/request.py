@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from logitkit.data.encoding.expressions import numeric_sources, sources
 from logitkit.data.encoding.factors import Banded, Cases, Factor, Linear, Product
@@ -88,7 +89,7 @@ class Columns:
 class Request(Columns):
     """What the user asked for, checked against the names of the columns."""
 
-    optional: set[str]  # the columns that nobody named, which may be left out
+    named: set[str]  # the columns that were written out
 
     @classmethod
     def of(cls, formula: str | None, table: Table, options: ColumnOptions) -> Request:
@@ -111,20 +112,27 @@ class Request(Columns):
                 raise DataError("Both cbind() and trials give the trials. Give one or the other.")
             options, roles[specials.trials] = replace(options, trials=specials.trials), "trials"
 
-        columns = Columns(target, products, options, specials=specials)
-        used = set(columns.variables)
-        roles |= {name: "grouping" for name in columns.groupings if name not in roles}
+        request = cls(target, products, options, named, specials=specials)
+        used = set(request.variables)
+        roles |= {name: "grouping" for name in request.groupings if name not in roles}
         if target in used or target in roles:
             role = f"the {roles[target]}" if target in roles else "a predictor"
             raise DataError(f"Column {target!r} is both the target and {role}. Use it for one of them only.")
         as_levels = {*options.categorical, *(options.reference or ())}
-        if unused := as_levels - {*used, *columns.labelled, *columns.outcome_sources}:
+        if unused := as_levels - {*used, *request.labelled, *request.outcome_sources}:
             raise DataError(
                 f"categorical or reference names {min(unused)!r}, which is not a predictor. "
                 "Add it to the model, or leave it out of that option."
             )
-        optional = used - {*named, *as_levels, *options.unpenalized}
-        return cls(target, products, options, optional, specials=specials)
+        return request
+
+    @cached_property
+    def optional(self) -> set[str]:
+        """The columns that nobody named, which may be left out."""
+        options = self.options
+        return set(self.variables).difference(
+            self.named, options.categorical, options.reference or (), options.unpenalized
+        )
 
     @cached_property
     def as_levels(self) -> set[str]:
@@ -146,14 +154,10 @@ def _named(options: ColumnOptions, roles: Iterable[str]) -> dict[str, str]:
 
 
 def _with_found_names(options: ColumnOptions, find: Callable[[object], str]) -> ColumnOptions:
-    def found(names: Iterable[object]) -> list[str]:
-        return list(dict.fromkeys(map(find, names)))
-
-    return replace(
-        options,
-        features=None if options.features is None else found(options.features),
-        categorical=found(options.categorical),
-        reference={find(name): level for name, level in (options.reference or {}).items()},
-        unpenalized=found(options.unpenalized),
-        **{role: find(name) for role, name in _named(options, _ROLES).items()},  # type: ignore[arg-type]
-    )
+    found: dict[str, Any] = {role: find(name) for role, name in _named(options, _ROLES).items()}
+    for option in ("features", "categorical", "unpenalized"):
+        if names := getattr(options, option):
+            found[option] = list(dict.fromkeys(map(find, names)))
+    if options.reference:
+        found["reference"] = {find(name): level for name, level in options.reference.items()}
+    return replace(options, **found) if found else options

@@ -35,7 +35,10 @@ class Summary:
         total = float(len(table) if weights is None else weights.sum())
         names = [*plan.variables, *plan.offsets]
         numbers = {name: column for name in names if isinstance(column := table[name], np.ndarray)}
-        totals = column_sums(stack(list(numbers.values())), weights).tolist() if numbers else []
+        if rows.sums is not None:
+            totals = [rows.sums[name] for name in numbers]
+        else:
+            totals = column_sums(stack(list(numbers.values())), weights).tolist() if numbers else []
         sums, unknown = dict(zip(numbers, totals, strict=True)), {}
         for name in [name for name, value in sums.items() if value != value]:
             known, each = ~np.isnan(numbers[name]), np.ones(len(table)) if weights is None else weights
@@ -54,10 +57,8 @@ class Summary:
             class_rows = {0: float((1 - shares) @ weights), 1: float(shares @ weights)}
             levels[str(plan.target)] = class_rows.copy()
         ordered = {name for name in levels if getattr(table[name], "ordered", False)}
-        summary = cls(
-            len(table), rows.n_dropped, rows.missing, total, sums, unknown, levels, class_rows, ordered
-        )
-        return summary._within_limits(plan)
+        counts = len(table), rows.n_dropped, rows.missing, total
+        return cls(*counts, sums, unknown, levels, class_rows, ordered)._within_limits(plan)
 
     def merged(self, other: Summary, plan: Plan) -> Summary:
         """Add the other batch to this one."""

@@ -47,11 +47,17 @@ class BaseFactor(
     @property
     def remark(self) -> str:
         """What it learnt, for a reader who is to compute it by hand."""
-        parts = (part for part in walk(self.argument) if isinstance(part, Scaled))
-        return "; ".join(
+        scales = [
             f"{text(part)} is ({text(part.arguments[0])} - {part.mean or 0:.10g}) / {part.sd or 1:.10g}"
-            for part in parts
-        )
+            for part in walk(self.argument)
+            if isinstance(part, Scaled)
+        ]
+        return "; ".join(filter(None, [self.own_remark, *scales]))
+
+    @property
+    def own_remark(self) -> str:
+        """The same, apart from what its argument learnt."""
+        return ""
 
     def learn(self, encoding: Encoding) -> Learning[Self]:
         """The same, with its state taken from the training rows. `encoding` has the variables alone."""

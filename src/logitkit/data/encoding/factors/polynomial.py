@@ -54,7 +54,7 @@ class Polynomial(Linear, frozen=True):
         return range(1, self.degree)
 
     @property
-    def remark(self) -> str:
+    def own_remark(self) -> str:
         if self.raw:
             return ""
         centers, norms = (", ".join(f"{v:.10g}" for v in each) for each in (self.centers[:-1], self.norms))

@@ -53,7 +53,7 @@ class Spline(Linear, frozen=True):
         return range(1, len(self.knots) - 1)
 
     @property
-    def remark(self) -> str:
+    def own_remark(self) -> str:
         return "knots at " + ", ".join(f"{knot:.10g}" for knot in self.knots)
 
     def learn(self, encoding: Encoding) -> Learning[Spline]:

@@ -1,20 +1,19 @@
-"""Apply a formula to the training rows: its factors learn their state, and then give the design."""
+"""The variables and factors of a formula learn their state from the training rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
-from typing import Any
+from functools import cached_property, reduce
 
 import numpy as np
 from msgspec import structs
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.encoding.builder import DesignBuilder, Values
-from logitkit.data.encoding.expressions import Among, Expression, learn, numeric_sources, sources, text, walk
+from logitkit.data.encoding.builder import Values
+from logitkit.data.encoding.expressions import Among, Expression, learn, numeric_sources, text, walk
 from logitkit.data.encoding.factors import Banded, Bins, Cases, Factor, Levels, Linear, Product
-from logitkit.data.encoding.passes import Batch, Learning, run, together
+from logitkit.data.encoding.passes import Batch, Learning, Scan, mapped, run, single, together
 from logitkit.data.encoding.quantiles import quantiles
 from logitkit.data.encoding.scope import Scope
 from logitkit.data.encoding.variables import Categorical, Variable
@@ -28,15 +27,11 @@ from logitkit.data.messages import option
 from logitkit.data.table import Table
 from logitkit.data.table.cells import Label
 from logitkit.engine.blocks import Block
-from logitkit.engine.designs import Design
 from logitkit.errors import DataError
 from logitkit.findings import Finding
 
-# `scan(function, combine)` applies a function to every batch and combines the results in order.
-Scan = Callable[[Callable[[Any], Any], Callable[[Any, Any], Any]], Any]
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class LearntTerms:
     """The variables and factors of a plan, with what they learnt from the rows."""
 
@@ -66,16 +61,18 @@ class LearntTerms:
                     f"{factor.label} learns from a target of two classes, and {plan.target!r} has "
                     f"{len(classes)}. Give the bands, as in bins({text(factor.argument)}, edges=[...])."
                 )
-        medians = run(together(quantiles(name, [0.5]) for name in imputed), _batches(scan, terms._batch))
+        batches = mapped(scan, terms._batch)
+        medians = run(together(quantiles(name, [0.5]) for name in imputed), batches)
         fills = {name: median for name, (median,) in zip(imputed, medians, strict=True)}
-        terms = replace(terms, variables=settle_variables(plan, summary, fills, findings))
-        if terms.variables.offset is not None:
-            _require_types(terms.variables.offset, "The offset", terms.variables)
-            offset = run(learn(terms.variables.offset), _batches(scan, terms._batch))
-            terms = replace(terms, variables=structs.replace(terms.variables, offset=offset))
+        terms.variables = settle_variables(plan, summary, fills, findings)
+        if (offset := terms.variables.offset) is not None:
+            _require_types(offset, "The offset", terms.variables)
+            (offset,) = run(together([learn(offset)]), batches)
+            terms.variables = structs.replace(terms.variables, offset=offset)
         others = [f for f in plan.factors if type(f) is not Linear and not isinstance(f, Banded)]
-        terms = terms._with_learnt(others, _batches(scan, terms._batch))
-        return terms._with_learnt(terms.banded, _batches(scan, terms._batch_for_bands))
+        terms.learnt |= terms._learn(others, batches)
+        terms.learnt |= terms._learn(terms.banded, mapped(scan, terms._batch_for_bands))
+        return terms
 
     @cached_property
     def banded(self) -> list[Banded]:
@@ -86,7 +83,7 @@ class LearntTerms:
         cases = reduce(np.multiply, [n for n in (block.copies, block.trials) if n is not None], multiples)
         scope, weights = Scope(self.variables, values, fills=False), block.row_weights() * multiples
         batch = Batch(scope, block.n_rows, weights, None, cases, self._events(block.target))
-        return self._with_learnt(self.banded, lambda function, _: function(batch))
+        return replace(self, learnt=self.learnt | self._learn(self.banded, single(batch)))
 
     def encoding(self, findings: list[Finding]) -> Encoding:
         options = self.plan.options
@@ -103,18 +100,17 @@ class LearntTerms:
 
     def slopes(self, grouping: Grouping, findings: list[Finding]) -> Encoding:
         variables = Encoding(self.variables.variables, [], [])
-        return settle_terms(
-            self._products(grouping.products), variables, findings, intercept=grouping.intercept
-        )
+        products = self._products(grouping.products)
+        return settle_terms(products, variables, findings, intercept=grouping.intercept)
 
     def _products(self, products: Sequence[Product]) -> list[Product]:
         levels = (v.name for v in self.variables.variables if isinstance(v, Categorical))
         learnt = {Linear(name): Levels(name) for name in levels} | self.learnt
         return [tuple(learnt.get(f, f) for f in product) for product in products] if learnt else [*products]
 
-    def _with_learnt(self, factors: Sequence[Factor], scan: Scan) -> LearntTerms:
-        learnt = run(together(_learn(factor, self.variables) for factor in factors), scan)
-        return replace(self, learnt=self.learnt | dict(zip(factors, learnt, strict=True)))
+    def _learn(self, factors: Sequence[Factor], batches: Scan) -> dict[Factor, Factor]:
+        learnt = run(together(_learning(factor, self.variables) for factor in factors), batches)
+        return dict(zip(factors, learnt, strict=True))
 
     def _batch(self, rows: UsedRows) -> Batch:
         scope = Scope(self.variables, TrainingValues(self.variables, rows.table))
@@ -131,16 +127,6 @@ class LearntTerms:
         return target * (1.0 if len(self.classes) == 2 else np.nan)
 
 
-def _batches(scan: Scan, make: Callable[[UsedRows], Batch]) -> Scan:
-    """A scan of rows, as one of what factors learn from."""
-    return lambda function, combine: scan(partial(_on_batch, function, make), combine)
-
-
-@np.errstate(all="ignore")
-def _on_batch(function: Callable[[Batch], Any], make: Callable[[UsedRows], Batch], rows: UsedRows) -> Any:
-    return function(make(rows))
-
-
 def amount(table: Table, name: str | None) -> np.ndarray | None:
     return None if name is None else table.numbers(name).astype(np.float64, copy=False)
 
@@ -148,23 +134,6 @@ def amount(table: Table, name: str | None) -> np.ndarray | None:
 def outcomes(plan: Plan, classes: list[Label], rows: UsedRows) -> np.ndarray:
     """Each row's class, or its share of events."""
     return match_labels(rows.table.labels(str(plan.target)), classes) if rows.shares is None else rows.shares
-
-
-def training_design(encoding: Encoding, rows: UsedRows) -> Design:
-    builder = DesignBuilder(encoding, TrainingValues(encoding, rows.table), len(rows.table))
-    design = builder.design()
-    for factor, mask in builder.gaps.items():
-        _require_defined(mask, factor.label, factor.argument, rows.table)
-    return design
-
-
-def training_offset(encoding: Encoding, rows: UsedRows) -> np.ndarray | None:
-    offset = encoding.offset_at(TrainingValues(encoding, rows.table))
-    if offset is not None and encoding.offset is not None:
-        _require_defined(
-            ~np.isfinite(offset), f"offset({text(encoding.offset)})", encoding.offset, rows.table
-        )
-    return offset
 
 
 class TrainingValues(Mapping[str, np.ndarray]):
@@ -191,7 +160,7 @@ class TrainingValues(Mapping[str, np.ndarray]):
         return len(self._inputs)
 
 
-def _learn(factor: Factor, variables: Encoding) -> Learning[Factor]:
+def _learning(factor: Factor, variables: Encoding) -> Learning[Factor]:
     argument = factor.argument
     if isinstance(argument, str) and isinstance(variables.variable[argument], Categorical):
         if isinstance(factor, Banded):
@@ -225,14 +194,3 @@ def _require_values(among: Among, variable: Variable) -> None:
                 f"{text(among)} compares numbers with text. Leave out the quotes, or pass "
                 f"{option('categorical', [variable.name])}."
             )
-
-
-def _require_defined(undefined: np.ndarray, label: str, expression: Expression, table: Table) -> None:
-    if undefined.any():
-        row, (first, *others) = int(undefined.argmax()), sources(expression)
-        numbers = [name for name in others if isinstance(table[name], np.ndarray)]
-        more = "".join(f", and {name!r} has {table.numbers(name)[row]:g}" for name in numbers)
-        raise DataError(
-            f"{table.cell(first, row)}{more}, for which {label} is not a finite number. Correct the value, "
-            "or choose another transform."
-        )
