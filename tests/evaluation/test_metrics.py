@@ -131,7 +131,7 @@ def test_many_classes_match_scikit_learn(n_classes):
         "recall": recall,
         "f1": f1,
         "log_loss": sk.log_loss(y, p, sample_weight=w),
-        "brier": sk.brier_score_loss(y, p, sample_weight=w),
+        "brier": sum(sk.brier_score_loss(y == k, p[:, k], sample_weight=w) for k in range(n_classes)),
         "auc": sk.roc_auc_score(y, p, multi_class="ovr", sample_weight=w),
         "mae": sk.mean_absolute_error(y, predicted, sample_weight=w),
         "weighted_kappa": sk.cohen_kappa_score(y, predicted, weights="quadratic", sample_weight=w),

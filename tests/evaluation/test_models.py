@@ -37,3 +37,14 @@ def test_the_log_loss_is_exact_where_probabilities_underflow():
     model = replace(fit, intercepts=np.zeros(1), slopes=np.array([[1000.0]]))
     figures = model.evaluate({"x": [-2, -1, 1, 2], "y": [0, 1, 0, 1]}).metrics
     assert figures["log_loss"] == pytest.approx(500)
+
+
+def test_sums_of_survey_weights_are_written_out():
+    births = pd.read_csv(data_path("birthwt.csv")).assign(w=1_000_000.25)
+    assert "130,000,032" in str(lk.fit("low ~ 1", births, sampling_weights="w").evaluate())
+
+
+def test_in_sample_figures_say_that_they_use_each_groups_own_effect():
+    fit = lk.fit("use ~ age + (1 | district)", data_path("contraception.csv"))
+    assert "Each group's effect was estimated from these same rows" in str(fit.evaluate())
+    assert np.isnan(fit.evaluate().metrics["auc_lower"])

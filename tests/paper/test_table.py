@@ -104,7 +104,7 @@ def test_a_stream_gives_the_same_table(tmp_path):
 def test_a_loaded_model_has_ratios_and_no_counts(tmp_path):
     lk.fit("low ~ race", BIRTHS).save(tmp_path / "model.json")
     model = lk.load(tmp_path / "model.json")
-    assert list(table(model).frame) == ["Outcome", "Variable", "Level", OR, "p"]
+    assert list(table(model).frame) == ["Outcome", "Variable", "Level", OR, "p", "p overall"]
     with pytest.raises(lk.DataError, match="training rows"):
         table(model, crude=True)
 
@@ -136,7 +136,7 @@ def test_users_text_stays_text(awkward, tmp_path):
     assert set(levels) == {*AWKWARD, "'=1+2"} - {"=1+2"}
     rows = docx.Document(tmp_path / "table.docx").tables[0].rows
     assert [[cell.text for cell in row.cells] for row in rows[3:]] == awkward.frame.iloc[
-        :, 2:
+        :, 2:-1
     ].to_numpy().tolist()
 
 
@@ -267,3 +267,20 @@ def test_crude_ratios_owe_nothing_to_the_other_terms():
     assert cells(paper, f"Crude {OR}")["race other"] == expected("low ~ race", data, "race[T.other]")
     crude = cells(table(lk.fit("low ~ 0 + race + age", data), crude=True), f"Crude {OR}")
     assert crude["age"] == expected("low ~ age", data, "age")
+
+
+def test_a_variable_of_several_levels_gets_an_overall_p():
+    def ratio_test(full, reduced):
+        gain = smf.logit(full, BIRTHS).fit(disp=False).llf - smf.logit(reduced, BIRTHS).fit(disp=False).llf
+        return f"{np.exp(-gain):.3f}"  # chi-squared on 2 df
+
+    paper = table(lk.fit("low ~ lwt + race + smoke", BIRTHS), crude=True)
+    crude, adjusted = (
+        ratio_test("low ~ race", "low ~ 1"),
+        ratio_test("low ~ lwt + race + smoke", "low ~ lwt + smoke"),
+    )
+    assert re.search(rf"^race +{crude} +{adjusted}\n", str(paper), re.MULTILINE)
+    assert {k: p for k, p in cells(paper, "Adjusted p overall").items() if p} == {"race black": adjusted}
+    assert "all its levels together (likelihood ratio)" in paper.frame.attrs["note"]
+    for formula in ("low ~ race * lwt", "low ~ race - 1"):
+        assert "p overall" not in table(lk.fit(formula, BIRTHS)).frame

@@ -335,7 +335,7 @@ def test_bands_show_their_rates_and_an_effect_steps_through_them(ax):
         plot.bands(fit, "Lwt")
 
 
-def test_a_very_wide_matrix_shows_its_largest_slopes(ax):
+def test_a_very_wide_matrix_shows_its_largest_slopes(ax, tmp_path):
     rng = np.random.default_rng(3)
     X = csr_array((np.ones(300), (np.arange(300), rng.choice([5, 15_000, 19_999], 300))), (300, 20_000))
     estimator = lk.LogisticRegression().fit(X, X[:, [15_000]].toarray().ravel())
@@ -345,3 +345,5 @@ def test_a_very_wide_matrix_shows_its_largest_slopes(ax):
     summary = " ".join(str(estimator.model_).split())
     assert f"x15000 {estimator.coef_[0, 15_000]:.4f}" in summary
     assert "Of its 20,000 columns" in summary
+    estimator.model_.report(tmp_path / "report.html")
+    assert "It has 19,801 more, with smaller slopes" in (tmp_path / "report.html").read_text("utf-8")

@@ -64,7 +64,7 @@ def _description(model: Predictor) -> list[str]:
         reference = f" The reference is {classes[0]}." if len(model.slopes) < len(classes) else ""
         outcome = f"Classes: {listing(classes)}.{reference}"
     elif roles.trials:
-        outcome = f"Event: a success, of which {roles.target} counts those out of {roles.trials}."
+        outcome = f"Event: {formatting.odds_of(model)}."
     else:
         outcome = f"Event: {roles.target} = {classes[1]}, against {classes[0]}."
     if model.threshold is not None:
@@ -81,7 +81,7 @@ def _description(model: Predictor) -> list[str]:
     }
     variables = model.encoding.variables
     lines = {
-        "Rows": ", ".join(f"{figure(n, 1)} {what}" for what, n in counts.items() if n),
+        "Rows": ", ".join(f"{formatting.amount(n)} {what}" for what, n in counts.items() if n),
         "Design": "; ".join(formatting.design(model)),
         "Reference levels": listing(
             [f"{name} = {level}" for name, level in formatting.references(model).items()]

@@ -41,6 +41,7 @@ class Evaluation:
     threshold: float | None = None  # of a binary decision; None means 0.5
     counts: bool = True  # false for survey weights, whose sum is no sample size
     clustered: bool = False
+    group_effects: bool = False  # a row of a group that the model knows was given that group's effect
     within_sets: bool = False  # a probability is a row's chance among those of its matched set
     target: str = ""  # the outcome's name, where it is known
     trials: bool = False  # whether the target counts events out of trials
@@ -65,7 +66,7 @@ class Evaluation:
     @property
     def intervals(self) -> bool:
         """Whether the figures have intervals, which take each case for an independent draw."""
-        return self.counts and not self.clustered and not self.within_sets
+        return self.counts and not (self.clustered or self.group_effects or self.within_sets)
 
     @property
     def size(self) -> str:

@@ -7,12 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from logitkit.model.formatting import amount
 from logitkit.model.layout import Section, table_section
 
 if TYPE_CHECKING:
     from logitkit.evaluation.result import Evaluation
 
 _MOST_CLASSES = 12  # in a confusion matrix
+OWN_EFFECTS = (
+    "Each group's effect was estimated from these same rows, so the figures are far better than new groups "
+    "would give."
+)
 _LINES = (
     ("accuracy", "baseline_accuracy", "balanced_accuracy", "kappa"),
     ("precision", "recall", "specificity", "f1"),
@@ -37,11 +42,13 @@ def evaluation_sections(evaluation: Evaluation) -> list[Section]:
     title += f", of the event {evaluation.event}" if evaluation.event else ""
     title += ", within matched sets" if evaluation.within_sets else ""
     title += ", with 95% intervals" if isfinite(metrics.get("auc_lower", nan)) else ""
+    lines += [OWN_EFFECTS] if evaluation.group_effects and evaluation.in_sample else []
     sections = [Section(title, list(filter(None, lines)))]
     if len(classes) <= _MOST_CLASSES:
         matrix = {f"predicted {c}": counts for c, counts in zip(classes, evaluation.confusion.T, strict=True)}
         title = "" if evaluation.threshold is None else f"At the threshold {evaluation.threshold:.4g}"
-        sections.append(table_section(title, {"observed": np.array(classes, object), **matrix}))
+        observed = {"observed": np.array(classes, object)}
+        sections.append(table_section(title, observed | matrix, dict.fromkeys(matrix, amount)))
     if len(classes) > 2:
         sections.append(table_section("", evaluation.by_class()))
     if evaluation.score_bands is not None:

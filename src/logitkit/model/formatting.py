@@ -38,6 +38,11 @@ def figure(value: Any, decimals: int = 4) -> str:
     return f"{value + 0.0:.{decimals}f}" if readable else f"{value:.2e}"
 
 
+def amount(value: float) -> str:
+    """A count or a sum of weights, which is written out however large."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def decimals_for(values: np.ndarray, least: int = 4) -> int:
     """Decimals for a column, so that its points line up and its small values keep two digits."""
     sizes = np.abs(values)
@@ -89,11 +94,16 @@ def class_outcome(model: Predictor, label: Any) -> str:
     return model.family.odds_of(model.classes).replace("a class", f"{model.roles.target} = {label}", 1)
 
 
+def success(target: str, trials: str, is_share: bool) -> str:
+    """The event of a model with trials."""
+    return f"a success, of which {target} {'is the share' if is_share else 'counts those'} out of {trials}"
+
+
 def odds_of(model: Predictor) -> str:
     """Whose odds a ratio multiplies."""
     roles, classes, family = model.roles, model.classes, model.family
     if roles.trials:
-        return f"a success, of which {roles.target} counts those out of {roles.trials}"
+        return success(roles.target, roles.trials, roles.proportion)
     if family.has_event:
         return f"{outcome(model)} against {classes[0]}"
     if family.ordered:

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.model.formatting import decimals_for, degrees, figure, p_value, printable
+from logitkit.model.formatting import amount, decimals_for, degrees, figure, p_value, printable
 
 MOST_ROWS = 200
 _WIDTH = 100
 _FORMATS: dict[str, Callable[[Any], str]] = {
     "p": p_value,
+    "n": amount,
+    "events": amount,
     "z": lambda z: f"{z:.2f}" if z == z else "",
     "df": degrees,
     "df_denominator": degrees,

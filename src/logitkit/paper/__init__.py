@@ -137,9 +137,12 @@ class OddsRatioTable:
         return _MARKUP[ending](self._grid).encode()
 
     def _columns(self) -> dict[str, np.ndarray]:
-        names = ["Outcome", "Variable", "Level", *(column.name for column in self._grid.columns)]
-        rows = [
-            [*labels, *(f"{cell.text} at {cell.where}" if cell.where else cell.text for cell in cells)]
-            for *labels, cells in self._grid.rows
-        ]
-        return dict(zip(names, np.array(rows, dtype=object).T, strict=True))
+        *labels, cells_by_row = zip(*self._grid.rows, strict=True)
+        texts = dict(zip(["Outcome", "Variable", "Level"], map(list, labels), strict=True))
+        for column, cells in zip(self._grid.columns, zip(*cells_by_row, strict=True), strict=True):
+            texts[column.name] = [
+                f"{cell.text} at {cell.where}" if cell.where else cell.text for cell in cells
+            ]
+            if any(cell.overall for cell in cells):
+                texts[f"{column.name} overall"] = [cell.overall for cell in cells]
+        return {name: np.array(values, object) for name, values in texts.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, isfinite, log10
@@ -21,6 +22,7 @@ from logitkit.paper.ratios import Choices, Place, Ratio, Ratios, ratios_of
 from logitkit.plot.sample import fitted_on
 
 _MOST_DECIMALS = 8
+_MOST_RATIOS = 2000
 _STATISTICS = {"n_observations": "Observations", "n_events": "Events", "aic": "AIC"}
 
 
@@ -56,6 +58,11 @@ def named_models(fits: Any) -> dict[str, Model]:
     models: list[Any] = [getattr(each, "model_", each) for each in given]
     if not models or not all(isinstance(model, Model) for model in models):
         raise DataError("A table needs the result of lk.fit or lk.load, a list of them, or {heading: model}.")
+    if (size := max(model.slopes.size for model in models)) > _MOST_RATIOS:
+        raise DataError(
+            f"This model has {size:,} coefficients, and a table holds {_MOST_RATIOS:,}. "
+            "Write them with odds_ratios().to_csv(...) instead."
+        )
     if isinstance(fits, Mapping):
         names = [printable(str(name)) for name in fits]
     elif len(models) == 1:
@@ -78,6 +85,7 @@ def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str
     if not words:
         raise DataError("This model has no terms, and so no odds ratios. Fit it with a variable.")
     samples, filled, methods = _samples(models, ratios, choices), [], {}
+    tests = [each.overall_test for each in ratios.values()]
     # AICs of different rows or outcomes cannot be compared.
     compared = [] if len(models) == 1 else ["n_observations", "n_events", *([] if samples[1:] else ["aic"])]
     for sample in samples:
@@ -86,6 +94,7 @@ def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str
         if crude:
             alone, by_method = _crude(sample, choices)
             filled += _ratio_columns("Crude" + suffix, alone, choices, {})
+            tests.append(alone.overall_test)
             words |= {place: text for place, text in alone.words.items() if place not in words}
             usual = max(by_method, key=lambda method: len(by_method[method]), default=None)
             for method, names in by_method.items():
@@ -106,6 +115,8 @@ def assemble(models: dict[str, Model], crude: bool, choices: Choices, title: str
     facts = dict.fromkeys(key for each in filled for key in each.cells if isinstance(key, str))
     rows += [Row("", fact, "", [each.cells.get(fact, Cell()) for each in filled]) for fact in facts]
     note = " ".join(_sentences(samples, methods, crude, [row.variable for row in rows if row.outcome]))
+    if named := " or ".join(dict.fromkeys(filter(None, tests))):
+        note += f" A p-value beside a variable's name tests all its levels together ({named})."
     title = f"Odds ratios for {outcomes}" if title is None else str(title)
     return Grid(printable(title), [each.column for each in filled], rows, printable(note))
 
@@ -130,7 +141,7 @@ def _crude(sample: Sample, choices: Choices) -> tuple[Ratios, dict[str, list[str
 
     The methods can differ: a variable that separates the classes need not cost the others their plain fits.
     """
-    crude, done = Ratios({}, {}, {}, ""), set()
+    crude, done = Ratios({}, {}, {}, {}, ""), set()
     by_method: dict[str, list[str]] = {}
     for model in sample.models.values():
         refit = cast(Fit, model).refit
@@ -147,6 +158,8 @@ def _crude(sample: Sample, choices: Choices) -> tuple[Ratios, dict[str, list[str
                 {p: ratio for p, ratio in ratios.by_place.items() if p not in crude.by_place}
             )
             crude.words.update(ratios.words)
+            crude.overall.update(ratios.overall)
+            crude = crude._replace(overall_test=crude.overall_test or ratios.overall_test)
             by_method.setdefault(_method(alone, ratios), []).extend(variables)
     return crude, by_method
 
@@ -210,11 +223,14 @@ def _ratio_columns(name: str, ratios: Ratios, choices: Choices, facts: Mapping[s
         Filled(Column(name, f"OR ({100 * choices.level:g}% CI)" if has_limits else "OR", "ratio"), cells)
     ]
     p_values: dict[Place | str, Cell] = {
-        place: Cell("<0.001" if ratio.p < 0.001 else f"{ratio.p:.3f}")
-        for place, ratio in known.items()
-        if ratio.p == ratio.p
+        place: Cell(_p_text(ratio.p)) for place, ratio in known.items() if ratio.p == ratio.p
     }
+    p_values |= {place: Cell(overall=_p_text(p)) for place, p in ratios.overall.items()}
     return [*filled, Filled(Column(name, "p", "p"), p_values)] if p_values else filled
+
+
+def _p_text(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _ratio_text(ratio: Ratio) -> str:
@@ -264,7 +280,9 @@ def _method(model: Model, ratios: Ratios) -> str:
     if model.statistics.get("converged") is False:
         notes.append("NOT CONVERGED")
     kind = f"{formatting.model_name(model)} by {formatting.estimator_name(model.method)}"
-    return "; ".join([kind, *formatting.design(model), *notes])
+    # Each fit finds its own number of quadrature points, which makes it no other method.
+    design = [re.sub(r", \d+ points$", "", each) for each in formatting.design(model)]
+    return "; ".join([kind, *design, *notes])
 
 
 def _sentences(

@@ -10,6 +10,7 @@ class Cell(NamedTuple):
     text: str = ""
     where: str = ""  # the values of other variables at which a ratio holds
     ratio: tuple[float, float, float] | None = None  # the estimate and its limits, for the forest plot
+    overall: str = ""  # at a variable's reference level: the p-value of all its levels together
 
 
 class Column(NamedTuple):
@@ -31,7 +32,7 @@ class Row(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A row as printed: an outcome or a variable with levels gets a line of its own, with no cells."""
+    """A row as printed: an outcome or a variable with levels gets a line of its own."""
 
     style: Literal["outcome", "variable", "level", "fact"]
     label: str
@@ -63,13 +64,14 @@ class Grid(NamedTuple):
         for outcome, rows in groupby(self.rows, lambda row: row.outcome):
             if outcome and several:
                 lines.append(Line("outcome", outcome, blank))
-            heading = None
-            for row in rows:
-                if row.level and row.variable != heading:
-                    lines.append(Line("variable", row.variable, blank))
-                heading = row.variable if row.level else None
-                style: Literal["level", "variable", "fact"] = "variable" if outcome else "fact"
-                lines.append(Line("level" if row.level else style, row.level or row.variable, row.cells))
+            for (variable, has_levels), run in groupby(rows, lambda row: (row.variable, bool(row.level))):
+                if not has_levels:
+                    lines += [Line("variable" if outcome else "fact", variable, row.cells) for row in run]
+                    continue
+                levels = [Line("level", row.level, row.cells) for row in run]
+                by_column = zip(*(line.cells for line in levels), strict=True)
+                tests = [Cell(max(cell.overall for cell in cells)) for cells in by_column]
+                lines += [Line("variable", variable, tests), *levels]
         return lines
 
     @property

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
+from logitkit.api import Fit
 from logitkit.data.encoding.factors import Levels
 from logitkit.errors import DataError, suggestion
+from logitkit.inference.hypotheses import tester
 from logitkit.model.formatting import banded_name, printable, unit_of
 
 if TYPE_CHECKING:
@@ -16,7 +22,6 @@ if TYPE_CHECKING:
     from logitkit.data.encoding import Encoding
     from logitkit.data.encoding.encoding import DesignColumn
 
-_MOST_RATIOS = 2000
 _ZERO_OR_ONE = ["0", "1"]
 
 
@@ -67,21 +72,18 @@ class Ratios(NamedTuple):
     by_place: dict[Place, Ratio | None]
     words: dict[Place, tuple[str, str]]  # for the variable and the level
     levels: dict[str, list[str]]  # of each factor that has a line for every level
+    overall: dict[Place, float]  # at a reference level, the p-value of its whole factor
     note: str
+    overall_test: str = ""  # its name
 
 
 def ratios_of(model: Model, choices: Choices) -> Ratios:
-    if model.slopes.size > _MOST_RATIOS:
-        raise DataError(
-            f"This model has {model.slopes.size:,} coefficients, and a table holds {_MOST_RATIOS:,}. "
-            "Write them with odds_ratios().to_csv(...) instead."
-        )
     encoding, own = model.encoding, set(_numeric_names(model.encoding))
     frame = model.odds_ratios(
         {k: v for k, v in choices.per.items() if k in own}, choices.level, choices.interval
     )
     columns, words = dict(zip(encoding.names, encoding.columns, strict=True)), Words(encoding, choices.labels)
-    ratios = Ratios({}, {}, {}, frame.attrs["method"])
+    ratios = Ratios({}, {}, {}, {}, frame.attrs["method"])
     for row in frame[frame["variable"] != ""].to_dict("records"):
         term, contrast, column = row["term"], row["contrast"], columns.get(row["term"])
         place = Place(row.get("class", ""), term, contrast)
@@ -104,7 +106,25 @@ def ratios_of(model: Model, choices: Choices) -> Ratios:
         ratios.by_place[place] = Ratio(
             row["estimate"], row["lower"], row["upper"], row["p"], words.where(row["at"])
         )
-    return ratios
+    return _with_overall_tests(model, ratios)
+
+
+def _with_overall_tests(model: Model, ratios: Ratios) -> Ratios:
+    """Test each factor of three or more levels, unless it has several blocks of lines or interacts."""
+    encoding, tested = model.encoding, {}
+    references = {p.term: p for p, ratio in ratios.by_place.items() if ratio is None and p.of_class == ""}
+    uses = Counter(factor.label for term in encoding.terms for factor in term.factors)
+    for number, term in enumerate(encoding.terms):
+        factor, columns = term.factors[0], np.flatnonzero(encoding.term_of == number)
+        # Without an intercept, zero for every level is another hypothesis than no difference.
+        is_contrast = isinstance(factor, Levels) and not factor.full and len(columns) > 1
+        if is_contrast and term.label in references and uses[factor.label] == 1:
+            tested[references[term.label]] = columns
+    if not tested or model.covariance is None:
+        return ratios
+    name, test = tester(model, model.training.unedited() if isinstance(model, Fit) else None)
+    overall = {place: p for place, columns in tested.items() if isfinite(p := test(columns).p)}
+    return ratios._replace(overall=overall, overall_test=name) if overall else ratios
 
 
 class Words:

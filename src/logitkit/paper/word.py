@@ -8,7 +8,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from logitkit.errors import DataError
-from logitkit.paper.grid import Cell, Grid
+from logitkit.paper.grid import Grid
 
 try:
     from docx import Document
@@ -58,7 +58,7 @@ def as_word(grid: Grid) -> bytes:
         _write(places[0], label, centred=False).bold = style == "outcome"
         layout = places[0].paragraphs[0].paragraph_format
         layout.left_indent = Pt(_INDENT if style == "level" else 0)
-        layout.keep_with_next = all(cell == Cell() for cell in cells)
+        layout.keep_with_next = style in ("outcome", "variable") and not any(cell.ratio for cell in cells)
         for place, cell in zip(places[1:], cells, strict=True):
             _write(place, cell.text)
             if cell.where:

@@ -15,7 +15,7 @@ from matplotlib.ticker import PercentFormatter
 
 from logitkit.evaluation import Evaluation
 from logitkit.evaluation.result import class_position
-from logitkit.model.formatting import outcomes
+from logitkit.model.formatting import amount, outcomes
 from logitkit.plot import style
 from logitkit.plot.inputs import evaluation_of
 
@@ -187,9 +187,8 @@ def confusion(subject: Any, data: Any = None, y: Any = None, *, ax: Axes | None 
         ax.set_ylim(edges[-1], edges[0])
         size = "large" if n_classes <= 3 else "small" if n_classes <= 6 else "xx-small"
         for (row, column), count in np.ndenumerate(counts):
-            text = f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
             color = "white" if shares[row, column] > 0.7 else style.INK
-            ax.text(column, row, text, ha="center", va="center", color=color, fontsize=size)
+            ax.text(column, row, amount(count), ha="center", va="center", color=color, fontsize=size)
     else:
         image = ax.imshow(shares, cmap=_SHADES, vmin=0, vmax=1, aspect="auto", interpolation="none")
         bar = ax.figure.colorbar(image, ax=ax, format=PercentFormatter(1))

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from logitkit import __version__
 from logitkit.inference.tables import odds_ratios
-from logitkit.model.formatting import model_name
+from logitkit.model.formatting import model_name, narrowed
 from logitkit.output import PathLike, atomic_write
 from logitkit.report import pictures, scorecard, tables, words
 
@@ -33,6 +33,7 @@ def write_report(
 
     `level`, `interval` and `per` are those of `odds_ratios`.
     """
+    n_columns, model = model.slopes.shape[1], narrowed(model, per)
     ratios = odds_ratios(model, per, level, interval, getattr(model, "training", None))
     templates = Environment(
         loader=PackageLoader(__name__, ""),
@@ -44,6 +45,7 @@ def write_report(
     page = templates.get_template("page.html").render(
         version=__version__,
         model=model,
+        n_hidden=n_columns - model.slopes.shape[1],
         model_name=model_name(model),
         evaluation=evaluation,
         words=words,

@@ -10,7 +10,7 @@ import numpy as np
 from logitkit.evaluation.summary import drift
 from logitkit.exports import monitoring
 from logitkit.exports.scorecard import has_card, scorecard
-from logitkit.model.formatting import banded_name, figure
+from logitkit.model.formatting import amount, banded_name, figure
 from logitkit.plot.banded import by_information
 from logitkit.report.tables import Table
 
@@ -39,7 +39,7 @@ def tables(model: Predictor, evaluation: Evaluation | None) -> dict[str, Table]:
 
 def _rates(table: Mapping[str, np.ndarray]) -> dict[str, list[str]]:
     return {
-        "n": [figure(n, 1) for n in table["n"].tolist()],
+        "n": [amount(n) for n in table["n"].tolist()],
         "Events": [figure(n, 1) for n in table["events"].tolist()],
         "Rate": [f"{rate:.1%}" if rate == rate else "–" for rate in table["rate"]],
     }

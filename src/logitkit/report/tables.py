@@ -11,6 +11,7 @@ from logitkit.data.messages import listing
 from logitkit.inference import random_effects
 from logitkit.inference import tables as estimates
 from logitkit.model.formatting import (
+    amount,
     caveats,
     class_outcome,
     figure,
@@ -116,7 +117,7 @@ def variances(model: Predictor, level: float) -> Table:
 def classes(evaluation: Evaluation) -> Table:
     table = evaluation.by_class()
     rows, n_classes = style.largest(table["n"], _MAX_CLASSES), len(evaluation.classes)
-    numbers = {"n": [figure(n, 1) for n in table["n"][rows].tolist()]}
+    numbers = {"n": [amount(n) for n in table["n"][rows].tolist()]}
     for name in ("precision", "recall", "f1", "auc"):
         numbers[_METRICS[name]] = [f"{value:.3f}" if value == value else "–" for value in table[name][rows]]
     notes = (

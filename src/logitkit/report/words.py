@@ -7,8 +7,8 @@ from math import isfinite, nan
 from typing import TYPE_CHECKING, Any
 
 from logitkit.data.messages import count
-from logitkit.evaluation.summary import drift
-from logitkit.model.formatting import design, odds_of
+from logitkit.evaluation.summary import OWN_EFFECTS, drift
+from logitkit.model.formatting import design, odds_of, success
 from logitkit.plot.style import short
 from logitkit.plot.terms import prominent_variables
 
@@ -26,7 +26,8 @@ _ROWS = {
 }
 
 
-def modelled(model: Predictor) -> list[str]:
+def modelled(model: Predictor, n_hidden: int) -> list[str]:
+    """`n_hidden` columns of a very wide matrix were cut from the model."""
     roles, statistics, method = model.roles, model.statistics, model.method
     target, classes = f"“{short(roles.target, 80)}”", [short(label, 40) for label in model.classes]
     if model.family.ordered:
@@ -34,13 +35,15 @@ def modelled(model: Predictor) -> list[str]:
     elif not model.family.has_event:
         outcome = f"each of the {len(classes):,} classes of {target} ({_series(classes, 6)})"
     elif roles.trials:
-        outcome = f"a success, of which {target} counts those out of “{short(roles.trials, 80)}”"
+        outcome = success(target, f"“{short(roles.trials, 80)}”", roles.proportion)
     else:
         outcome = f"{target} being {classes[1]} rather than {classes[0]}"
     outcome += "" if model.family.by_rows else ", given how many events the row's set has"
     names = list(model.encoding.variable)
     inputs = f"{count(len(names), 'variable')}: {_series(names, 8)}" if names else "no variables"
     sentences = [f"The model gives the probability of {outcome}. It uses {inputs}."]
+    if n_hidden:
+        sentences.append(f"It has {n_hidden:,} more, with smaller slopes, which this report leaves out.")
 
     if isinstance(n_rows := statistics.get("n_rows"), int):
         weights, n_events = roles.weights or roles.sampling_weights, statistics.get("n_events")
@@ -108,6 +111,7 @@ def cautions(model: Predictor, evaluation: Evaluation | None) -> list[str]:
             f"These figures are {evaluation.sample}, and so flatter the model. To judge it, hold out rows "
             "with --test-size 0.25 when fitting, or evaluate it on new data."
         )
+        sentences += [OWN_EFFECTS] if evaluation.group_effects else []
     elif evaluation.counts and sizes.min() < _FEW_ROWS:
         rarest = f"{sizes.min():.3g} of the class {short(classes[sizes.argmin()])}"
         sentences.append(f"These rows have only {rarest}, so the figures are rough.")
