@@ -182,3 +182,11 @@ def test_a_rare_class_that_many_columns_set_apart(seed):
     assert linprog(np.zeros(33), sides, -np.ones(900), bounds=(None, None)).status == 0
     with pytest.raises(lk.DataError, match="separation"):
         lk.fit("y", pd.DataFrame(X).add_prefix("x").assign(y=y), kind="multinomial", firth=False)
+
+
+def test_a_rare_level_is_not_blamed_for_complete_separation():
+    data = overlapping(900).assign(y=lambda rows: (rows.a + rows.b > 0) * 1, flag=0)
+    data.loc[data.index[data.y == 1][:4], "flag"] = 1
+    message = separation(lk.fit("y", data)).message
+    assert message.startswith("Complete")
+    assert "predict every row" in message or "a combination" in message

@@ -12,6 +12,7 @@ from logitkit.fitting.result import Estimate
 from logitkit.fitting.separation import (
     Separated,
     Separation,
+    fits_perfectly,
 )
 
 # Firth's profiles take some seconds at this much work. Few rows or events take more steps.
@@ -51,6 +52,7 @@ def under_separation(
                 _PARTIAL_REMEDY + (_LIMITS if finite.tails.bounded.all() else _NO_LIMITS)
             )
             return found(solution=finite.solution, minimum=limit, tails=finite.tails, findings=[finding])
+        separation = separation.widened(fits_perfectly(limit))
     if obstacle:
         raise Separated(separation, obstacle)
     result = fit_firth(problem, None)

@@ -71,7 +71,7 @@ def _pieces(collection: Any, optimize: bool = True) -> list[Any]:
 
 def _disk_shuffles(pieces: list[Any]) -> set[Any]:
     """Dask's other shuffles keep the rows in an order that is the same each time."""
-    return {key for key in pieces[0].__dask_graph__() if key_split(key) == "zpartd"}
+    return {key for key in pieces[0].__dask_graph__() if key_split(key) == "diskshuffle"}
 
 
 def _known_lengths(collection: Any) -> tuple[int, ...] | None:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.factors import Levels
@@ -31,6 +32,12 @@ class Separation(Finding, frozen=True):
         kind = "Complete" if complete else "Quasi-complete"
         message = f"{kind} separation: {cause}. Maximum likelihood has no finite estimate.{more}"
         return cls("separation", columns, message, complete, directions)
+
+    def widened(self, complete: bool) -> "Separation":
+        """Where the columns that it names have turned out to be only a part of the cause."""
+        message = self.message.replace("Quasi-complete", "Complete") if complete else self.message
+        more = "predict every row" if complete else "leave too little that is not separated"
+        return structs.replace(self, message=f"{message} Together the columns {more}.", complete=complete)
 
     def with_remedy(self, remedy: str) -> Finding:
         return Finding(self.code, self.columns, f"{self.message} {remedy}")
