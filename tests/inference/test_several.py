@@ -156,3 +156,11 @@ def test_fits_with_different_class_weights_are_not_compared(births):
 def test_a_scale_within_another_term_keeps_fits_from_being_pooled(births, term):
     with pytest.raises(lk.DataError, match="learnt from their rows"):
         lk.pool(lk.fit(f"low ~ {term}", births.assign(lwt=births.lwt * factor)) for factor in (1, 2))
+
+
+def test_pooled_tests_and_variance_inflation_hold_for_nearly_collinear_columns(births):
+    formula = "low ~ lwt + near + smoke"  # both frames' columns span the same
+    far, close = (lk.fit(formula, births.assign(near=births.lwt + gap * births.age)) for gap in (1, 1e-8))
+    assert_allclose(close.variance_inflation().vif[2], far.variance_inflation().vif[2], rtol=1e-5)
+    tests = [lk.pool([fit, fit]).test(["lwt", "near"]).statistic for fit in (far, close)]
+    assert_allclose(*tests, rtol=1e-5)

@@ -97,15 +97,17 @@ class Covariance:
     def test(self, estimates: Floats, places: Indices) -> Test:
         """Wald's test that these entries are all zero. NaN if too few units estimate their covariance."""
         assert self.matrix is not None
-        values, matrix, k = estimates[places], self.matrix[np.ix_(places, places)], len(places)
+        matrix, k = self.matrix[np.ix_(places, places)], len(places)
+        vectors = np.vstack([estimates] if self.deviations is None else [estimates, self.deviations])[
+            :, places
+        ]
+        if self.root is not None:  # go to the coordinates in which the covariance is the identity
+            scale = np.sqrt(reciprocal(matrix.diagonal()))[:, None]
+            vectors = np.linalg.lstsq(self.root[places] * scale, vectors.T * scale)[0].T
+            matrix = np.eye(vectors.shape[1])
         if self.deviations is not None:
-            return self._pooled_test(values, matrix, self.deviations[:, places])
-        if self.root is None:
-            statistic = float(values @ solve_semidefinite(matrix, values))
-        else:
-            scale = np.sqrt(reciprocal(matrix.diagonal()))
-            whitened = np.linalg.lstsq(self.root[places] * scale[:, None], values * scale)[0]
-            statistic = float(whitened @ whitened)
+            return self._pooled_test(vectors[0], matrix, vectors[1:], k)
+        statistic = float(vectors[0] @ solve_semidefinite(matrix, vectors[0]))
         if k > min(self.df or np.inf, self.n_clusters - 1):
             statistic = np.nan
         return Test(statistic, k) if self.df is None else Test(statistic / k, k, self.df)
@@ -121,9 +123,9 @@ class Covariance:
         imputed = 1 / large_sample if large_sample else share**2 / (len(self.deviations) - 1)
         return 1 / (1 / observed + imputed)
 
-    def _pooled_test(self, values: Floats, total: Floats, deviations: Floats) -> Test:
+    def _pooled_test(self, values: Floats, total: Floats, deviations: Floats, k: int) -> Test:
         """D1 of Li, Raghunathan and Rubin (1991), with its denominator shrunk as for one estimate."""
-        k, t = len(values), len(values) * (len(deviations) - 1)
+        t = k * (len(deviations) - 1)
         within = total - deviations.T @ deviations * between_factor(len(deviations))
         distances = np.array([each @ solve_semidefinite(within, each) for each in (values, *deviations)])
         increase = max(distances[1:].sum() * between_factor(len(deviations)) / k, 1e-12)
@@ -153,7 +155,7 @@ def square_root(covariance: Floats) -> Floats:
     return axes * np.sqrt(np.maximum(lengths, 0.0)) * errors[:, None]
 
 
-def inverse_root(matrix: Floats) -> Floats:
+def _inverse_root(matrix: Floats) -> Floats:
     """`W` with `W @ matrix @ W.T` the identity, whatever the units of the columns."""
     factor, failed = dpotrf(matrix, lower=True)
     if failed:
@@ -163,19 +165,13 @@ def inverse_root(matrix: Floats) -> Floats:
     return dtrtri(factor, lower=True, overwrite_c=True)[0] if len(matrix) else matrix
 
 
-def inverse(matrix: Floats) -> Floats:
-    """The inverse of a positive definite matrix."""
-    root = inverse_root(matrix)
-    return root.T @ root
-
-
 def information_root(solution: Solution, free: Floats | None = None) -> Floats:
     """`W` with `W.T @ W` the model's own covariance of `theta`, which is `free` times the free parameters."""
     assert solution.hessian is not None
     scale = np.sqrt(solution.objective.total_weight)
     if free is None:
-        return inverse_root(solution.hessian) / scale
-    return inverse_root(free.T @ solution.hessian @ free) @ free.T / scale
+        return _inverse_root(solution.hessian) / scale
+    return _inverse_root(free.T @ solution.hessian @ free) @ free.T / scale
 
 
 def sandwich(root: Floats, meat: Floats) -> Floats:

@@ -9,7 +9,7 @@ from logitkit.evaluation.ranking import Ranking
 from logitkit.fitting.options import check_count
 from logitkit.fitting.separation.columns import class_shares
 from logitkit.fitting.training import Training
-from logitkit.inference.covariance import Test, inverse, inverse_information
+from logitkit.inference.covariance import Test, information_root, inverse_information
 from logitkit.inference.hypotheses import slope_places, test_table
 from logitkit.inference.result import Result, require_covariance, table_of, texts
 from logitkit.inference.rows import deletion, require_independent_rows, rows_in_memory, with_intercepts
@@ -76,17 +76,17 @@ def _pearson(observed: Floats, expected: Floats) -> Floats:
 def variance_inflation(model: Predictor, training: Training) -> Result:
     """Fox and Monette's generalised factor for each term, and its root on the scale of one column."""
     require_covariance(model, "variances to inflate")
-    m, encoding = len(model.intercepts), model.encoding
-    whole = training.raw_covariance(inverse_information(training.solution, training.free))
-    whole = with_intercepts(training.objective, whole)
-    places = slope_places(model, np.arange(encoding.n_columns))
-    places = places[whole.diagonal()[places] > 0]
-    covariance = whole[np.ix_(places, places)]
-    precision, term_of = inverse(covariance), np.tile(encoding.term_of, len(model.slopes))[places - m]
-    blocks = [np.ix_(term_of == term, term_of == term) for term in range(len(encoding.terms))]
-    logs = np.array(
-        [np.linalg.slogdet(covariance[at])[1] + np.linalg.slogdet(precision[at])[1] for at in blocks]
-    )
+    encoding = model.encoding
+    places = slope_places(model, np.arange(encoding.n_columns)) - len(model.intercepts)
+    root = training.raw_map(information_root(training.solution, training.free)).T
+    root = root[:, training.objective.n_intercepts + places] if len(places) else np.empty((0, 0))
+    varies = root.any(axis=0)  # a slope that its sign holds at zero does not
+    term_of = np.tile(encoding.term_of, len(model.slopes))[places[varies]]
+    # With R'R the covariance, a term's factor is the product of its determinants in that and in its inverse.
+    triangle = np.linalg.qr(root[:, varies], "r")
+    pair = np.array([triangle, np.linalg.inv(triangle).T])
+    blocks = [np.linalg.qr(pair[:, :, term_of == term], "r") for term in range(len(encoding.terms))]
+    logs = np.array([2 * np.log(np.abs(block.diagonal(0, 1, 2))).sum() for block in blocks])
     df = np.bincount(term_of, minlength=len(blocks))
     with np.errstate(over="ignore", invalid="ignore"):
         columns = {"df": df, "gvif": np.exp(logs), "vif": np.exp(logs / df)}
