@@ -100,3 +100,9 @@ def test_a_pool_is_tabled_and_drawn_over_its_imputations():
     assert "Rubin's rules" in paper.frame.attrs["note"]
     points = lk.plot.effect(pooled, "heavy", ax=Figure().add_subplot()).lines[0]
     np.testing.assert_allclose(points.get_ydata(), pooled.risks(at={"heavy": [0, 1]}).estimate)
+
+
+def test_a_pool_of_multilevel_models_is_tabled():
+    data = pd.read_csv(study("mixed_contraception")["data"])
+    pooled = lk.pool(lk.fit("use ~ age + (1 | district)", data.assign(age=data.age + k)) for k in (0, 1))
+    assert "SD of intercepts by district" in lk.table(pooled).frame.Variable.tolist()

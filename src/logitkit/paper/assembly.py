@@ -261,7 +261,8 @@ def _facts(model: Model, compared: list[str], level: float) -> dict[str, str]:
             )
             facts[f"Groups of {group}"] = f"{row['n_groups']:,}"
             facts[f"SD of {term} by {group}"] = "{sd:.2f} ({lower:.2f}–{upper:.2f})".format_map(row)
-        facts["ICC"] = f"{statistics['icc']:.2f}"
+        if "icc" in statistics:  # a pool has none
+            facts["ICC"] = f"{statistics['icc']:.2f}"
     for key in compared:
         if statistics.get(key) is not None:
             facts[_STATISTICS[key]] = f"{statistics[key]:,.{1 if key == 'aic' else 0}f}"
