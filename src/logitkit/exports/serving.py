@@ -16,7 +16,8 @@ import numpy as np
 from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.expressions import sources
 from logitkit.data.encoding.factors import Factor, Levels, Linear, Missing
-from logitkit.data.encoding.scope import FLOATS, Scope
+from logitkit.data.encoding.functions import FLOATS
+from logitkit.data.encoding.scope import Scope
 from logitkit.data.encoding.variables import Categorical, Numeric, Variable
 from logitkit.data.table.notation import Notation
 from logitkit.exports.effects import Effect, Markers, effects, unbanded_sources

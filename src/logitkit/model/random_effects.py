@@ -12,10 +12,11 @@ import numpy as np
 from msgspec import Struct
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.encoding.encoder import Encoded, Values
+from logitkit.data.encoding.builder import Values
+from logitkit.data.encoding.encoder import Encoded
 from logitkit.data.encoding.factors import Levels, Term
+from logitkit.data.encoding.functions import ARRAYS
 from logitkit.data.encoding.random import RandomTerm
-from logitkit.data.encoding.scope import ARRAYS
 from logitkit.data.encoding.variables import Variable
 from logitkit.data.table import Table
 from logitkit.engine.arrays import Floats

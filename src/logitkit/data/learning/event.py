@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from logitkit.data.learning.levels import rank
 from logitkit.data.table.cells import Label
 
-_EVENTS = "yes true ja case cases abnormal positive pos present disease diseased sick ill malignant"
+_EVENTS = (
+    "yes true ja case cases abnormal positive pos present disease diseased sick ill malignant relapse dead "
+    "died death deceased bad default defaulted delinquent fraud fraudulent churn churned attrited defective"
+)
 _OTHERS = "false control controls normal negative neg absent healthy benign none"
 _SIDES = dict.fromkeys(_EVENTS.split(), 2) | dict.fromkeys(_OTHERS.split(), -2)
 _NEGATIONS = ("no", "not", "non", "never", "without", "nein", "didn", "doesn")

@@ -39,7 +39,8 @@ def without_row_numbers(table: Any, named_too: bool = False) -> Any:
 def arrow_columns(table: Any, dialect: Dialect) -> tuple[list[Column], Dialect]:
     """A table's columns, and the dialect with what its metadata adds."""
     metadata = table.schema.metadata or {}
-    pandas, own = (json.loads(metadata.get(key, "{}")) for key in (b"pandas", OWN_METADATA))
+    keys = b"pandas", b"PANDAS_ATTRS", OWN_METADATA
+    pandas, attrs, own = (json.loads(metadata.get(key, "{}")) for key in keys)
     ordered = {  # for each of pandas' categorical columns
         clean(str(each["field_name"])): each["metadata"]["ordered"]
         for each in pandas.get("columns", ())
@@ -58,7 +59,7 @@ def arrow_columns(table: Any, dialect: Dialect) -> tuple[list[Column], Dialect]:
             labels = replace(to_labels(column), declared=True, ordered=ordered[name])
             column = _reordered(labels, sorted(labels.levels))
         columns.append(column)
-    described = (own or pandas.get("attributes") or {}).get("variable_labels")
+    described = (own or attrs or pandas.get("attributes") or {}).get("variable_labels")
     return columns, replace(dialect, variable_labels=variable_labels(described), index=_index_names(pandas))
 
 
@@ -131,9 +132,8 @@ def _pandas_objects(field: Any, array: Any) -> Column | None:
             return str(pd.Period(ordinal=value, freq=about["freq"]))
         return str(pd.Interval(value["left"], value["right"], about["closed"]))
 
-    if kind is field.type or not hasattr(field.type, "ordered"):
-        return from_objects(list(map(named, array.to_pylist())))
-    if all(chunk.dictionary.equals(array.chunks[0].dictionary) for chunk in array.chunks):
+    is_dictionary = hasattr(field.type, "ordered")
+    if is_dictionary and all(chunk.dictionary.equals(array.chunks[0].dictionary) for chunk in array.chunks):
         return replace(from_dictionary(array).renamed(named), declared=True, ordered=bool(field.type.ordered))
     return from_objects(list(map(named, array.to_pylist())))
 

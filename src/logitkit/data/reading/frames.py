@@ -151,14 +151,28 @@ def _is_pandas(value: object, kind: str) -> bool:
 
 
 def _pandas_columns(frame: Any) -> list[Column]:
+    if _is_one_matrix(frame):
+        return list(frame.to_numpy().T)
     if frame.shape[1] < _WIDE:
         return [_from_pandas(series) for _, series in frame.items()]
     columns: list[Column] = []
     for dtype, run in groupby(frame.dtypes):
         part = frame.iloc[:, len(columns) : len(columns) + len(list(run))]
-        is_matrix = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-        columns += list(part.to_numpy().T) if is_matrix else [_from_pandas(each) for _, each in part.items()]
+        columns += list(part.to_numpy().T) if _is_plain(dtype) else [_from_pandas(s) for _, s in part.items()]
     return columns
+
+
+def _is_one_matrix(frame: Any) -> bool:
+    """Whether `to_numpy` gives numbers without a copy, as it then does for the first row."""
+    dtypes = set(frame.dtypes.tolist())
+    if len(dtypes) != 1 or not _is_plain(*dtypes):
+        return False
+    first_row = frame.iloc[:1]
+    return np.may_share_memory(first_row.to_numpy(), first_row.to_numpy())
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _from_pandas(series: Any) -> Column:

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Literal
 
 from logitkit.data.table import Dialect, column_names
-from logitkit.data.table.cells import clean, is_marker, shapes, split_unit, to_days, to_number
+from logitkit.data.table.cells import clean, cleaner, is_marker, shapes, split_unit, to_days, to_number
 from logitkit.data.table.notation import Votes
 
 Header = bool | Literal["auto"]
@@ -52,17 +52,15 @@ class Layout:
 
 def find_layout(head: str, has_header: Header = "auto") -> Layout | None:
     """The layout of the file that starts with `head`, or None if it holds nothing."""
-    samples = {separator: _first_records(head, separator) for separator in _SEPARATORS}
-    splits = {separator: _shape([row for _, row in sample]) for separator, sample in samples.items()}
-    separator = max(splits, key=lambda each: splits[each][0])
-    sample, width = samples[separator], splits[separator][1]
+    separator, sample, width = _best_split(head)
     if " " in head or "\t" in head:
         spaced = [
             (line, row[:-1] if row and not row[-1] else row) for line, row in _first_records(head, SPACES)
         ]
         if n_fields := _spaced_width([row for _, row in spaced], [row for _, row in sample], head):
             separator, sample, width = SPACES, spaced, n_fields
-    rows = [[clean(cell) for cell in row] for _, row in sample]
+    cleaned = cleaner(head)
+    rows = [list(map(cleaned, row)) for _, row in sample]
     if not any(cell.strip(_SEPARATORS) for row in rows for cell in row):
         return None
 
@@ -85,12 +83,22 @@ def find_layout(head: str, has_header: Header = "auto") -> Layout | None:
         (width,) = widths
         if not any(header[width:]) and not any(any(row[len(header) :]) for row in body):
             header = (header + [""] * width)[:width]  # only the header, or only the data, ends in a separator
-    marks = _decimal_marks((cell for row in body for cell in row[:_SAMPLE]), separator)
+    marks = _decimal_marks(chain.from_iterable(row[:_SAMPLE] for row in body), separator)
     dialect = Dialect(marks=marks, delimited=True, headerless=headerless and has_header == "auto")
     padded_quotes = separator != SPACES and f'{separator} "' in head
     return Layout(
         separator, header, sample[position][0] if position >= 0 else 0, dialect, padded_quotes, body
     )
+
+
+def _best_split(head: str) -> tuple[str, list[tuple[int, list[str]]], int]:
+    """The separator that splits the most rows alike, those rows, and their number of fields."""
+    samples = {each: _first_records(head, each) for each in _SEPARATORS if each in head}
+    splits = {each: _shape([row for _, row in sample]) for each, sample in samples.items()}
+    best = max(splits, key=lambda each: splits[each][0], default=None)
+    if best is None or not splits[best][0]:  # a lone column, in which a comma is no separator
+        return "\t", _first_records(head, "\t"), 1
+    return best, samples[best], splits[best][1]
 
 
 def _first_records(head: str, separator: str) -> list[tuple[int, list[str]]]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -44,6 +44,11 @@ def clean(text: str) -> str:
         text = normalize("NFC", text.encode(errors="backslashreplace").decode())  # JSON holds no surrogates
         text = text.replace("\xa0", " ").replace("\u202f", " ").replace("\ufeff", "")
     return text.strip("\0").strip()
+
+
+def cleaner(text: str) -> Callable[[str], str]:
+    """The quickest function that does what `clean` does to any part of `text`."""
+    return str.strip if text.isascii() and "\0" not in text else clean
 
 
 def shapes(cells: Iterable[str]) -> list[str]:

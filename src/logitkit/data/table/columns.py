@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.data import messages
-from logitkit.data.table.cells import QUOTED_NA, Label, clean, tidy
+from logitkit.data.table.cells import QUOTED_NA, Label, clean, cleaner, tidy
 from logitkit.errors import DataError
 
 RowIndex = slice | np.ndarray
@@ -110,12 +110,13 @@ class Text:
     @cached_property
     def labels(self) -> Labels:
         labels = from_dictionary(self.cells.dictionary_encode())
+        cleaned = cleaner("".join(labels.levels))
         if self.null_is_na:
             levels, codes = [QUOTED_NA if level == "NA" else level for level in labels.levels], labels.codes
             if self.cells.null_count:
                 levels, codes = [*levels, "NA"], np.where(codes < 0, np.int32(len(levels)), codes)
             labels = Labels(codes, levels)
-        return labels.renamed(to_label)
+        return labels.renamed(lambda cell: cleaned(cell) or None)
 
     @property
     def filled(self) -> Any:

@@ -13,6 +13,7 @@ from logitkit.data.table.cells import shapes, split_unit, to_days, to_number
 Mark = Literal[".", ","]
 
 OTHER_MARK: dict[str, Mark] = {".": ",", ",": "."}
+_MARKS = frozenset(OTHER_MARK)
 _INNER_MARK = re.compile("[.,' ’]")
 
 
@@ -63,14 +64,13 @@ class Votes(NamedTuple):
     def of(cls, cells: Iterable[str]) -> "Votes":
         certain: Counter[str] = Counter()
         doubtful, seen = set[str](), set[str]()
-        for shape, n_cells in Counter(shapes(filter(_INNER_MARK.search, cells))).items():
-            marks = _fitting_marks(shape)
-            if marks:
-                seen.update(_INNER_MARK.findall(shape))
-            if len(marks) == 1:
-                certain[marks[0]] += n_cells
-            elif marks:
-                doubtful.update(mark for mark in marks if mark in shape)
+        for shape, n_cells in Counter(shapes(cells)).items():
+            fitting, inner = _marks(shape)
+            seen |= inner
+            if len(fitting) == 1:
+                certain[fitting] += n_cells
+            else:
+                doubtful |= inner & _MARKS
         return cls(certain, frozenset(doubtful), frozenset(seen))
 
     def merged(self, other: "Votes") -> "Votes":
@@ -93,8 +93,11 @@ NO_VOTES = Votes(Counter(), frozenset())
 
 
 @lru_cache(4096)
-def _fitting_marks(shape: str) -> str:
-    return "".join(mark for mark in ".," if to_number(shape, mark) is not None)
+def _marks(shape: str) -> tuple[str, frozenset[str]]:
+    """If a number has marks within it: the decimal marks with which it reads, and those that it has."""
+    inner = frozenset(_INNER_MARK.findall(shape))
+    fitting = "".join(mark for mark in ".," if inner and to_number(shape, mark) is not None)
+    return fitting, inner if fitting else frozenset()
 
 
 def date_order(cells: Iterable[str]) -> bool | None:

@@ -94,10 +94,11 @@ def _bulk_numbers(cells: Any, decimal: str) -> tuple[Parsed, int] | None:
 
     None if the cells need more care, or none is a number.
     """
-    probe = [cell for cell in cells[:_PROBE].to_pylist() if cell and not is_marker(cell.strip())]
-    if probe and all(to_number(cell.strip(), decimal) is None for cell in probe):
+    typed = list(filter(None, cells[:_PROBE].to_pylist()))
+    probe = list(map(str.strip, typed))
+    if not all(map(is_marker, probe)) and all(to_number(cell, decimal) is None for cell in probe):
         return None
-    if any(cell != cell.strip() for cell in probe):
+    if probe != typed:
         import pyarrow.compute as pc
 
         cells = pc.ascii_trim_whitespace(cells)
@@ -108,7 +109,7 @@ def _bulk_numbers(cells: Any, decimal: str) -> tuple[Parsed, int] | None:
     if all(numbers.null_count == len(numbers) for numbers, *_ in chunks):
         return None
     numbers, blanks, marked, zeros = zip(*chunks, strict=True)
-    votes = Votes(Votes.of(map(str.strip, probe)).certain, frozenset(decimal if any(marked) else ""))
+    votes = Votes(Votes.of(probe).certain, frozenset(decimal if any(marked) else ""))
     values = to_numpy(list(numbers), np.float64, np.nan)
     return Parsed(values, votes=votes, leading_zeros=any(zeros)), sum(blanks)
 
