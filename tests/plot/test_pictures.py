@@ -347,3 +347,8 @@ def test_a_very_wide_matrix_shows_its_largest_slopes(ax, tmp_path):
     assert "Of its 20,000 columns" in summary
     estimator.model_.report(tmp_path / "report.html")
     assert "It has 19,801 more, with smaller slopes" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_multinomial_forest_names_its_reference_class(ax):
+    plot.odds_ratios(lk.fit("race ~ age", BIRTHS), ax=ax)
+    assert "a class of race against black" in [text.get_text() for text in ax.texts]

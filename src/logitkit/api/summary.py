@@ -10,6 +10,7 @@ import numpy as np
 
 from logitkit.data.messages import listing
 from logitkit.inference import tables
+from logitkit.inference.result import Result
 from logitkit.model import formatting
 from logitkit.model.formatting import decimals_for, figure, p_value
 from logitkit.model.layout import Section, table_section
@@ -42,18 +43,18 @@ def finding_sections(model: Predictor) -> list[Section]:
     return [Section("Findings", [f"- {each.message}" for each in model.findings])] if model.findings else []
 
 
-def limits_section(title: str, table: tables.Result, level: float) -> Section:
+def limits_section(title: str, table: Result, level: float) -> Section:
     """A table whose `lower` and `upper` are headed by their level. They bound any odds ratio in it."""
     names = {side: f"{side} {100 * level:g}%" for side in ("lower", "upper")}
-    renamed = tables.Result({names.get(name, name): values for name, values in table.items()}, table.note)
+    renamed = Result({names.get(name, name): values for name, values in table.items()}, table.note)
     if "odds ratio" not in table:
         return table_section(title, renamed)
     ratio = partial(figure, decimals=decimals_for(table["odds ratio"] - 1, least=3))
     return table_section(title, renamed, dict.fromkeys(["odds ratio", *names.values()], ratio))
 
 
-def _without(table: tables.Result, *names: str) -> tables.Result:
-    return tables.Result({name: values for name, values in table.items() if name not in names}, table.method)
+def _without(table: Result, *names: str) -> Result:
+    return Result({name: values for name, values in table.items() if name not in names}, table.method)
 
 
 def _description(model: Predictor) -> list[str]:
@@ -105,7 +106,7 @@ def _method(model: Predictor) -> str:
     return f"{name}; {outcome} after {figure(steps)} iterations of {method.solver}"
 
 
-def _estimates(model: Predictor, ratios: tables.Result, level: float) -> list[Section]:
+def _estimates(model: Predictor, ratios: Result, level: float) -> list[Section]:
     """One table where each odds ratio is a coefficient's, else one of each. A lasso's zeros are left out."""
     table = tables.coefficients(model)
     hidden = (table["estimate"] == 0) & (model.method.estimator == "penalized")
@@ -114,7 +115,7 @@ def _estimates(model: Predictor, ratios: tables.Result, level: float) -> list[Se
     figures = {"odds ratio": ratios["estimate"], **{name: ratios[name] for name in ("lower", "upper", "p")}}
 
     def section(title: str, columns: Mapping[str, np.ndarray], rows: np.ndarray, *notes: str) -> Section:
-        return limits_section(title, tables.Result({n: v[rows] for n, v in columns.items()}, *notes), level)
+        return limits_section(title, Result({n: v[rows] for n, v in columns.items()}, *notes), level)
 
     is_recoded = any(getattr(factor, "full", False) for factor in model.encoding.factors)
     if not is_recoded and np.array_equal(table["term"], ratios["term"]):
@@ -134,7 +135,7 @@ def _variances(model: Predictor, level: float) -> Section:
 
     table = variances(model, level)
     shown = {name: values for name, values in table.items() if not name.endswith(("_lower", "_upper"))}
-    return limits_section("Random effects", tables.Result(shown), level)
+    return limits_section("Random effects", Result(shown), level)
 
 
 def _fit_statistics(statistics: Mapping[str, Any]) -> list[str]:

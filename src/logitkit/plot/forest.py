@@ -92,7 +92,8 @@ def odds_ratios(
     )
     captions = {each.caption for each in drawn}
     caption = "Odds ratio" if len(captions) > 1 else captions.pop()
-    finish(ax, title, caption, [each.name for each in drawn], formatting.outcome(model))
+    about = formatting.odds_of(model) if model.family.by_class else formatting.outcome(model)
+    finish(ax, title, caption, [each.name for each in drawn], about)
     return ax
 
 

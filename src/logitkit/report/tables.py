@@ -10,6 +10,7 @@ import numpy as np
 from logitkit.data.messages import listing
 from logitkit.inference import random_effects
 from logitkit.inference import tables as estimates
+from logitkit.inference.result import Result
 from logitkit.model.formatting import (
     amount,
     caveats,
@@ -63,7 +64,7 @@ class Table(NamedTuple):
     groups: list[str] | None = None  # each row's class
 
 
-def odds_ratios(model: Predictor, ratios: estimates.Result, level: float) -> Table | None:
+def odds_ratios(model: Predictor, ratios: Result, level: float) -> Table | None:
     rows, n_terms = terms.prominent_rows(model, ratios, _MAX_TERMS)
     if not rows.size:
         return None
