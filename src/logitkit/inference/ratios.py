@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import accumulate, product
 from math import prod
 from typing import TYPE_CHECKING
 
@@ -71,23 +71,38 @@ class _Recoding:
         self.found: dict[frozenset[tuple[str, int]], Ratio] = {}
 
     def ratios(self) -> list[Ratio]:
-        model, columns = self.model, self.encoding.columns
+        model, encoding = self.model, self.encoding
         # Without an intercept, a factor with all its levels holds the base odds.
-        implied = any(len(c.picks) == 1 and getattr(c.term.factors[0], "full", False) for c in columns)
+        implied = any(len(t.factors) == 1 and getattr(t.factors[0], "full", False) for t in encoding.terms)
         if not model.family.ordered and (model.method.intercept or (implied and model.family.by_rows)):
             at = ", ".join(f"{name} = {lower}" for name, (lower, _) in self.quartiles.items())
             self.found[frozenset()] = Ratio("Intercept", at=at, columns=[0], weights=[1.0])
-        every = [self._picks(column) for column in columns]
-        for picks, column, name in zip(every, columns, self.encoding.names, strict=True):
-            if (key := frozenset(picks.items())) not in self.found and self._reference(picks) is None:
-                self.found[key] = self._described(column, picks, name)
-        for place, (picks, column) in enumerate(zip(every, columns, strict=True), 1):
-            if not self.curves or self.curves.keys().isdisjoint(picks):
-                self._add(picks, place, 1.0)
+        ratios, sums = list(self.found.values()), []
+        for term, start in zip(encoding.terms, accumulate(encoding.widths, initial=1), strict=False):
+            if term.label in self.levels and term.label not in self.interactions and not term.omitted:
+                ratios += self._of_lone_factor(term, start)
                 continue
-            for rest, weight in self._at_quartiles(column, picks):
-                self._add(rest, place, weight)
-        return list(self.found.values())
+            for place, column in enumerate(encoding.columns_of_term(term), start):
+                picks = self._picks(column)
+                if (key := frozenset(picks.items())) not in self.found and self._reference(picks) is None:
+                    ratios.append(self._described(column, picks, encoding.names[place - 1]))
+                    self.found[key] = ratios[-1]
+                sums += [(rest, place, weight) for rest, weight in self._at_quartiles(column, picks)]
+        for picks, place, weight in sums:  # only now, since a column may add to the ratios of later ones
+            self._add(picks, place, weight)
+        return ratios
+
+    def _of_lone_factor(self, term: Term, start: int) -> list[Ratio]:
+        """Each level against the reference. This short way is for factors with thousands of levels."""
+        (reference, *levels), variable = self.levels[term.label], ":".join(term.variables)
+        less = [start] if getattr(term.factors[0], "full", False) else []  # the reference's own column
+        if less:
+            self._add({}, start, 1.0)
+        names, weights = self.encoding.names, [1.0, -1.0] if less else [1.0]
+        return [
+            Ratio(names[place - 1], variable, f"{level} vs {reference}", "", 1.0, [place, *less], weights)
+            for place, level in enumerate(levels, start + len(less))
+        ]
 
     def _picks(self, column: DesignColumn) -> Picks:
         parts = zip(map(self.part.__getitem__, column.term.factors), column.picks, strict=True)

@@ -115,7 +115,10 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_
 
     @cached_property
     def columns(self) -> list[DesignColumn]:
-        return [DesignColumn(term, picks) for term in self.terms for picks in self._kept_picks(term)]
+        return [column for term in self.terms for column in self.columns_of_term(term)]
+
+    def columns_of_term(self, term: Term) -> list[DesignColumn]:
+        return [DesignColumn(term, picks) for picks in self._kept_picks(term)]
 
     @cached_property
     def names(self) -> list[str]:
