@@ -10,7 +10,8 @@ from scipy.interpolate import CubicSpline
 
 from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.factors import Levels, Missing
-from logitkit.data.encoding.scope import FLOATS, Scope
+from logitkit.data.encoding.functions import FLOATS
+from logitkit.data.encoding.scope import Scope
 from logitkit.data.options import ColumnOptions
 from logitkit.data.prepare import prepare
 from logitkit.data.reading import read_table

@@ -9,7 +9,8 @@ import pytest
 
 from logitkit.data.encoding import Encoding
 from logitkit.data.encoding.factors import Levels
-from logitkit.data.encoding.scope import FLOATS, Scope
+from logitkit.data.encoding.functions import FLOATS
+from logitkit.data.encoding.scope import Scope
 from logitkit.data.options import ColumnOptions
 from logitkit.data.prepare import prepare
 from logitkit.data.reading import read_table

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.inference.result import Result
 from logitkit.progress import watched
 
 if TYPE_CHECKING:
     from typing import ParamSpec
 
     from pandas import DataFrame
-
-    from logitkit.inference.result import Result
 
     Arguments = ParamSpec("Arguments")
 
@@ -25,9 +24,9 @@ def to_frame(table: Mapping[str, np.ndarray], like: Any = None) -> DataFrame:
     import pandas as pd
 
     frame = pd.DataFrame(table, index=like.index if isinstance(like, pd.DataFrame) else None, copy=False)
-    if note := getattr(table, "note", ""):
-        frame.attrs.update(note=note, method=table.method)  # type: ignore[attr-defined]
-        frame.columns.name = table.label or None  # type: ignore[attr-defined]  # pandas prints it
+    if isinstance(table, Result) and table.note:
+        frame.attrs.update(note=table.note, method=table.method)
+        frame.columns.name = table.label or None  # pandas prints it in the corner
     return frame
 
 

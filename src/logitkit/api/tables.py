@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from inspect import getmembers
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from logitkit.api.frames import framed, to_frame
@@ -90,16 +91,14 @@ class Tables(Predictor):
         >>> list(table), table.note
         (['term', 'statistic', 'df', 'p'], 'event: low = 1')
         """
-        known = {
-            key: method for key in dir(type(self)) if hasattr(method := getattr(type(self), key), "plain")
-        }
+        methods = getmembers(type(self), lambda method: hasattr(method, "plain"))
+        known = {key: method.plain for key, method in methods}
         if name in known:
-            return known[name].plain(self, *args, **options)
+            return known[name](self, *args, **options)
         if hasattr(getattr(Questions, name, None), "plain"):
             self._without_rows(name)
-        raise DataError(
-            f"There is no table {name!r}.{suggestion(name, known) or f' Choose among {[*known]}.'}"
-        )
+        hint = suggestion(name, known) or f" Choose among {[*known]}."
+        raise DataError(f"There is no table {name!r}.{hint}")
 
     if not TYPE_CHECKING:
 

@@ -226,7 +226,7 @@ def _dropped_rows(summary: Summary, plan: Plan) -> list[Finding]:
             raise DataError("All weights or trials are zero, so no row counts. Give some a positive weight.")
         return []
     missing = summary.missing.copy()
-    for name, outcome in plan.specials.outcomes.items():  # its gaps are no news if a column explains them
+    for name, outcome in plan.specials.outcomes.items():  # name only the column that explains its gaps
         if any(missing[source] >= missing[name] for source in sources(outcome)):
             del missing[name]
     columns = listing([f"{name} ({n_rows:,})" for name, n_rows in missing.most_common()])

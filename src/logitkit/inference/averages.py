@@ -40,12 +40,12 @@ def average(
 ) -> Averages:
     """Answer each question within each group. Several trainings are imputations of the same rows."""
     # A fit holds its rows, and must not travel to a cluster.
-    light = Predictor(**fields_of(model, covariance=None, covariance_root=None))
+    without_rows = Predictor(**fields_of(model, covariance=None, covariance_root=None))
     size = 8 * len(questions) * len(model.classes) * (len(model.intercepts) + model.slopes.size)
     require_memory(16 * size, f"Averaging {len(questions):,} settings", "Ask for fewer values.")
     totals: dict[Group, Floats] = {}
     for training in trainings:
-        totals = _merged(totals, used_rows(training)(partial(_sums, light, questions, by), _merged))
+        totals = _merged(totals, used_rows(training)(partial(_sums, without_rows, questions, by), _merged))
     groups = sorted(totals, key=lambda group: [rank for rank, _ in group])
     sums = np.array([totals[group] for group in groups]).transpose(2, 1, 0, 3)
     with np.errstate(invalid="ignore"):

@@ -18,8 +18,8 @@ from logitkit.fitting.training import Training
 from logitkit.inference.rows import copies
 from logitkit.model.predictor import Predictor
 
-# Nobody asked for these tests, so they speak only where the evidence is clear.
-_CLEARLY = 1e-3
+# These tests run on every fit, so a strict level keeps false alarms rare.
+_LEVEL = 1e-3
 _LEAST_DISPERSION = 1.5  # the errors are then a fifth too small
 # A coefficient for each group of m rows inflates the others by about m / (m - 1).
 _SMALL_GROUP, _MANY_GROUPS = 10, 10
@@ -27,7 +27,7 @@ _SMALL_GROUP, _MANY_GROUPS = 10, 10
 _SCORE_WORK, _SCORE_ROWS, _SCORE_SIZE = 2e8, 10_000, 600
 
 
-def doubts(model: Predictor, training: Training) -> list[Finding]:
+def check_assumptions(model: Predictor, training: Training) -> list[Finding]:
     plain = model.family.by_rows and not training.prepared.random  # neither matched sets nor random effects
     findings = _small_groups(model, training) if plain and not training.options.penalty else []
     if model.covariance is None:
@@ -78,7 +78,7 @@ def _overdispersed(model: Predictor, training: Training) -> list[Finding]:
     if trials is None or df <= 0:
         return []
     pearson, grouped = training.source.sum(partial(_pearson, model.intercepts, model.slopes), 2**16)
-    if not grouped or pearson < _LEAST_DISPERSION * df or chdtrc(df, pearson) > _CLEARLY:
+    if not grouped or pearson < _LEAST_DISPERSION * df or chdtrc(df, pearson) > _LEVEL:
         return []
     message = (
         f"The counts of {target} vary {pearson / df:.1f} times as much as independent trials would "
@@ -120,13 +120,13 @@ def _nonproportional(model: Predictor, training: Training) -> list[Finding]:
     def p_value(free: np.ndarray) -> float:
         return float(chdtrc((m - 1) * np.count_nonzero(free), max(statistic(free) - fitted, 0.0)))
 
-    if (p := p_value(np.ones(width, bool))) > _CLEARLY:
+    if (p := p_value(np.ones(width, bool))) > _LEVEL:
         return []
     by_term = {
         term.label: p_value(encoding.term_of == place) for place, term in enumerate(encoding.terms[:50])
     }
     ranked = sorted(by_term, key=by_term.__getitem__)
-    worst = [label for label in ranked[:3] if label == ranked[0] or by_term[label] < _CLEARLY]
+    worst = [label for label in ranked[:3] if label == ranked[0] or by_term[label] < _LEVEL]
     shown = "< 0.0001" if p < 1e-4 else f"= {p:.4f}"
     message = (
         f"The odds are not proportional (score test, p {shown}): the effect of "

@@ -50,10 +50,10 @@ def _tested(small: Fitted, large: Fitted) -> tuple[Test, str]:
     if inner.covariance is None or outer.covariance is None:
         return _NO_TEST, "no test: a fit has no errors"
     df = outer.statistics["n_params"] - inner.statistics["n_params"]
-    if not df or not _has_structure(outer, inner) or (recipe := _recipe(small, large)) is None:
+    if not df or not _has_structure(outer, inner) or (embedding := _embedding(small, large)) is None:
         return _NO_TEST, "no test: neither model nests the other"
     if outer.method.covariance != "model":
-        return _wald_test(inner, outer, recipe), "Wald tests: with the larger model's errors"
+        return _wald_test(inner, outer, embedding), "Wald tests: with the larger model's errors"
     if "firth" in (inner.method.estimator, outer.method.estimator):
         # Each fit has a penalty of its own, so the smaller is fitted again under the larger's.
         dropped = np.flatnonzero(~np.isin(outer.encoding.names, inner.encoding.names))
@@ -79,7 +79,7 @@ class _BoundaryTest(Test):
 def _has_structure(outer: Predictor, inner: Predictor) -> bool:
     """Whether, columns apart, one model allows all that the other does."""
 
-    def extras(model: Predictor) -> set[str]:
+    def freedoms(model: Predictor) -> set[str]:
         own = zip(model.encoding.names, model.method.nonparallel, strict=False)
         return {name for name, varies in own if varies} | getattr(model.random_effects, "labels", set())
 
@@ -89,10 +89,10 @@ def _has_structure(outer: Predictor, inner: Predictor) -> bool:
     if outer.family.ordered != inner.family.ordered or held(outer) & set(inner.encoding.names) - held(inner):
         return False
     same_order = not outer.family.ordered or inner.classes in (outer.classes, outer.classes[::-1])
-    return same_order and extras(inner) <= extras(outer)
+    return same_order and freedoms(inner) <= freedoms(outer)
 
 
-def _recipe(small: Fitted, large: Fitted) -> Floats | None:
+def _embedding(small: Fitted, large: Fitted) -> Floats | None:
     """How the smaller model's columns are made of the larger's, intercepts first; None if they cannot be.
 
     That is judged on the rows, since `age` lies within `spline(age)` under no name of its own.
@@ -110,11 +110,11 @@ def _recipe(small: Fitted, large: Fitted) -> Floats | None:
     means = np.array([*outer.encoding.means, *own.means, 0.0]) * centred
     gram = used_rows(training)(partial(_gram, outer.encoding, own, means), np.add)
     given, wanted = slice(0 if centred else 1, width + 1), np.r_[0, width + 1 : len(gram)]
-    recipe = np.zeros((width + 1, len(wanted)))
-    recipe[given] = np.array([solve_semidefinite(gram[given, given], gram[given, j]) for j in wanted]).T
+    embedding = np.zeros((width + 1, len(wanted)))
+    embedding[given] = np.array([solve_semidefinite(gram[given, given], gram[given, j]) for j in wanted]).T
     squares = gram.diagonal()[wanted]
-    unexplained = squares - np.einsum("ij,ij->j", recipe, gram[: width + 1, wanted]) > 1e-8 * squares
-    return None if unexplained[0 if inner.method.intercept else 1 :].any() else recipe[:, :-1]
+    unexplained = squares - np.einsum("ij,ij->j", embedding, gram[: width + 1, wanted]) > 1e-8 * squares
+    return None if unexplained[0 if inner.method.intercept else 1 :].any() else embedding[:, :-1]
 
 
 def _gram(outer: Encoding, inner: Encoding, means: Floats, used: UsedRows) -> Floats:
@@ -133,15 +133,15 @@ def _gram(outer: Encoding, inner: Encoding, means: Floats, used: UsedRows) -> Fl
     return total
 
 
-def _wald_test(inner: Predictor, outer: Predictor, recipe: Floats) -> Test:
+def _wald_test(inner: Predictor, outer: Predictor, embedding: Floats) -> Test:
     """That the larger model's slopes are among those that the smaller one can have."""
     if inner.encoding.offset != outer.encoding.offset or inner.method.intercept != outer.method.intercept:
         return _NO_TEST
     n_scores, m = len(outer.slopes), len(outer.intercepts)
-    allowed = np.kron(np.eye(n_scores), recipe[1:, 1:])
+    allowed = np.kron(np.eye(n_scores), embedding[1:, 1:])
     if outer.family.ordered:
         varies = np.array(inner.method.nonparallel or [False] * inner.slopes.shape[1], bool)
-        shared = np.tile(recipe[1:, 1:][:, ~varies], (n_scores, 1))
+        shared = np.tile(embedding[1:, 1:][:, ~varies], (n_scores, 1))
         allowed = np.hstack([allowed[:, np.tile(varies, n_scores)], shared])
     covariance = Covariance.of(outer)
     assert covariance.matrix is not None

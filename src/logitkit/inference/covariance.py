@@ -83,16 +83,16 @@ class Covariance:
             deviations = self.deviations if gradients is None else self.deviations @ gradients.T
             between = (deviations**2).sum(axis=0) * between_factor(len(deviations))
             pooled["df"] = df = self._pooled_df(between / variances)
-        z, reach = estimates / se, critical_value(level, df) * se
+        z, margin = estimates / se, _critical_value(level, df) * se
         p = 2 * (ndtr(-np.abs(z)) if df is None else stdtr(df, -np.abs(z)))
-        limits = {"lower": estimates - reach, "upper": estimates + reach}
+        limits = {"lower": estimates - margin, "upper": estimates + margin}
         return {"estimate": estimates, "se": se, "z": z, **pooled, "p": p, **limits}
 
-    def reach(self, level: float) -> float:
+    def critical_value(self, level: float) -> float:
         """A critical value for any function. A pooled model's is that of its least certain coefficient."""
         if self.deviations is None:
-            return float(critical_value(level, self.df))
-        return float(critical_value(level, np.nanmin(self.wald(self.deviations[0], level)["df"])))
+            return float(_critical_value(level, self.df))
+        return float(_critical_value(level, np.nanmin(self.wald(self.deviations[0], level)["df"])))
 
     def test(self, estimates: Floats, places: Indices) -> Test:
         """Wald's test that these entries are all zero. NaN if too few units estimate their covariance."""
@@ -142,8 +142,8 @@ def between_factor(m: int) -> float:
     return (1 + 1 / m) / (m - 1)
 
 
-def critical_value(level: float, df: Floats | float | None = None) -> Floats:
-    """How many standard errors a two-sided interval reaches."""
+def _critical_value(level: float, df: Floats | float | None = None) -> Floats:
+    """The half-width of a two-sided interval, in standard errors."""
     share = 0.5 + check_number("level", level, 0, 1) / 2
     return ndtri(share) if df is None else stdtrit(df, share)
 

@@ -59,8 +59,8 @@ def curves_of(encoding: Encoding) -> dict[str, Smooth]:
 
 def bending_columns(encoding: Encoding, curve: Smooth) -> Indices:
     """The design columns without which a curve would be a straight line."""
-    beside_a_line = curve.factors[1:] if type(curve.factors[0]) is Linear else []
-    bending = {f: range(len(f.names)) if f in beside_a_line else f.nonlinear for f in curve.factors}
+    has_line = type(curve.factors[0]) is Linear  # then all of every other factor bends it
+    bending = {f: range(len(f.names)) if has_line and i else f.nonlinear for i, f in enumerate(curve.factors)}
     pairs = (zip(column.term.factors, column.picks, strict=True) for column in encoding.columns)
     return np.flatnonzero([any(pick in bending.get(factor, ()) for factor, pick in each) for each in pairs])
 

@@ -1,5 +1,7 @@
 """Checks on a fit: goodness of fit, variance inflation and influential rows."""
 
+from typing import Any
+
 import numpy as np
 
 from logitkit.engine.arrays import Floats
@@ -85,7 +87,7 @@ def variance_inflation(model: Predictor, training: Training) -> Result:
     # With R'R the covariance, a term's factor is the product of its determinants in that and in its inverse.
     triangle = np.linalg.qr(root[:, varies], "r")
     pair = np.array([triangle, np.linalg.inv(triangle).T])
-    blocks = [np.linalg.qr(pair[:, :, term_of == term], "r") for term in range(len(encoding.terms))]
+    blocks: Any = [np.linalg.qr(pair[:, :, term_of == term], "r") for term in range(len(encoding.terms))]
     logs = np.array([2 * np.log(np.abs(block.diagonal(0, 1, 2))).sum() for block in blocks])
     df = np.bincount(term_of, minlength=len(blocks))
     with np.errstate(over="ignore", invalid="ignore"):

@@ -85,6 +85,8 @@ def test_table(model: Predictor, found: Mapping[str, Test], *notes: str) -> Resu
     if all(each.df_denominator is None for each in found.values()):
         names.remove("df_denominator")
     columns = {name: np.array([getattr(each, name) for each in found.values()]) for name in names}
+    if "df_denominator" in columns and columns["df_denominator"].dtype == object:  # some rows have no test
+        columns["df_denominator"] = columns["df_denominator"].astype(np.float64)
     return table_of(model, {"term": texts(list(found))} | columns, *notes)
 
 

@@ -52,7 +52,7 @@ def _effects(settable: Settable, binary: set[str]) -> Iterator[Change]:
     for factor in settable.factors:
         for name in factor.variables:
             factors.setdefault(name, {})[factor.label] = factor
-    bands = dict(settable.made)
+    bands = dict(settable.derived)
     for name, variable in settable.encoding.variable.items():
         own = factors.get(name, {})
         if any(factor.smooth or type(factor) is Levels for factor in own.values()):

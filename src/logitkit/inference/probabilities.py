@@ -46,7 +46,7 @@ def probability_limits(
         raise DataError("A row's chance depends on the rest of its matched set, so it has no interval here.")
     covariance, loss = Covariance.of(model), model.loss
     assert covariance.matrix is not None
-    reach = covariance.reach(level) * np.array([[0.0], [-1.0], [1.0]])
+    multiples = covariance.critical_value(level) * np.array([[0.0], [-1.0], [1.0]])
     limits = np.empty((3, loss.n_classes, design.shape[0]))
     width = max(loss.n_classes, 0 if covariance.root is None else len(covariance.root)) * loss.n_intercepts
     for span in spans(design.shape[0], width):
@@ -66,7 +66,7 @@ def probability_limits(
             log_odds = logs[code] - logs[others].max(axis=0) + np.log(shares.max(axis=0))
             gradient = gradients[code] - np.einsum("cn,ckn->kn", shares, gradients[others])
             variance = np.einsum("kn,kln,ln->n", gradient, spread, gradient)
-            limits[:, code, span] = sigmoid(log_odds + reach * np.sqrt(np.maximum(variance, 0.0)))
+            limits[:, code, span] = sigmoid(log_odds + multiples * np.sqrt(np.maximum(variance, 0.0)))
     return limits
 
 

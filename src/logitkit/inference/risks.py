@@ -124,7 +124,7 @@ def _changes(settable: Settable, training: Training, name: str, between: Any) ->
             raise DataError(f"between takes different values of {name}, the baseline first, not {between!r}.")
         return settable.changes(name, values)
     own = {factor.label for factor in settable.factors if name in factor.variables}
-    if len(own) == 1 and (label := own.pop()) in settable.made:  # it enters only through its bands
+    if len(own) == 1 and (label := own.pop()) in settable.derived:  # it enters only through its bands
         return settable.level_changes(label)
     if isinstance(variable, Categorical):
         return settable.level_changes(name)

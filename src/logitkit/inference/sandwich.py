@@ -162,19 +162,19 @@ def _jackknife(training: Training, root: Floats) -> Estimated:
     identity = np.eye(len(root))
     changes, alone = [], [identity[:0]]
     for gradient, hessian in zip(*_cluster_derivatives(training), strict=True):
-        others, pull = identity - root @ hessian @ root.T, root @ gradient
+        others, score = identity - root @ hessian @ root.T, root @ gradient
         if not dpotrf(others - _ALONE * identity, overwrite_a=True)[1]:
-            changes.append(np.linalg.solve(others, pull))
+            changes.append(np.linalg.solve(others, score))
             continue
         shares, axes = np.linalg.eigh(others)
         shared = shares > _ALONE
-        changes.append(axes[:, shared] @ (pull @ axes[:, shared] / shares[shared]))
+        changes.append(axes[:, shared] @ (score @ axes[:, shared] / shares[shared]))
         alone.append(axes[:, ~shared].T)
     # No other cluster can show how such a direction varies. The model's own variance is better than none.
-    deviations, unchecked = np.array(changes) @ root, np.vstack(alone) @ root
-    assumed = unchecked.T @ unchecked * training.problem.unit_weight
+    deviations, single = np.array(changes) @ root, np.vstack(alone) @ root
+    assumed = single.T @ single * training.problem.unit_weight
     matrix = deviations.T @ deviations + assumed
-    findings = _one_cluster(training, assumed, matrix) if len(unchecked) else []
+    findings = _one_cluster(training, assumed, matrix) if len(single) else []
     return Estimated(matrix, max(len(changes) - 1, 1), {"n_clusters": len(changes)}, findings)
 
 

@@ -53,13 +53,13 @@ class Settable:
         self.factors: list[Factor] = [factor for each in encodings for factor in each.factors]
         variables = {name: variable for each in encodings for name, variable in each.variable.items()}
         self.encoding = replace(model.encoding, variables=list(variables.values()))
-        self.made = {factor.label: factor for factor in model.encoding.factors if factor.categorical()}
+        self.derived = {factor.label: factor for factor in model.encoding.factors if factor.categorical()}
 
     def variable(self, name: Any) -> Variable:
-        if name in self.made:
+        if name in self.derived:
             return self.encoding.categorical(name)
         if name not in self.encoding.inputs:
-            known = [*self.encoding.inputs, *self.made]
+            known = [*self.encoding.inputs, *self.derived]
             raise DataError(f"{name!r} is not a variable of the model.{suggestion(str(name), known)}")
         return self.encoding.inputs[name]
 
@@ -158,12 +158,12 @@ class Settable:
     def _distinct(
         self, name: str, values: Mapping[str, np.ndarray], table: Table
     ) -> tuple[list[Any], Indices]:
-        if name not in values and name not in self.made and name in table.columns:  # such as the strata
+        if name not in values and name not in self.derived and name in table.columns:  # such as the strata
             labels = table.labels(name)
             return [((isinstance(level, str), level), level) for level in labels.levels], labels.codes
         self.variable(name)  # which refuses an unknown name
         builder = DesignBuilder(self.encoding, values, len(table))
-        column = builder.codes(self.made[name]) if name in self.made else values[name]
+        column = builder.codes(self.derived[name]) if name in self.derived else values[name]
         found, places = np.unique(column, return_inverse=True)
         distinct = found[: _MOST_GROUPS + 1].tolist()
         keys = [(value if value == value else np.inf, self.label(name, value)) for value in distinct]

@@ -12,7 +12,7 @@ from logitkit.engine.blocks import Block
 from logitkit.engine.penalty import Penalty
 from logitkit.engine.solve import solve
 from logitkit.fitting.training import Training
-from logitkit.inference.checks import doubts
+from logitkit.inference.checks import check_assumptions
 from logitkit.inference.covariance import Test
 from logitkit.inference.hypotheses import tester
 from logitkit.inference.likelihood import stored_profile
@@ -49,7 +49,7 @@ def infer(training: Training) -> dict[str, Any]:
         **{name: getattr(model, name) for name in _AS_THEY_ARE},
         "statistics": _plain(model.statistics),
         "typical": typical_values(training),
-        "findings": model.findings + doubts(model, training),
+        "findings": model.findings + check_assumptions(model, training),
     }
 
 
@@ -92,14 +92,14 @@ def _why_no_covariance(training: Training) -> str:
 def _statistics(training: Training) -> dict[str, Any]:
     objective, solution, options = training.objective, training.solution, training.options
     n = trials = training.prepared.n_rows if options.reweighted else objective.total_weight
-    ways = saturated = 0.0
+    binomials = saturated = 0.0  # see `_counts`
     if options.trials or (options.reweighted and options.weights):
-        n, trials, ways, saturated = map(float, objective.source.sum(_counts, 2**16))
+        n, trials, binomials, saturated = map(float, objective.source.sum(_counts, 2**16))
     # Weights that are not counts are scaled to a mean of one, so that their own scale shows nowhere.
     scale = trials / objective.total_weight
     fitted, null = solution.loglik * scale, _null_loglik(training) * scale
     saturated *= scale
-    ways = 0.0 if options.reweighted else ways
+    binomials = 0.0 if options.reweighted else binomials
 
     n = int(n) if n % 1 == 0 else n
     penalized = training.method.estimator == "penalized"
@@ -112,12 +112,12 @@ def _statistics(training: Training) -> dict[str, Any]:
         "n_observations": n,
         "n_params": k,
         "df_residual": n * (objective.loss.n_classes - 1) - k,
-        "loglik": fitted + ways,
-        "loglik_null": null + ways,
+        "loglik": fitted + binomials,
+        "loglik_null": null + binomials,
         "deviance": max(2 * (saturated - fitted), 0.0),
         "null_deviance": max(2 * (saturated - null), 0.0),
-        "aic": 2 * (k - fitted - ways) if true_likelihood else None,
-        "bic": k * log(n) - 2 * (fitted + ways) if true_likelihood else None,
+        "aic": 2 * (k - fitted - binomials) if true_likelihood else None,
+        "bic": k * log(n) - 2 * (fitted + binomials) if true_likelihood else None,
         "r2_mcfadden": 1 - fitted / null,
         "r2_cox_snell": cox_snell,
         "r2_nagelkerke": cox_snell / -expm1(2 * null / trials),
@@ -134,9 +134,9 @@ def _counts(block: Block) -> tuple[Floats, Floats, Floats | float, Floats | floa
     if block.trials is None:
         return counts.sum(), counts.sum(), 0.0, 0.0
     shares = np.stack([block.target, 1.0 - block.target])
-    ways = gammaln(block.trials + 1) - gammaln(shares * block.trials + 1).sum(axis=0)
+    binomials = gammaln(block.trials + 1) - gammaln(shares * block.trials + 1).sum(axis=0)
     saturated = xlogy(shares, shares).sum(axis=0) @ block.row_weights()
-    return counts.sum(), counts @ block.trials, counts @ ways, saturated
+    return counts.sum(), counts @ block.trials, counts @ binomials, saturated
 
 
 def _null_loglik(training: Training) -> float:

@@ -90,12 +90,12 @@ class Encoding(Struct, frozen=True, dict=True, forbid_unknown_fields=True, omit_
         return list({factor.label: factor for factor in self.factors if isinstance(factor, Banded)}.values())
 
     @cached_property
-    def _made_levels(self) -> dict[str, Categorical]:
+    def _derived_levels(self) -> dict[str, Categorical]:
         return {made.name: made for factor in self.factors if (made := factor.categorical()) is not None}
 
     def categorical(self, label: str) -> Categorical:
         """The levels of a categorical variable, or of a factor that makes its own, such as "bins(age)"."""
-        variable = self.variable.get(label) or self._made_levels[label]
+        variable = self.variable.get(label) or self._derived_levels[label]
         assert isinstance(variable, Categorical)
         return variable
 
