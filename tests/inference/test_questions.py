@@ -232,3 +232,23 @@ def test_errors_keep_their_digits_far_from_the_origin(data, tmp_path, formula, o
         assert_allclose(ask(raw), ask(centred), rtol=1e-3)
     assert_allclose(raw.test("t").statistic, centred.test("t").statistic, rtol=1e-3)
     assert_allclose(lk.pool([raw, raw]).risks().se, centred.risks().se, rtol=1e-3)
+
+
+def test_the_bootstrap_of_a_smaller_model_learns_its_bands_again(births):
+    smaller = lk.fit("low ~ woe(age) + woe(lwt) + smoke", births).refit(["woe(age)", "woe(lwt)"])
+    direct = lk.fit("low ~ woe(age) + woe(lwt)", births)
+    assert_allclose(smaller.validate(5).optimism, direct.validate(5).optimism, rtol=1e-4)
+
+
+def test_a_model_of_random_effects_alone_can_be_refitted(births):
+    smaller = lk.fit("low ~ 0 + smoke + (1 | age)", births).refit([])
+    assert smaller.statistics["n_params"] == 1
+    assert smaller.statistics["loglik"] > -len(births) * np.log(2) + 1
+
+
+def test_risks_say_why_they_are_missing_where_thresholds_cross(births):
+    fit = lk.fit(
+        "visits ~ lwt", births.assign(visits=births.ftv.clip(upper=2)), kind="ordinal", nonparallel="lwt"
+    )
+    with pytest.warns(lk.FindingWarning, match="thresholds cross"):
+        assert fit.risks(at={"lwt": [-1e4, 120, 1e4]}).estimate.isna().any()

@@ -45,7 +45,8 @@ class Fit(Questions, Model):
         """The same model with only some of its terms, on the same rows. It warns of nothing.
 
         `terms` are labels such as "age" or "smoke:ht". Knots, bands and the penalty stay as they were learnt.
-        `intercept` adds or removes one; by default it is as in this model.
+        `intercept` adds or removes one; by default it is as in this model. The columns stay as they were
+        coded, so a reference level gains none.
 
         >>> full = lk.fit("low ~ age + lwt + smoke", "examples/data/birthwt.csv")
         >>> full.refit(["smoke"]).odds_ratios().estimate.round(2).tolist()
@@ -53,9 +54,8 @@ class Fit(Questions, Model):
         """
         from logitkit.fitting.flow import retrain
 
-        return _from_training(
-            retrain(self.training.unedited(), [terms] if isinstance(terms, str) else terms, intercept)
-        )
+        terms = [terms] if isinstance(terms, str) else terms
+        return _from_training(retrain(self.training.unedited(), terms, intercept))
 
     @cached_property
     def _own_evaluation(self) -> Evaluation:
@@ -197,40 +197,25 @@ def fit(
 
 
 def _from_training(training: Training) -> Fit:
-    from logitkit.inference.random_effects import with_random_fields
     from logitkit.inference.statistics import infer
 
-    prepared, options, family = training.prepared, training.options, training.family
-    inferred, own = with_random_fields(training, infer(training)), family.model_fields(training.solution)
-    inferred["statistics"] |= own.pop("statistics", {})
+    prepared, options = training.prepared, training.options
+    roles = {role: getattr(options, role) for role in ROLES} | prepared.plan.stored_roles()
     result = Fit(
-        kind=family.kind,
+        kind=training.family.kind,
         classes=prepared.classes,
         encoding=training.encoding,
         intercepts=training.intercepts,
         slopes=training.slopes,
         method=training.method,
-        roles=Roles(
-            prepared.target,
-            **{role: getattr(options, role) for role in ROLES},
-            **prepared.plan.stored_roles(),
-        ),
+        roles=Roles(prepared.target, **roles),
         na=[str(marker) for marker in options.na],
-        findings=[
-            *prepared.findings,
-            *training.findings,
-            *own.pop("findings", ()),
-            *inferred.pop("findings", ()),
-        ],
+        findings=[*prepared.findings, *training.findings],
         training=training,
-        **inferred | own,
     )
+    infer(result, training)
     if options.threshold is not None or options.costs is not None:
         result = result.with_threshold(options.threshold, costs=options.costs)
-    if family.has_event and not options.reweighted:
-        events = float(training.objective.class_weights[1])
-        result.statistics["n_events"] = round(events) if abs(events - round(events)) < 1e-6 else events
-
     result.known_losses.append(_log_loss(result))
     result._keep_baseline()
     if training.held_out is not None:
@@ -241,11 +226,8 @@ def _from_training(training: Training) -> Fit:
 def _log_loss(fit: Fit) -> float:
     """Of the training rows' predictions. It is the fit's own loss, if that is a plain sum over those rows."""
     training, solution = fit.training, fit.training.solution
-    if (
-        fit.method.class_weights is None
-        and solution is (training.minimum or solution)
-        and solution.objective.by_rows
-    ):
+    at_minimum = training.minimum is None or training.minimum is solution
+    if at_minimum and fit.method.class_weights is None and solution.objective.by_rows:
         return -solution.loglik
 
     def total(block: Block) -> tuple[float]:

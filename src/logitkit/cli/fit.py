@@ -7,7 +7,7 @@ from typing import Any
 
 from logitkit.api import Fit, fit
 from logitkit.cli.console import quiet_findings, say, show
-from logitkit.cli.questions import TITLES, Questions
+from logitkit.cli.questions import TITLES, TableFlags
 from logitkit.cli.shared import as_json, check_outputs, evaluation_record, on_cluster, records, source
 from logitkit.errors import DataError
 from logitkit.fitting.options import check_number
@@ -49,7 +49,7 @@ def run(
         raise DataError(
             f'A formula looks like "y ~ a + b", and {formula!r} has no ~. For a target alone, use --target.'
         )
-    questions = Questions(**_taken(flags, [field.name for field in fields(Questions)]))
+    questions = TableFlags(**_taken(flags, [field.name for field in fields(TableFlags)]))
     scale = _taken(flags, ["points", "odds", "pdo"])
     if "firth" in flags:
         flags["firth"] = {"true": True, "false": False}.get(flags["firth"], "auto")

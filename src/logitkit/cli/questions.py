@@ -30,7 +30,7 @@ _INFLUENTIAL_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Questions:
+class TableFlags:
     """Each field is a flag."""
 
     tests: bool = False
@@ -62,11 +62,8 @@ class Questions:
         if self.test:
             yield "test", table("test", self.test)
         for variable, between in self.contrast.items():
-            scale = self.scale or "odds"
-            yield (
-                "contrast",
-                table("contrast", variable, between, by=self.by, at=self.at, scale=scale, level=level),
-            )
+            options = {"by": self.by, "at": self.at, "scale": self.scale or "odds", "level": level}
+            yield "contrast", table("contrast", variable, between, **options)
         if self.risks is not None:
             yield "risks", table("risks", {**(self.at or {}), **self.risks} or None, self.by, level)
         if self.margins:

@@ -98,7 +98,7 @@ class Family(ABC):
         return solution
 
     def model_fields(self, solution: Solution) -> dict[str, Any]:
-        """The model's fields that only this family has. `statistics` and `findings` add to the usual ones."""
+        """The `statistics` and `findings` that this family adds to the usual ones."""
         return {}
 
     def margins(self) -> list[Margin]:

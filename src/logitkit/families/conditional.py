@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from logitkit.data.prepare import Prepared
     from logitkit.data.table import Table
 
+_CERTAIN = 40.0  # the logit of a row that is alone in its set
 NOT_STREAMED = (
     "Matched sets need all rows in memory, since a set's rows may lie anywhere. Give a frame (of a Dask "
     "frame, its compute()), or raise memory_limit (--memory-limit) above the files' size."
@@ -57,7 +58,7 @@ class Conditional(Binary):
         options = prepared.plan.options
         if len(prepared.classes) > 2 or prepared.kind != "binary":
             raise DataError(
-                f"Matched sets need a target of two classes. For a choice among several, give a row for each "
+                "Matched sets need a target of two classes. For a choice among several, give a row for each "
                 "alternative, and 1 for the chosen one. If the target is 0 and 1, pass "
                 f"{option('kind', 'binary')}."
             )
@@ -68,15 +69,13 @@ class Conditional(Binary):
         if block.cluster is not None and _varies(block.cluster, block):
             raise DataError(
                 f"Some sets of {name!r} have rows in more than one cluster of {options.cluster!r}. A set "
-                "must lie "
-                "in one cluster: if set numbers repeat between clusters, make them unique."
+                "must lie in one cluster: if set numbers repeat between clusters, make them unique."
             )
         counted = block.trials is not None or (block.copies is not None and _varies(block.copies, block))
         if options.sampling_weights and _varies(prepared.table.numbers(options.sampling_weights), block):
             raise DataError(
                 f"The weights in {options.sampling_weights!r} differ within a set of {name!r}. A sampling "
-                "weight "
-                "belongs to a whole set: give all its rows the same one."
+                "weight belongs to a whole set: give all its rows the same one."
             )
         return cls(2, counted=counted, column=name), MemorySource(block)
 
@@ -94,8 +93,7 @@ class Conditional(Binary):
         if not (varied := (events > 0) & (others > 0)).any():
             raise DataError(
                 f"No set of {self.column!r} has both an event and a non-event, so there is nothing to "
-                "compare. "
-                "Check that this column names the sets."
+                "compare. Check that this column names the sets."
             )
         differences = columns - columns.take(_one_row_of_each(group)[group], axis=1)
         return MemorySource(Block(Dense(differences.T), block.target, weights * varied[group]))
@@ -128,14 +126,13 @@ class Conditional(Binary):
     def completed(self, encoded: Encoded, table: Table, model: Any, outcomes: Any, weights: Any) -> Encoded:
         """Put into the offset what turns a row's score into the logit of its chance within its set.
 
-        That is its chance of being the one event or, where the `outcomes` are known, one of as many as there
-        are.
+        That is its chance of being the one event or, where `outcomes` are known, one of the set's events.
         """
         name = model.roles.matched
         group = table.labels(table.find(name)).codes
-        faults = encoded.faults | (
-            {f"missing {name}": np.flatnonzero(group < 0)} if (group < 0).any() else {}
-        )
+        faults = dict(encoded.faults)
+        if len(unmatched := np.flatnonzero(group < 0)):
+            faults[f"missing {name}"] = unmatched
         own = encoded.design.multiply(model.slopes)[0]
         scores = own if encoded.offset is None else own + encoded.offset
         rows, logits = np.flatnonzero((group >= 0) & ~np.isnan(scores)), np.full(len(own), np.nan)
@@ -151,9 +148,6 @@ class Conditional(Binary):
             if len(flat := rows[np.isnan(logits[rows])]):
                 faults["one outcome throughout the set"] = flat
         return replace(encoded, offset=logits - own, faults=faults)
-
-
-_CERTAIN = 40.0  # the logit of a row that is alone in its set
 
 
 def _one_row_of_each(group: np.ndarray) -> np.ndarray:

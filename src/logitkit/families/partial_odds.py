@@ -32,8 +32,7 @@ class PartialOdds(Ordinal):
     title = "Partial proportional odds"
     separation_advice = (
         "A nonparallel term needs every class at each of its levels. Merge the class that is lacking with "
-        "its "
-        "neighbour, or keep the term parallel."
+        "its neighbour, or keep the term parallel."
     )
     unsupported: ClassVar[Mapping[str, str]] = {
         **Ordinal.unsupported,
@@ -76,9 +75,8 @@ class PartialOdds(Ordinal):
             return {}
         message = (
             f"In {n_rows:,} of the fitted rows two thresholds cross, which would make a probability "
-            "negative, so "
-            "such rows get no prediction. Merge the rare levels of the target, make fewer terms nonparallel, "
-            "or fit a multinomial model."
+            "negative, so such rows get no prediction. Merge the rare levels of the target, make fewer terms "
+            "nonparallel, or fit a multinomial model."
         )
         return {"findings": [Finding("thresholds_cross", [], message)]}
 

@@ -245,18 +245,16 @@ def _findings(
         ]
         return "; ".join(told) + ("; and so on" if len(columns) > _MOST_EXPLAINED else "")
 
-    findings = (
-        [left_out(problem, "constant", np.flatnonzero(constant), problem.family.constant)]
-        if constant.any()
-        else []
-    )
+    findings = []
+    if constant.any():
+        findings.append(left_out(problem, "constant", np.flatnonzero(constant), problem.family.constant))
     if len(tied := np.flatnonzero(collinear)):
         findings.append(left_out(problem, "collinear", tied, relations(tied, "a linear function")))
     if len(close):
         message = (
             f"{relations(close, 'very nearly a linear function')}. The fit uses the small difference, so "
-            "these "
-            "slopes are large and mean something only together. Centre or subtract the columns to read them."
+            "these slopes are large and mean something only together. Centre or subtract the columns to "
+            "read them."
         )
         findings.append(Finding("nearly_collinear", variables_of(encoding, encoding.term_of[close]), message))
     return findings

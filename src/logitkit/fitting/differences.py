@@ -38,7 +38,9 @@ def true_hessian(surface: Surface, theta: Floats, gradient: Floats, bound: Float
 def _krylov(products: Callable[[Floats], Floats], vector: Floats) -> tuple[Floats, Floats]:
     """Orthonormal rows that span a vector's repeated products with a matrix, and their own products."""
     basis = images = np.empty((0, len(vector)))
-    while len(basis) < _MOST_DIRECTIONS and (length := np.linalg.norm(vector)) > 1e-5 * bool(len(basis)):
+    while len(basis) < _MOST_DIRECTIONS and (length := np.linalg.norm(vector)) > (
+        1e-5 if len(basis) else 0.0
+    ):
         basis = np.vstack([basis, vector / length])
         images = np.vstack([images, products(basis[-1:])])
         vector = images[-1] - basis @ images[-1] @ basis

@@ -60,9 +60,8 @@ def _penalized(problem: Problem) -> Estimate:
         problem, dropped, findings = _with_sound_free_columns(problem)
     if not problem.family.by_rows and len(flat := constant_columns(problem)):
         findings.append(left_out(problem, "constant", flat, problem.family.constant))
-        dropped = np.union1d(
-            dropped, np.delete(np.arange(problem.source.n_columns + len(dropped)), dropped)[flat]
-        )
+        kept = np.delete(np.arange(problem.source.n_columns + len(dropped)), dropped)
+        dropped = np.union1d(dropped, kept[flat])
         problem = problem.without(flat)
     if problem.search is not None:
         from logitkit.fitting.cross_validation import cross_validate
@@ -99,14 +98,9 @@ def _with_sound_free_columns(problem: Problem) -> tuple[Problem, np.ndarray, lis
 def _by_gradient_steps(problem: Problem) -> Estimate:
     assert problem.epochs is not None
     descent, validation, partial = problem.epochs
+    loss = problem.family.loss
     solution = descent.run(
-        problem.source,
-        problem.family.loss,
-        problem.penalty,
-        problem.intercept,
-        validation,
-        problem.start,
-        partial,
+        problem.source, loss, problem.penalty, problem.intercept, validation, problem.start, partial
     )
     estimator = "penalized" if problem.strength else "likelihood"
     result = Estimate(problem=problem, solution=solution, estimator=estimator)  # type: ignore[arg-type]

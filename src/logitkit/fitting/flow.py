@@ -15,6 +15,7 @@ from logitkit.engine.sources import MemorySource, Source
 from logitkit.errors import DataError, suggestion
 from logitkit.fitting.estimate import estimate
 from logitkit.fitting.options import ROLES, Options
+from logitkit.fitting.problem import Problem
 from logitkit.fitting.result import Estimate
 from logitkit.fitting.separation import Separated
 from logitkit.fitting.specification import problem_of, refuse_streaming, sample_problem
@@ -39,20 +40,27 @@ def train(formula: str, data: Any, options: Options) -> Training:
 
 def retrain(training: Training, terms: Sequence[str], intercept: bool | None) -> Training:
     """The same fit with only the terms that have these labels. Columns that had been redundant come back."""
-    given, solved = training.given, training.problem
-    encoding = given.encoding
-    labels = [term.label for term in encoding.terms]
-    for term in (term for term in terms if term not in labels):
-        raise DataError(f"{term!r} is not a term of the model.{suggestion(term, labels)}")
-    kept = np.flatnonzero(np.isin(labels, terms)[encoding.term_of])
-    problem = replace(given.with_columns(kept).afresh(), strength=solved.strength, search=None, relearn=None)
-    if intercept is not None and given.family.by_rows and not given.family.ordered:
-        problem = replace(problem, intercept=intercept, center=None)
+    labels = [term.label for term in training.given.encoding.terms]
+    if unknown := [term for term in terms if term not in labels]:
+        raise DataError(f"{unknown[0]!r} is not a term of the model.{suggestion(unknown[0], labels)}")
+    problem = _with_terms(training.given.afresh(), terms, intercept)
+    problem = replace(problem, strength=training.problem.strength, search=None)
     try:
         result = estimate(problem)
     except Separated as separated:
         raise DataError(f"{separated.separation.message} {training.family.separation_advice}") from None
     return replace(training, **_fields(result), given=problem)
+
+
+def _with_terms(given: Problem, terms: Sequence[str], intercept: bool | None) -> Problem:
+    encoding, relearn = given.encoding, given.relearn
+    kept = np.isin([term.label for term in encoding.terms], terms)[encoding.term_of]
+    problem = given.with_columns(np.flatnonzero(kept))
+    if relearn is not None:  # or the bootstrap would miss the optimism of the bands
+        problem = replace(problem, relearn=lambda factors: _with_terms(relearn(factors), terms, intercept))
+    if intercept is not None and given.family.by_rows and not given.family.ordered:
+        problem = replace(problem, intercept=intercept, center=None)
+    return problem
 
 
 def _fields(result: Estimate) -> dict[str, Any]:

@@ -9,12 +9,7 @@ from logitkit.fitting.peaks import fit_firth
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.remedies import under_separation
 from logitkit.fitting.result import Estimate
-from logitkit.fitting.separation import (
-    Separated,
-    Separation,
-    find_separation,
-    separating_columns,
-)
+from logitkit.fitting.separation import Separated, Separation, find_separation, separating_columns
 
 # A fit that takes more steps than these may be on its way to infinity.
 _USUAL_ITERATIONS = 14
@@ -28,14 +23,11 @@ def maximize_likelihood(problem: Problem) -> Estimate:
     # Where a fit is cheap, its Hessian clears the columns for nothing. Else they are looked at first, as
     # they must be in sets: there a constant column's curvature is rounding, and not zero.
     costs = Costs(problem.objective)
-    cheap = (
-        costs.affords_hessian(seconds=0.002) and problem.objective.penalty.smooth and problem.family.by_rows
-    )
+    cheap = costs.affords_hessian(seconds=0.002) and problem.objective.penalty.smooth
     exact = problem.errors or costs.affords_hessian(seconds=0.01)
-    solution = _first_try(problem) if cheap else None
-    if (
-        solution and solution.hessian is not None and not looks_singular(solution)
-    ) or not _can_compare_columns(problem, costs):
+    solution = _first_try(problem) if cheap and problem.family.by_rows else None
+    independent = solution and solution.hessian is not None and not looks_singular(solution)
+    if independent or not _can_compare_columns(problem, costs):
         return _maximum(problem, solution, exact)
     redundant, basis, findings = dependent_columns(problem)
     if not (len(redundant) or basis):
@@ -68,7 +60,8 @@ def _first_try(problem: Problem) -> Solution | None:
 def _maximum(problem: Problem, solution: Solution | None, exact: bool) -> Estimate:
     """Of columns that are independent. `solution` is the solver's, if it has been asked."""
     if not problem.objective.size:
-        return Estimate(problem=problem, solution=solution or problem.solve(exact))
+        solution = solution or problem.solve(exact)
+        return Estimate(problem=problem, solution=problem.family.finish(solution), minimum=solution)
     held = None
     if problem.shrinkage.signs is not None:
         from logitkit.fitting.signs import within_signs

@@ -156,18 +156,16 @@ def _checked(name: str, value: Any) -> Any:
             return check_choice(name, value, (True, False))
         case _ if name in (*ROLES, "offset"):
             return require(not _is_several(value), "the name of a column of the data")
-        case "event" | "sheet" | "encoding" | "decimal":
-            return require(
-                isinstance(value, str) or (name in ("event", "sheet") and not _is_several(value)), "a name"
-            )
+        case "event" | "sheet":
+            return require(not _is_several(value), "a name")
+        case "encoding" | "decimal":
+            return require(isinstance(value, str), "a name")
         case "features" | "order" | "categorical" | "unpenalized" | "nonparallel" | "na":
             require(name != "order" or not isinstance(value, Set), "a list from low to high")
             return list(value) if _is_several(value) else [value]
         case "reference" | "signs":
-            return require(
-                isinstance(value, Mapping),
-                f"a mapping of columns to {'+ or -' if name == 'signs' else 'levels'}",
-            )
+            what = "+ or -" if name == "signs" else "levels"
+            return require(isinstance(value, Mapping), f"a mapping of columns to {what}")
         case "folds" | "batch_size" | "max_iter" | "quadrature" | "seed":
             return check_count(name, value, {"folds": 2, "seed": 0}.get(name, 1))
         case "penalty" if isinstance(value, str):
@@ -181,10 +179,8 @@ def _checked(name: str, value: Any) -> Any:
         case "class_weight" if isinstance(value, Mapping):
             return {c: check_number(f"The weight of class {c!r}", weight, 0) for c, weight in value.items()}
         case "class_weight":
-            return require(
-                isinstance(value, str) and value == "balanced",
-                "'balanced' or a mapping of classes to weights",
-            )
+            balanced = isinstance(value, str) and value == "balanced"
+            return require(balanced, "'balanced' or a mapping of classes to weights")
     return value
 
 
@@ -212,22 +208,13 @@ def _check_together(options: Options, given: Mapping[str, Any]) -> None:
                 raise DataError(f"{name} has no effect without {need}. Add that, or leave {name} out.")
 
     constraint = "penalty" if asked("penalty") else "signs" if asked("signs") else None
+    no_errors, robust = "such a fit has no standard errors", asked("covariance")
     for clash, first, second, why in (
         (constraint and options.firth is True, "firth", constraint, "Firth's likelihood is a penalty itself"),
-        (
-            asked("penalty") and asked("covariance"),
-            "covariance",
-            "penalty",
-            "such a fit has no standard errors",
-        ),
-        (
-            asked("covariance") and options.cluster,
-            "covariance",
-            "cluster",
-            "clusters have their own sandwich",
-        ),
-        (gradient and asked("covariance"), "solver", "covariance", "such a fit has no standard errors"),
-        (options.strata and asked("covariance"), "covariance", "strata", "a survey has its own sandwich"),
+        (asked("penalty") and robust, "covariance", "penalty", no_errors),
+        (robust and options.cluster, "covariance", "cluster", "clusters have their own sandwich"),
+        (gradient and robust, "solver", "covariance", no_errors),
+        (options.strata and robust, "covariance", "strata", "a survey has its own sandwich"),
         (
             options.strata and options.test_size,
             "test_size",

@@ -50,8 +50,7 @@ class Problem:
     strength: float = 0.0
     shrinkage: Shrinkage = field(default_factory=partial(Shrinkage, 0.0))
     search: Search | None = None  # cross-validation, which chooses the strength
-    # Where terms were learnt from the target: the problem with them learnt again, under factors on the rows'
-    # weights.
+    # Where terms were learnt from the target: the problem with them learnt again on reweighted rows.
     relearn: Callable[[Floats], Problem] | None = None
     # The problem of about so many of a stream's rows, which can `relearn`.
     sample: Callable[[int], Problem] | None = None
@@ -137,9 +136,8 @@ class Problem:
         intercepts, slopes = self.objective.to_raw(theta)
         if self.basis is None:
             return intercepts, slopes
-        return intercepts - self.family.loss.intercept_sign * (slopes @ self.basis.shifts), self.basis.raw(
-            slopes
-        )
+        shifts = self.family.loss.intercept_sign * (slopes @ self.basis.shifts)
+        return intercepts - shifts, self.basis.raw(slopes)
 
     def raw_map(self, thetas: Floats | None = None) -> Floats:
         """A column of raw coefficients for each of `thetas`; by default the matrix that gives those."""

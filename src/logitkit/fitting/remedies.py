@@ -9,11 +9,7 @@ from logitkit.engine.solvers.result import Solution
 from logitkit.fitting.peaks import fit_firth
 from logitkit.fitting.problem import Problem
 from logitkit.fitting.result import Estimate
-from logitkit.fitting.separation import (
-    Separated,
-    Separation,
-    fits_perfectly,
-)
+from logitkit.fitting.separation import Separated, Separation, fits_perfectly
 
 # Firth's profiles take some seconds at this much work. Few rows or events take more steps.
 _FIRTH_MOST_WORK = 2e10

@@ -77,7 +77,7 @@ class Estimate:
 
     @cached_property
     def _coefficients(self) -> tuple[Floats, Floats]:
-        return self.to_raw(self.solution.theta)
+        return (self.objective if self.basis is None else self._solved).to_raw(self.solution.theta)
 
     def all_slopes(self) -> Floats:
         """The slopes of all the columns that were given, with zeros for those that were dropped."""
@@ -85,12 +85,8 @@ class Estimate:
             return self.slopes.copy()
         return np.insert(self.slopes, self.dropped - np.arange(len(self.dropped)), 0.0, axis=1)
 
-    def to_raw(self, theta: Floats) -> tuple[Floats, Floats]:
-        """The intercepts and slopes for the columns as given."""
-        return self.objective.to_raw(theta) if self.basis is None else self._solved.to_raw(theta)
-
     def raw_map(self, thetas: Floats | None = None) -> Floats:
-        """The matrix that turns `theta` into the flat vector of those, or its product with `thetas`."""
+        """The matrix that turns `theta` into the flat vector, or its product with `thetas`."""
         return self._solved.raw_map(thetas)
 
     @cached_property
@@ -110,16 +106,13 @@ class Estimate:
     @cached_property
     def free(self) -> Floats | None:
         """Where entries of `theta` are tied or held at zero, the matrix that makes it from the free ones."""
-        return (
-            self.family.free(self.objective) if self.held is None else np.eye(len(self.held))[:, ~self.held]
-        )
+        if self.held is None:
+            return self.family.free(self.objective)
+        return np.eye(len(self.held))[:, ~self.held]
 
     @property
     def score_point(self) -> Floats:
-        """The `theta` at which a sandwich takes the rows' gradients.
-
-        Separated rows have none in the limit.
-        """
+        """The `theta` at which a sandwich takes the rows' gradients: the limit, under separation."""
         return (self.minimum if self.tails and self.minimum else self.solution).theta
 
     def separated_limits(

@@ -80,9 +80,8 @@ def _family(prepared: Prepared, source: Source, options: Options) -> tuple[Famil
         if not family.ordered or family.n_classes < 3:
             raise DataError(
                 "nonparallel is for an ordinal model of three or more levels, and this one is "
-                f"{family.kind} with "
-                f"{family.n_classes}. Leave it out, or pass {option('kind', 'ordinal')} if the classes "
-                "have an order."
+                f"{family.kind} with {family.n_classes}. Leave it out, or pass {option('kind', 'ordinal')} "
+                "if the classes have an order."
             )
         free = np.zeros(prepared.encoding.n_columns, bool)
         for name in options.nonparallel:

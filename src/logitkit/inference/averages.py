@@ -17,10 +17,11 @@ from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.memory import require_memory
 from logitkit.engine.threads import fold
 from logitkit.errors import DataError
+from logitkit.findings import warn
 from logitkit.fitting.training import Training
 from logitkit.inference.counterfactuals import Counterfactuals, Parts
 from logitkit.inference.covariance import Covariance
-from logitkit.inference.result import fields_of
+from logitkit.inference.result import fields_of, flat_size
 from logitkit.inference.rows import spans, used_rows
 from logitkit.inference.settings import Group, Settable
 from logitkit.model.predictor import Predictor
@@ -41,7 +42,7 @@ def average(
     """Answer each question within each group. Several trainings are imputations of the same rows."""
     # A fit holds its rows, and must not travel to a cluster.
     without_rows = Predictor(**fields_of(model, covariance=None, covariance_root=None))
-    size = 8 * len(questions) * len(model.classes) * (len(model.intercepts) + model.slopes.size)
+    size = 8 * len(questions) * len(model.classes) * flat_size(model)
     require_memory(16 * size, f"Averaging {len(questions):,} settings", "Ask for fewer values.")
     totals: dict[Group, Floats] = {}
     for training in trainings:
@@ -50,6 +51,11 @@ def average(
     sums = np.array([totals[group] for group in groups]).transpose(2, 1, 0, 3)
     with np.errstate(invalid="ignore"):
         means = sums[..., 1:] / sums[..., :1]
+    if model.method.nonparallel and np.isnan(sums[..., 1]).any():
+        warn(
+            "Some figures are missing, since the thresholds cross there for some rows. Choose values nearer "
+            "the data, or make fewer terms nonparallel."
+        )
     return Averages([tuple(value for _, value in group) for group in groups], means[..., 0], means[..., 1:])
 
 

@@ -17,7 +17,7 @@ from logitkit.data.encoding.factors import Linear, Term
 from logitkit.engine.arrays import Floats, Indices
 from logitkit.engine.designs import Design
 from logitkit.errors import DataError
-from logitkit.inference.result import flat_places
+from logitkit.inference.result import flat_places, flat_size
 from logitkit.inference.rows import by_score, class_gradients
 from logitkit.inference.settings import Setting
 from logitkit.model.predictor import Predictor
@@ -86,7 +86,7 @@ class Counterfactuals:
         design = part.encoding.design(values, self.n_rows)
         scores = _scores(part.encoding, design, part.slopes, values)
         _require_finite(scores, setting)
-        gradient = np.zeros((len(slopes), len(self.model.intercepts) + slopes.size))
+        gradient = np.zeros((len(slopes), flat_size(self.model)))
         sums = design.multiply_transposed(self.weights[None])
         gradient[:, part.places] = np.kron(np.eye(len(slopes)), sums)
         return self._answer(self.weights.sum(), scores @ self.weights, gradient)

@@ -12,6 +12,7 @@ from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 from logitkit.engine.linear import reciprocal, solve_semidefinite
 from logitkit.errors import DataError
 from logitkit.fitting.options import check_number
+from logitkit.inference.result import flat_size
 
 if TYPE_CHECKING:
     from logitkit.engine.arrays import Floats, Indices
@@ -49,7 +50,7 @@ class Covariance:
         matrix, deviations, root = model.covariance, model.degrees.deviations, model.covariance_root
         if matrix is None:
             return cls(None)
-        if lacking := len(model.intercepts) + model.slopes.size - len(matrix):
+        if lacking := flat_size(model) - len(matrix):
             matrix = np.pad(matrix, (lacking, 0))
             deviations = None if deviations is None else np.pad(deviations, ((0, 0), (lacking, 0)))
             root = None if root is None else np.pad(root, ((lacking, 0), (0, 0)))

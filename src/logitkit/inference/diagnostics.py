@@ -81,7 +81,8 @@ def variance_inflation(model: Predictor, training: Training) -> Result:
     encoding = model.encoding
     places = slope_places(model, np.arange(encoding.n_columns)) - len(model.intercepts)
     root = training.raw_map(information_root(training.solution, training.free)).T
-    root = root[:, training.objective.n_intercepts + places] if len(places) else np.empty((0, 0))
+    slopes = model.family.blocks(encoding.n_columns, model.method.intercept)["slopes"]
+    root = root[:, slopes][:, places] if len(places) else np.empty((0, 0))
     varies = root.any(axis=0)  # a slope that its sign holds at zero does not
     term_of = np.tile(encoding.term_of, len(model.slopes))[places[varies]]
     # With R'R the covariance, a term's factor is the product of its determinants in that and in its inverse.

@@ -11,7 +11,7 @@ from logitkit.engine.arrays import Floats
 from logitkit.errors import DataError
 from logitkit.inference.covariance import between_factor, square_root
 from logitkit.inference.hypotheses import tester
-from logitkit.inference.result import fields_of, flat_vector, require_covariance
+from logitkit.inference.result import fields_of, flat_blocks, flat_vector, require_covariance
 from logitkit.inference.statistics import described_test
 from logitkit.model.covariance import DegreesOfFreedom
 from logitkit.model.predictor import Predictor
@@ -32,7 +32,7 @@ def pooled_fields(models: Sequence[Predictor]) -> dict[str, Any]:
         if difference := _difference(first, model):
             raise DataError(f"Fits 1 and {number} cannot be pooled, since they differ in {difference}.")
     estimates = np.array([flat_vector(model) for model in models])
-    mean, m = estimates.mean(axis=0), len(first.intercepts)
+    mean, (intercepts, slopes) = estimates.mean(axis=0), flat_blocks(first).values()
     covariance = np.mean([model.covariance for model in models], axis=0)  # type: ignore[arg-type]
     deviations = (estimates - mean)[:, len(mean) - len(covariance) :]
     complete = min(model.degrees.df or model.statistics.get("df_residual") or 1e9 for model in models)
@@ -45,8 +45,8 @@ def pooled_fields(models: Sequence[Predictor]) -> dict[str, Any]:
     pooled = Predictor(
         **fields_of(
             first,
-            intercepts=mean[:m],
-            slopes=mean[m:].reshape(first.slopes.shape),
+            intercepts=mean[intercepts],
+            slopes=mean[slopes].reshape(first.slopes.shape),
             covariance=covariance + _between(deviations),
             covariance_root=_pooled_root(models, deviations),
             degrees=DegreesOfFreedom(max(float(complete), 1.0), deviations),

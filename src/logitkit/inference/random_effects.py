@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from math import log, pi
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import chdtrc, chdtri, ndtri
@@ -29,12 +29,10 @@ _FEW_ROWS_PER_EFFECT, _WIDE_POSTERIOR = 4, 1.5
 _FEW_GROUPS = 5  # fewer leave a variance all but unknown (Gelman and Hill, 2007)
 
 
-def with_random_fields(training: Training, fields: dict[str, Any]) -> dict[str, Any]:
-    """A model's inferred `fields`, with its random effects, their statistics and their `findings`."""
+def add_random_effects(model: Predictor, training: Training) -> None:
+    """Give a new model its random effects, with their statistics and findings."""
     family, solution = training.family, training.solution
-    if not isinstance(family, Mixed):
-        return fields
-    assert isinstance(solution, Integrated) and training.minimum is not None
+    assert isinstance(family, Mixed) and isinstance(solution, Integrated) and training.minimum is not None
     mixed = solution.mixed
     terms = [
         TermEffects(term, keys.astype(np.float64), *estimate)
@@ -45,14 +43,13 @@ def with_random_fields(training: Training, fields: dict[str, Any]) -> dict[str, 
     moves = np.vstack([training.raw_map().reshape(size, size), mixed.regression])
     covariance = moves @ of_theta @ moves.T
     covariance[size:, size:] += mixed.own_covariance
-    random = RandomEffects(terms, covariance, mixed.n_points)
+    model.random_effects = random = RandomEffects(terms, covariance, mixed.n_points)
 
-    statistics = dict(fields["statistics"])
+    statistics, findings = model.statistics, model.findings
     statistics["n_params"] += n_variances
     statistics["df_residual"] -= n_variances
     statistics["aic"] += 2 * n_variances
     statistics["bic"] += n_variances * log(statistics["n_observations"])
-    statistics |= _test_of_slopes(solution, of_theta) if "model_test" in statistics else {}
     statistic = 2 * max(solution.loglik - training.minimum.loglik, 0.0) if any(t.rank for t in terms) else 0.0
     statistics |= {
         "icc": sum(_shares(random)),
@@ -60,7 +57,7 @@ def with_random_fields(training: Training, fields: dict[str, Any]) -> dict[str, 
         "random_df": n_variances,
         "random_p": boundary_p(statistic, n_variances),
     }
-    findings = [*fields.get("findings", ()), *(finding for each in terms for finding in _findings(each))]
+    findings += [finding for each in terms for finding in _findings(each)]
     if not mixed.integrated:
         message = (
             f"The groups of {terms[0].term.label} differ so much that {mixed.n_points} quadrature points "
@@ -71,7 +68,6 @@ def with_random_fields(training: Training, fields: dict[str, Any]) -> dict[str, 
     sparse = solution.objective.total_weight < _FEW_ROWS_PER_EFFECT * n_effects
     if family.n_points is None and mixed.n_points == 1 and (sparse or mixed.uncertainty > _WIDE_POSTERIOR):
         findings.append(_rough_laplace(terms))
-    return fields | {"random_effects": random, "statistics": statistics, "findings": findings}
 
 
 def boundary_p(statistic: float, df: int) -> float:
@@ -83,16 +79,6 @@ def boundary_p(statistic: float, df: int) -> float:
     if statistic <= 0:
         return 1.0
     return float((chdtrc(df - 1, statistic) if df > 1 else 0.0) + chdtrc(df, statistic)) / 2
-
-
-def _test_of_slopes(solution: Integrated, covariance: Floats) -> dict[str, Any]:
-    """Wald's, since the null likelihood has no random effects, and a ratio to it would test those too."""
-    slopes = slice(solution.objective.n_intercepts, len(solution.theta))
-    covariance = covariance[slopes, slopes]
-    errors = np.sqrt(covariance.diagonal())
-    z = solution.theta[slopes] / errors
-    statistic = float(z @ np.linalg.solve(covariance / np.outer(errors, errors), z))
-    return {"model_test": "Wald", "model_statistic": statistic, "model_p": float(chdtrc(len(z), statistic))}
 
 
 def _findings(each: TermEffects) -> list[Finding]:

@@ -85,9 +85,19 @@ def flat_vector(model: Predictor) -> Floats:
     return np.concatenate([model.intercepts, model.slopes.ravel()])
 
 
+def flat_blocks(model: Predictor) -> dict[str, slice]:
+    """Where the family's named blocks lie in the flat vector. The slopes come last."""
+    return model.family.blocks(model.slopes.shape[1])
+
+
+def flat_size(model: Predictor) -> int:
+    return flat_blocks(model)["slopes"].stop
+
+
 def flat_places(model: Predictor, scores: Indices, columns: Indices) -> Indices:
     """Where these rows of slopes have these design columns in the flat vector. Column -1 is the intercept."""
-    return np.where(columns < 0, scores, len(model.intercepts) + scores * model.slopes.shape[1] + columns)
+    first = flat_blocks(model)["slopes"].start
+    return np.where(columns < 0, scores, first + scores * model.slopes.shape[1] + columns)
 
 
 def tied_columns(model: Predictor) -> np.ndarray:

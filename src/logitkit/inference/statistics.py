@@ -16,48 +16,44 @@ from logitkit.inference.checks import check_assumptions
 from logitkit.inference.covariance import Test
 from logitkit.inference.hypotheses import tester
 from logitkit.inference.likelihood import stored_profile
+from logitkit.inference.random_effects import add_random_effects
 from logitkit.inference.rows import copies
 from logitkit.inference.sandwich import estimate_covariance, n_free
 from logitkit.inference.typical import typical_values
 from logitkit.model.covariance import DegreesOfFreedom
 from logitkit.model.predictor import Predictor
 
-_AS_THEY_ARE = ("covariance", "covariance_root", "why_no_covariance", "degrees", "profile")
 
-
-def infer(training: Training) -> dict[str, Any]:
-    """The fields of a `Predictor` that say how far its coefficients can be trusted."""
-    model = Predictor(
-        kind=training.family.kind,
-        classes=training.prepared.classes,
-        encoding=training.encoding,
-        intercepts=training.intercepts,
-        slopes=training.slopes,
-        method=training.method,
-        statistics=_statistics(training),
-        why_no_covariance=_why_no_covariance(training),
-    )
+def infer(model: Predictor, training: Training) -> None:
+    """Fill in the fields of a new model that say how far its coefficients can be trusted."""
+    model.statistics, model.why_no_covariance = _statistics(training), _why_no_covariance(training)
+    own = training.family.model_fields(training.solution)
+    model.findings += own.get("findings", [])
     if not model.why_no_covariance:
-        variance = estimate_covariance(training, model.statistics["n_observations"])
-        model.covariance, model.degrees = variance.matrix, DegreesOfFreedom(variance.df)
-        model.covariance_root = variance.root
-        model.profile = stored_profile(training, variance.matrix)
-        model.statistics |= variance.statistics
+        estimated = estimate_covariance(training, model.statistics["n_observations"])
+        model.covariance, model.covariance_root = estimated.matrix, estimated.root
+        model.degrees = DegreesOfFreedom(estimated.df)
+        model.profile = stored_profile(training, estimated.matrix)
+        model.statistics |= estimated.statistics
         model.statistics |= _model_test(model, training) if model.slopes.size else {}
-        model.findings += variance.findings
-    return {
-        **{name: getattr(model, name) for name in _AS_THEY_ARE},
-        "statistics": _plain(model.statistics),
-        "typical": typical_values(training),
-        "findings": model.findings + check_assumptions(model, training),
-    }
+        model.findings += estimated.findings
+    model.typical = typical_values(training)
+    model.findings += check_assumptions(model, training)
+    if training.prepared.random:
+        add_random_effects(model, training)
+    model.statistics |= own.get("statistics", {})
+    if model.family.has_event and not training.options.reweighted:
+        events = float(training.objective.class_weights[1])
+        model.statistics["n_events"] = round(events) if abs(events - round(events)) < 1e-6 else events
+    model.statistics |= {name: v.item() for name, v in model.statistics.items() if isinstance(v, np.generic)}
 
 
 def _model_test(model: Predictor, training: Training) -> dict[str, Any]:
     """That all slopes are zero."""
-    statistics = model.statistics
-    if model.method.estimator == "firth" or model.method.covariance != "model":
-        name, test_of = tester(model, training)
+    statistics, random = model.statistics, training.prepared.random
+    if model.method.estimator == "firth" or model.method.covariance != "model" or random:
+        # The null likelihood has no random effects, so a ratio to it would test those too: use Wald's test.
+        name, test_of = tester(model, None if random else training)
         return described_test(name, test_of(np.arange(model.slopes.shape[1])))
     gain = max(statistics["loglik"] - statistics["loglik_null"], 0.0)
     df = statistics["n_params"] - training.objective.n_intercepts
@@ -70,10 +66,6 @@ def described_test(name: str, test: Test) -> dict[str, Any]:
         return {}
     figures = {f"model_{key}": value for key, value in test._asdict().items() if value is not None}
     return {"model_test": name, **figures, "model_p": test.p}
-
-
-def _plain(statistics: dict[str, Any]) -> dict[str, Any]:
-    return {name: v.item() if isinstance(v, np.generic) else v for name, v in statistics.items()}
 
 
 def _why_no_covariance(training: Training) -> str:

@@ -17,7 +17,9 @@ from logitkit.inference.result import Result as Result
 from logitkit.inference.result import (
     by_logit,
     exponentiated,
+    flat_blocks,
     flat_places,
+    flat_size,
     flat_vector,
     require_covariance,
     table_of,
@@ -54,7 +56,7 @@ def thresholds(
         )
     columns, note = linear_figures(model, flat_vector(model), level, interval, training)
     names = texts([f"{low}|{high}" for low, high in pairwise(model.classes)])
-    figures = {name: values[: len(names)].copy() for name, values in columns.items()}
+    figures = {name: values[flat_blocks(model)["thresholds"]].copy() for name, values in columns.items()}
     return table_of(model, {"term": names} | figures, note)
 
 
@@ -99,7 +101,7 @@ def odds_ratios(
 
 
 def _gradients(model: Predictor, lines: list[tuple[Indices, Ratio]]) -> Floats:
-    gradients = np.zeros((len(lines), len(model.intercepts) + model.slopes.size))
+    gradients = np.zeros((len(lines), flat_size(model)))
     for gradient, (score, ratio) in zip(gradients, lines, strict=True):
         np.add.at(gradient, flat_places(model, score, np.array(ratio.columns) - 1), ratio.weights)
     return gradients

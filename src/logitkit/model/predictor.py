@@ -43,9 +43,7 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True):
     cross_validated: bool = False
     class_weights: tuple[float, ...] | None = None
     intercept: bool = True  # without one, `intercepts` are zeros and the covariance covers the slopes alone
-    nonparallel: tuple[
-        bool, ...
-    ] = ()  # partial proportional odds: which columns have a slope for each threshold
+    nonparallel: tuple[bool, ...] = ()  # partial odds: which columns have a slope for each threshold
 
 
 class Roles(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -111,10 +109,7 @@ class Predictor:
     def encode(
         self, table: Table, outcomes: np.ndarray | None = None, weights: np.ndarray | None = None
     ) -> Encoded:
-        """Rows to score.
-
-        What their groups or matched sets add is in the offset; sets use any known outcomes.
-        """
+        """Rows to score. What their groups or matched sets add is in the offset; sets use any outcomes."""
         encoded = self.encoding.encode(table)
         if self.random_effects is not None:
             encoded = self.random_effects.added_to(encoded, table)

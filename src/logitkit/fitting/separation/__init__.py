@@ -42,13 +42,8 @@ def find_separation(problem: Problem, solution: Solution) -> Separation | None:
             )
         found = _separation(part, fit)
         # Only a Hessian shows that several columns separate together. A long run makes it worth its cost.
-        slow = fit.hessian is None and fit.converged and fit.iterations > _LONG_RUN
-        if (
-            not found
-            and slow
-            and fit.objective.penalty.smooth
-            and Costs(fit.objective).affords_hessian(seconds=0.3)
-        ):
+        slow = not found and fit.hessian is None and fit.converged and fit.iterations > _LONG_RUN
+        if slow and fit.objective.penalty.smooth and Costs(fit.objective).affords_hessian(seconds=0.3):
             found = _separation(part, solve(fit.objective, fit.theta, exact=True))
         if found:
             return found
@@ -65,11 +60,8 @@ def _separation(problem: Problem, solution: Solution) -> Separation | None:
         return finding
 
     direction, spread = None, objective.source.moments()[1]
-    if (
-        programmed := objective.size <= _LARGEST_PROGRAM
-        and objective.source.layout.on_host
-        and objective.by_rows
-    ):
+    programmed = objective.size <= _LARGEST_PROGRAM and objective.source.layout.on_host and objective.by_rows
+    if programmed:
         direction = separating_direction(objective, problem.family.margins(), solution.theta, spread)
     if direction is None and exact and (not programmed or looks_singular(solution)):
         direction = _flat_direction(solution)
