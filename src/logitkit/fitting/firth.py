@@ -45,13 +45,15 @@ class FirthObjective(Objective):
         vars(self).update(vars(plain), total_weight=plain.total_weight / unit)
         rows = join(plain.sum(lambda block: ([block],))[0])
         self.block, self._weights = rows, rows.row_weights() / unit
-        self._columns = np.vstack([np.ones(rows.n_rows), rows.design.to_dense().T])
+        ones = np.ones((int(plain.intercept), rows.n_rows))
+        self._columns = np.vstack([ones, rows.design.to_dense().T])
         counts = self._weights * class_shares(rows, loss.n_classes)[1:]
         self._totals = counts @ self._columns.T
         self._offset_total = 0.0 if rows.offset is None else counts.sum(axis=0) @ rows.offset
         self._products = _Products(self._columns, self._weights)
         # Where each class's intercept and slopes lie in `theta`.
-        self._places = np.column_stack([np.arange(loss.n_scores), slope_places(plain)])
+        intercepts = np.arange(plain.n_intercepts).reshape(loss.n_scores, len(ones))
+        self._places = np.hstack([intercepts, slope_places(plain)])
 
     def surface(self, thetas: Floats) -> tuple[Floats, Floats]:
         """The summed penalised loss and its gradient at each of several points."""
