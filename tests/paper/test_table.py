@@ -284,3 +284,9 @@ def test_a_variable_of_several_levels_gets_an_overall_p():
     assert "all its levels together (likelihood ratio)" in paper.frame.attrs["note"]
     for formula in ("low ~ race * lwt", "low ~ race - 1"):
         assert "p overall" not in table(lk.fit(formula, BIRTHS)).frame
+
+
+def test_a_placeholder_under_separation_is_not_reported():
+    data = BIRTHS.assign(g=BIRTHS.index % 12, town=np.where((BIRTHS.low == 0) & (BIRTHS.age > 33), "z", "a"))
+    paper = table(lk.fit("low ~ lwt + town + (1 | g)", data))
+    assert (cells(paper, OR)["town z"], cells(paper, "p")["town z"]) == ("not estimable", "")

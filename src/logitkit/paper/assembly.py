@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import ceil, isfinite, log10
+from math import ceil, isfinite, isnan, log10
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -213,9 +213,13 @@ def _percent(share: float) -> str:
 
 
 def _ratio_columns(name: str, ratios: Ratios, choices: Choices, facts: Mapping[str, str]) -> list[Filled]:
-    known = {place: ratio for place, ratio in ratios.by_place.items() if ratio is not None}
+    given = {place: ratio for place, ratio in ratios.by_place.items() if ratio is not None}
+    # Under separation, an estimate with a p-value of 1 and no limits is only a placeholder.
+    known = {place: ratio for place, ratio in given.items() if not (ratio.p == 1 and isnan(ratio.lower))}
     cells: dict[Place | str, Cell] = dict.fromkeys(ratios.words, Cell("left out"))  # a level, as redundant
-    cells |= dict.fromkeys(ratios.by_place, Cell("1 (reference)"))
+    cells |= dict.fromkeys(ratios.by_place, Cell("1 (reference)")) | dict.fromkeys(
+        given, Cell("not estimable")
+    )
     cells |= {place: Cell(_ratio_text(ratio), ratio.where, ratio[:3]) for place, ratio in known.items()}
     cells |= {fact: Cell(text) for fact, text in facts.items()}
     has_limits = any(ratio.lower == ratio.lower for ratio in known.values())
