@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from logitkit.findings import Finding, FindingWarning
     from logitkit.paper import table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ConvergenceWarning",
     "DataError",
