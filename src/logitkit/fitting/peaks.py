@@ -1,7 +1,4 @@
-"""Firth's estimate.
-
-His likelihood may have several peaks, and the profiles that look around one show a higher.
-"""
+"""Firth's estimate. His likelihood may have several peaks, and the profiles around one reveal a higher."""
 
 from dataclasses import replace
 
@@ -45,14 +42,11 @@ def fit_firth(problem: Problem, start: Floats | None) -> Estimate:
 
 
 def firth_profile(
-    firth: FirthObjective, theta: Floats, to_raw: Floats, level: float, watchful: bool = False
+    firth: FirthObjective, theta: Floats, to_raw: Floats, level: float, check_peak: bool = False
 ) -> Floats:
-    """Lower limits, upper limits and p-values.
-
-    If `watchful`, a better point than `theta` raises `HigherPeak`.
-    """
+    """Lower limits, upper limits and p-values, as `profile` gives them."""
     axes = whitening(firth.second_order(theta).hessian * firth.total_weight)
-    return profile(firth.surface, theta, axes.T @ axes, to_raw, level, True, firth.source.n_rows, watchful)
+    return profile(firth.surface, theta, axes.T @ axes, to_raw, level, firth.source.n_rows, check_peak)
 
 
 def _try_without_each_variable(problem: Problem, firth: FirthObjective, solution: Solution) -> None:

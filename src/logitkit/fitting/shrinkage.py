@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from logitkit.data.encoding import Encoding
-from logitkit.data.encoding.factors import Bins, Factor, Linear, Missing
+from logitkit.data.encoding.expressions import text
+from logitkit.data.encoding.factors import Bins, Factor, Linear, Missing, Woe
 from logitkit.data.messages import quoted
 from logitkit.engine.arrays import Indices
 from logitkit.errors import DataError, suggestion
@@ -33,8 +34,10 @@ def shrinkage_of(encoding: Encoding, options: Options) -> Shrinkage:
                         f"Signs cannot make {factor.label} monotonic. Use the column as it is, or "
                         "bins(..., monotonic=True)."
                     )
-            if name == encoding.names[column] or not _is_missing(term.factors[0], picks[0]):
+            if name == encoding.names[column]:
                 signs[column] = _SIGNS[sign]
+            elif not _is_missing(term.factors[0], picks[0]):
+                signs[column] = _SIGNS[sign] * _direction(term.factors[0], sign)
     standardized = encoding.has_units & options.standardize
     return Shrinkage(options.l1_ratio, standardized, penalized, signs if signs.any() else None)
 
@@ -42,9 +45,22 @@ def shrinkage_of(encoding: Encoding, options: Options) -> Shrinkage:
 def _is_missing(factor: Factor, pick: int) -> bool:
     """Missing values and special codes lie at no place along a variable, so its sign does not bind them."""
     if isinstance(factor, Bins):
-        bands = factor.bands
-        return pick >= (bands.n_ordered or len(bands.names) - bands.missing)
+        return pick >= factor.bands.n_ordered
     return isinstance(factor, Missing)
+
+
+def _direction(factor: Factor, sign: str) -> int:
+    """Whether a factor's column rises with its variable, or falls. A weight of evidence may do either."""
+    if not isinstance(factor, Woe):
+        return 1
+    if factor.rule.monotonic and not factor.bands.groups:
+        return int(np.sign(factor.bands.woe[factor.bands.n_ordered - 1] - factor.bands.woe[0]))
+    name, way = text(factor.argument), "increasing" if sign == "+" else "decreasing"
+    remedy = "Sign" if factor.bands.groups else f'Write woe({name}, monotonic="{way}"), or sign'
+    raise DataError(
+        f"The coefficient of {factor.label} does not say which way the risk moves with {name}. {remedy} the "
+        f"term itself: {quoted(factor.label)} with '-' keeps its bands in the order of their event rates."
+    )
 
 
 def named_columns(encoding: Encoding, name: Any, option: str) -> Indices:

@@ -34,10 +34,8 @@ def stored_profile(training: Training, covariance: Floats) -> Floats | None:
     return training.profile if training.method.covariance == "model" else None
 
 
-def profile_table(
-    training: Training, level: float, tests: bool = False, contrasts: Floats | None = None
-) -> Floats:
-    """Rows of lower and upper limits and, with `tests`, p-values: of the flat vector or its `contrasts`."""
+def profile_table(training: Training, level: float, contrasts: Floats | None) -> Floats:
+    """Rows of lower limits, upper limits and p-values, of the flat vector or its `contrasts`."""
     if training.method.covariance != "model":
         raise DataError(
             "Profile intervals take the likelihood at face value, which sandwich errors (for sampling "
@@ -46,13 +44,12 @@ def profile_table(
     if "profile" in training.family.unsupported:
         raise DataError(f"There are no profile intervals here: {training.family.unsupported['profile']}.")
     if contrasts is not None:
-        return _profile(training.unedited(), level, contrasts)[: 3 if tests else 2]
-    known = _PROFILES.setdefault(
-        training, {} if training.profile is None else {STORED_LEVEL: training.profile}
-    )
+        return _profile(training.unedited(), level, contrasts)
+    stored = {} if training.profile is None else {STORED_LEVEL: training.profile}
+    known = _PROFILES.setdefault(training, stored)
     if level not in known:
         known[level] = _profile(training.unedited(), level)
-    return known[level][: 3 if tests else 2]
+    return known[level]
 
 
 def _profile(training: Training, level: float, contrasts: Floats | None = None) -> Floats:
@@ -63,9 +60,8 @@ def _profile(training: Training, level: float, contrasts: Floats | None = None) 
     table = training.separated_limits(training.raw_covariance(covariance), level, contrasts)
     table = np.full((3, len(to_raw)), np.nan) if table is None else table
     if (rest := np.isnan(table[2]) & (np.vecdot(to_raw @ covariance, to_raw) > 0)).any():
-        table[:, rest] = profile(
-            _surface(training.objective), training.score_point, covariance, to_raw[rest], level, True
-        )
+        surface = _surface(training.objective)
+        table[:, rest] = profile(surface, training.score_point, covariance, to_raw[rest], level)
     return table
 
 

@@ -141,7 +141,7 @@ def linear_figures(
     else:
         from logitkit.inference.likelihood import profile_table
 
-        profile = profile_table(training, level, True, own)
+        profile = profile_table(training, level, own)
     found = np.flatnonzero(~np.isnan(profile[2]) | (not only_separated))
     for name, values in zip(("lower", "upper", "p"), profile, strict=True):
         columns[name][found - len(values)] = values[found]  # it may lack the intercepts

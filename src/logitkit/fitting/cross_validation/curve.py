@@ -41,12 +41,9 @@ class Curve:
         if np.isnan(mean).all():
             raise DataError(f"{measure} is undefined on some fold. Use fewer folds, or another scoring.")
         se = np.sqrt(np.average((scores - mean) ** 2, axis=0, weights=weights) / max(len(scores) - 1, 1))
-        best = int(np.nanargmax(mean))
-        chosen = (
-            int(np.argmax(np.where(mean >= mean[best] - se[best], penalties, -1.0)))
-            if rule == "1se"
-            else best
-        )
+        chosen = best = int(np.nanargmax(mean))
+        if rule == "1se":
+            chosen = int(np.argmax(np.where(mean >= mean[best] - se[best], penalties, -1.0)))
         return cls(penalties, measure, -mean if measure == LOG_LOSS else mean, se, best, chosen)
 
 
@@ -56,9 +53,8 @@ def with_log_loss(
     """Each stage with its weighted log loss on `test`. One pass scores up to `most` stages."""
     if not objective.by_rows:
         held_out = objective.variant(test)
-        yield from (
-            (s, held_out.first_order(held_out.from_raw(s.intercepts, s.slopes)).value) for s in stages
-        )
+        for stage in stages:
+            yield stage, held_out.first_order(held_out.from_raw(stage.intercepts, stage.slopes)).value
         return
     loss = objective.loss
     size = max(min(most, _BATCH_ENTRIES // (loss.n_scores * test.n_columns + 1)), 1)

@@ -86,9 +86,8 @@ def _dealt_copies(codes: Indices, copies: Floats, count: int, random: np.random.
         rows = np.flatnonzero(codes == code)
         left, total = copies[rows].astype(np.int64), int(copies[rows].sum())
         for number in range(count):
-            drawn = random.multivariate_hypergeometric(
-                left, len(range((number - dealt) % count, total, count))
-            )
+            size = len(range((number - dealt) % count, total, count))
+            drawn = random.multivariate_hypergeometric(left, size)
             held[number, rows], left = drawn, left - drawn
         dealt += total
     return held

@@ -31,20 +31,14 @@ def held_out_score(scorer: Any, family: Family, test: Source, stage: Stage) -> f
         probabilities = family.probabilities(block, stage.intercepts, stage.slopes).T
         if block.trials is None:
             return [(probabilities, block.target, block.row_weights())]
-        shares = enumerate([1 - block.target, block.target])
-        return [
-            (probabilities, np.full(block.n_rows, code), share * block.row_weights())
-            for code, share in shares
-        ]
+        shares = np.stack([1 - block.target, block.target]) * block.row_weights()
+        return [(probabilities, np.full(block.n_rows, code), share) for code, share in enumerate(shares)]
 
     X, y, weights = map(np.concatenate, zip(*test.reduce(predictions, list.__iadd__), strict=True))
     # A metric infers the classes from y, so one that these rows lack gets a row of no weight.
     if len(absent := np.setdiff1d(np.arange(family.n_classes), y)):
-        X, y, weights = (
-            np.r_[X, X[[0] * len(absent)]],
-            np.r_[y, absent],
-            np.r_[weights, np.zeros(len(absent))],
-        )
+        X, y = np.r_[X, X[[0] * len(absent)]], np.r_[y, absent]
+        weights = np.pad(weights, (0, len(absent)))
     weighting = {"sample_weight": weights} if np.ptp(weights) else {}
     return float(scorer(_Predicted(family.n_classes), X, y.astype(int), **weighting))
 

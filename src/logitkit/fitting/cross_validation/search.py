@@ -76,12 +76,9 @@ def cross_validate(problem: Problem) -> tuple[Problem, Trials]:
     scores = np.nan_to_num(trials.scores.transpose(0, 2, 1), nan=-np.inf)
     n_ratios = len(search.l1_ratios)
     ratio = int(scores.sum(axis=0).argmax()) % n_ratios
-    weights = (
-        np.array([fold.test.class_weights(n_classes).sum() for fold in folds]) if search.weighted else None
-    )
-    trials.curve = Curve.of(
-        penalties[: scores.shape[1]], trials.scores[:, ratio], search.measure, search.rule, weights
-    )
+    sizes = np.array([f.test.class_weights(n_classes).sum() for f in folds]) if search.weighted else None
+    tried = penalties[: scores.shape[1]]
+    trials.curve = Curve.of(tried, trials.scores[:, ratio], search.measure, search.rule, sizes)
     places, ratios = np.array([trials.curve.chosen]), np.array([ratio])
     if not search.refit:
         places, ratios = np.divmod(scores.reshape(len(scores), -1).argmax(axis=1), n_ratios)
@@ -103,11 +100,8 @@ def _try_all(problem: Problem, folds: list[Fold], grid: Floats) -> Trials:
     assert search is not None
     shape, falling = (len(folds), len(search.l1_ratios), len(grid)), np.argsort(-grid, kind="stable")
     scores, iterations, converged = np.zeros(shape), np.zeros(shape, np.int32), np.ones(shape, bool)
-    paths = (
-        None
-        if search.Cs is None
-        else np.empty((*shape, objective.loss.n_scores, objective.source.n_columns + 1))
-    )
+    coefficients = objective.loss.n_scores, objective.source.n_columns + 1
+    paths = None if search.Cs is None else np.empty(shape + coefficients)
 
     def try_fold(number: int) -> int:
         """Fill in one fold's results, and return how many penalties it took."""
@@ -126,9 +120,7 @@ def _try_all(problem: Problem, folds: list[Fold], grid: Floats) -> Trials:
                 iterations[at], converged[at] = stage.iterations, stage.converged
                 if paths is not None:
                     paths[at][:, :-1], paths[at][:, -1] = stage.slopes, stage.intercepts
-                elif (
-                    log_loss > 1.5 * least + 0.1
-                ):  # the fits beyond are the slowest, and none would be chosen
+                elif log_loss > 1.5 * least + 0.1:  # the fits beyond are the slowest, and none would win
                     tried = min(tried, place + 1)
                     break
         return tried

@@ -18,7 +18,7 @@ from logitkit.findings import Finding
 from logitkit.fitting.collinearity import variables_of
 from logitkit.fitting.problem import Problem
 
-_MOST_TOLD = 5
+_MOST_NAMED = 5
 
 
 class Separation(Finding, frozen=True):
@@ -85,14 +85,14 @@ def separating_columns(problem: Problem, complete: bool = False) -> Separation |
     size = int(max(min(source.n_rows / 100, 2**20 / (source.layout.row_size + 20)), 500))
     if source.n_rows > 4 * size:  # classes that overlap in a sample overlap in all rows
         sample = source.sample(size, n_classes)
-        apart = _Layout(problem, _ranges(suspects, siblings, n_classes, sample)).apart
+        apart = _ClassRanges(problem, _ranges(suspects, siblings, n_classes, sample)).apart
         suspects = suspects[np.isin(term_of, term_of[apart.any(axis=0)])]
     if not len(suspects):
         return None
     ranges: Floats = source.reduce(partial(_ranges, suspects, siblings, n_classes), np.maximum, 2**15)
-    layout, terms = _Layout(problem, ranges), term_of[suspects]
+    spans, terms = _ClassRanges(problem, ranges), term_of[suspects]
     is_level = np.isin(terms, categorical)
-    found = layout.above.any(axis=0) | (layout.below.any(axis=0) & ~is_level)
+    found = spans.above.any(axis=0) | (spans.below.any(axis=0) & ~is_level)
     if not found.any():
         return None
 
@@ -102,39 +102,37 @@ def separating_columns(problem: Problem, complete: bool = False) -> Separation |
     def fact(j: int) -> str:
         name = [*encoding.names, *references.values()][suspects[j]]
         if is_level[j]:
-            return f"every row with {name} has {outcome(np.flatnonzero(layout.high[:, j] > 0))}"
-        sides = [f"{bound} has {outcome(codes)}" for bound, codes in layout.sides(j)]
+            return f"every row with {name} has {outcome(np.flatnonzero(spans.high[:, j] > 0))}"
+        sides = [f"{bound} has {outcome(codes)}" for bound, codes in spans.sides(j)]
         return f"every row with {name} {', and '.join(sides)}"
 
     # A number gives the class away if no two classes touch, and a category if no level has two classes.
-    mixed = terms[is_level & (np.count_nonzero(layout.high > 0, axis=0) > 1)]
-    leaks = found & np.where(is_level, ~np.isin(terms, mixed), layout.strictly_apart.all(axis=0))
+    mixed = terms[is_level & (np.count_nonzero(spans.high > 0, axis=0) > 1)]
+    leaks = found & np.where(is_level, ~np.isin(terms, mixed), spans.strictly_apart.all(axis=0))
     order = np.concatenate([np.flatnonzero(leaks), np.flatnonzero(found & ~leaks)])
-    cause = "; ".join(map(fact, order[:_MOST_TOLD]))
-    cause += f"; and so on for {len(order) - _MOST_TOLD:,} more" if len(order) > _MOST_TOLD else ""
+    cause = "; ".join(map(fact, order[:_MOST_NAMED]))
+    cause += f"; and so on for {len(order) - _MOST_NAMED:,} more" if len(order) > _MOST_NAMED else ""
     leaked = variables_of(encoding, terms[leaks])
     warning = f" A likely leak: {listing(leaked)} alone predicts {target} perfectly. Is it known beforehand?"
     variables = variables_of(encoding, terms[order])
     complete = complete or bool(leaked)
-    directions = None if complete else _escapes(problem, layout, suspects, siblings, is_level)
+    directions = None if complete else _escapes(problem, spans, suspects, siblings, is_level)
     return Separation.of(variables, cause, complete, warning if leaked else "", directions)
 
 
 def _escapes(
-    problem: Problem, layout: "_Layout", columns: Indices, siblings: Floats, is_level: np.ndarray
+    problem: Problem, spans: "_ClassRanges", columns: Indices, siblings: Floats, is_level: np.ndarray
 ) -> Floats:
     """Where some classes all lie at one end of a column, the rows away from that end lack those classes."""
     objective, directions = problem.objective, []
     loss, width = objective.loss, problem.source.n_columns
-    least, most = layout.low.min(axis=0), layout.high.max(axis=0)
+    least, most = spans.low.min(axis=0), spans.high.max(axis=0)
     for end, other, wanted in ((least, most, least < most), (most, least, (least < most) & ~is_level)):
-        absent = (layout.low == end) & (layout.high == end)
+        absent = (spans.low == end) & (spans.high == end)
         for j in np.flatnonzero(absent.any(axis=0) & wanted & (problem.intercept | (end == 0))):
             if columns[j] < width:  # from 0 at that end to 1 at the other
-                constant, slopes = (
-                    -end[j] / (other - end)[j],
-                    np.eye(1, width, columns[j])[0] / (other - end)[j],
-                )
+                length = other[j] - end[j]
+                constant, slopes = -end[j] / length, np.eye(1, width, columns[j])[0] / length
             else:
                 constant, slopes = 1.0, -siblings[columns[j] - width]
             for scores in problem.family.escapes(absent[:, j]) if not loss.symmetric else ():
@@ -180,7 +178,7 @@ def _extremes(design: Design) -> Floats:
     return np.vstack([-values.min(axis=0).toarray(), values.max(axis=0).toarray()])
 
 
-class _Layout:
+class _ClassRanges:
     """The classes in `order` along each column, and what is true at each gap between two of them."""
 
     def __init__(self, problem: Problem, ranges: Floats) -> None:

@@ -27,12 +27,12 @@ from logitkit.fitting.problem import Problem
 from logitkit.fitting.separation.columns import class_shares
 from logitkit.fitting.separation.tails import Tails
 
-# So many logits out, a probability is rounding.
+# At so many logits, a probability is lost in rounding.
 _FAR = 60.0
 # A direction is flat if it has less information than this for a move of one logit in its farthest row.
 _FLAT = 1e-7
 _ROUNDING = 1e-7  # of a direction's largest entry
-# With more of the observations predicted perfectly, the data is separated through and through.
+# With more of the observations predicted perfectly, the separation counts as complete.
 _MOST_CERTAIN = 0.9
 
 
@@ -69,7 +69,8 @@ def flat_directions(limit: Solution, n_observations: float, known: Floats, held:
     flat = np.zeros((objective.size - rank, objective.size))
     basic = solve_triangular(factor[:rank, :rank], factor[:rank, rank:]) if rank else np.empty((0, len(flat)))
     flat[:, order - 1] = np.hstack([-basic.T, np.eye(len(flat))])
-    return _without_rounding(flat) / scale
+    flat[np.abs(flat) <= _ROUNDING * np.abs(flat).max(axis=1, keepdims=True, initial=0.0)] = 0.0
+    return flat / scale
 
 
 def finite_estimate(
@@ -228,12 +229,6 @@ def _pruned(matrix: Any) -> Any:
     matrix.data[np.abs(matrix.data) < _ROUNDING] = 0.0
     matrix.eliminate_zeros()
     return matrix
-
-
-def _without_rounding(rows: Floats) -> Floats:
-    return np.where(
-        np.abs(rows) > _ROUNDING * np.abs(rows).max(axis=1, keepdims=True, initial=0.0), rows, 0.0
-    )
 
 
 def _minimum_along(objective: Objective, directions: Any, start: Floats) -> Local:
