@@ -57,7 +57,7 @@ def true_gap(solution):
     return solution.objective.first_order(solution.theta).value / best.value - 1
 
 
-@pytest.mark.parametrize("seed", [*range(int(os.environ.get("LOGITKIT_FUZZ", 11))), 65, 457])
+@pytest.mark.parametrize("seed", [*range(int(os.environ.get("LOGITKIT_FUZZ", 11))), 65, 457, 798])
 def test_the_default_gap_is_reached(seed):
     solution = solve(random_objective(seed))
     assert solution.converged
@@ -86,6 +86,20 @@ def test_a_small_lasso_with_a_singular_hessian(seed):
     solution = solve(Objective(MemorySource(Block(Dense(X), y)), loss, Penalty(l1, l2, signs)))
     assert solution.converged
     assert Problem(kind, X, y, l1, l2, signs).gap(solution.intercepts, solution.slopes) < 1e-7
+
+
+@pytest.mark.parametrize("seed", [19, 31, 35])
+def test_heavy_tails_hide_no_nearly_collinear_columns(seed):
+    rng = np.random.default_rng(seed)
+    n_classes = int(rng.choice([2, 3, 6]))
+    width, n = int(rng.uniform(0.5, 1) * 600 / n_classes), int(rng.uniform(8e3, 2e4))
+    X = rng.standard_t(rng.choice([1.5, 2.5]), (n, width))
+    logits = np.clip(X, -8, 8) @ rng.normal(size=(width, n_classes))
+    y = np.argmax(logits / logits.std() * 1.5 + rng.gumbel(size=logits.shape), axis=1)
+    X[:, -1] = X[:, -2] + X[:, -3] + 10 ** rng.uniform(-5, -2) * X[:, -1]
+    loss = Binary() if n_classes == 2 else Multinomial(n_classes)
+    objective = Objective(MemorySource(Block(Dense(1e3 * X), y)), loss, Penalty(l2=0.01 / n))
+    assert true_gap(solve(objective)) < 1e-7
 
 
 @pytest.mark.parametrize("unit", [1e-60, 1e-25, 1e25, 1e60])

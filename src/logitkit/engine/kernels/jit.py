@@ -52,4 +52,5 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """A kernel that only kernels call. It is cached with them, and compiles faster without a wrapper."""
-    return cast(Function, njit(**_OPTIONS | {"no_cpython_wrapper": True})(function))
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    return cast(Function, njit(**options)(function))

@@ -99,11 +99,12 @@ class Curvature:
 def mend_diagonal(matrix: Floats, exact: Floats, start: int = 0) -> None:
     """Give the columns that a draw misjudged their exact diagonal, from position `start` on.
 
-    The others are left alone: a small change to their diagonal would hide nearly collinear directions.
+    They are rescaled and the others left alone, since adding to a diagonal hides nearly collinear directions.
     """
     drawn = matrix.diagonal()[start:]
     off = np.flatnonzero((drawn > _OFF * exact) | (drawn * _OFF < exact))
-    shrink = np.sqrt(exact[off] / np.maximum(drawn[off], exact[off]))
-    matrix[start + off] *= shrink[:, None]
-    matrix[:, start + off] *= shrink
+    seen = drawn[off] > 1e-8 * exact[off]
+    scale = np.sqrt(np.divide(exact[off], drawn[off], where=seen, out=np.zeros(len(off))))
+    matrix[start + off] *= scale[:, None]
+    matrix[:, start + off] *= scale
     matrix[start + off, start + off] = exact[off]

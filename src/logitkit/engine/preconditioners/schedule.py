@@ -139,12 +139,11 @@ def _candidates(objective: Objective, precision: MixedPrecision) -> Iterator[Pre
     if n_scores > 1 and fits(width**2):
         basis = cache(partial(forms.eigenbasis, objective, max(drawn, int(one_pass / costs.gram(1)))))
         once = (block + 10 * costs.factor(width)) / one_pass
-        yield Preconditioner(
-            1 + once,
-            blocks,
-            lambda *at: forms.kronecker(Curvature(precision.objective, *at, None, False), *basis()),
-            reused=once,
-        )
+
+        def kronecker(theta: Floats, damping: float) -> Inverse:
+            return forms.kronecker(Curvature(precision.objective, theta, damping, squares=False), *basis())
+
+        yield Preconditioner(1 + once, blocks, kronecker, reused=once)
     if n_scores > 1 and fits(n_scores * width**2):
         yield from_pool(partial(forms.class_blocks, n_rows=drawn), blocks, n_scores * block)
 
