@@ -190,3 +190,10 @@ def test_a_rare_level_is_not_blamed_for_complete_separation():
     message = separation(lk.fit("y", data)).message
     assert message.startswith("Complete")
     assert "predict every row" in message or "a combination" in message
+
+
+def test_columns_that_together_separate_a_small_sample_completely_are_not_called_quasi():
+    x = np.linspace(-1, 1, 30)
+    data = pd.DataFrame({"x": x, "z": np.sin(9 * x), "b": np.arange(30) == 29})
+    with pytest.warns(lk.FindingWarning, match="^Complete separation"):
+        lk.fit("y ~ x + z + b", data.assign(y=(data.x + data.z > 0) | data.b))

@@ -49,6 +49,8 @@ def under_separation(
             )
             return found(solution=finite.solution, minimum=limit, tails=finite.tails, findings=[finding])
         separation = separation.widened(fits_perfectly(limit))
+    elif small and solution is None and not separation.complete and fits_perfectly(limit_of(problem, known)):
+        separation = separation.widened(True)  # only single columns had been looked at
     if obstacle:
         raise Separated(separation, obstacle)
     result = fit_firth(problem, None)

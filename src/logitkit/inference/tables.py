@@ -13,8 +13,8 @@ from logitkit.fitting.options import check_choice
 from logitkit.fitting.profile import STORED_LEVEL
 from logitkit.inference.covariance import Covariance
 from logitkit.inference.ratios import Ratio, ratios_of
-from logitkit.inference.result import Result as Result
 from logitkit.inference.result import (
+    Result,
     by_logit,
     exponentiated,
     flat_blocks,

@@ -10,8 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from logitkit.data.encoding.builder import DesignBuilder
-from logitkit.data.encoding.builder import Values as Values
+from logitkit.data.encoding.builder import DesignBuilder, Values
 from logitkit.data.encoding.encoding import Encoding
 from logitkit.data.encoding.expressions import sources, text
 from logitkit.data.encoding.factors import Banded, Cases, Factor, Linear, Term

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.data.encoding.expressions import Expression, is_truth
-from logitkit.data.encoding.functions import ARRAYS, FLOATS
+from logitkit.data.encoding.functions import ARRAYS
 from logitkit.data.encoding.variables import MISSING, Categorical, Matcher, Numeric, new_labels
 from logitkit.data.table import Table
 from logitkit.data.table.cells import Label
@@ -17,8 +17,6 @@ from logitkit.data.table.notation import PLAIN, Notation
 
 if TYPE_CHECKING:
     from logitkit.data.encoding.encoding import Encoding
-
-__all__ = ["ARRAYS", "FLOATS", "Scope", "with_outcomes"]
 
 
 class Scope:
