@@ -62,6 +62,13 @@ def test_a_model_of_a_matrix_has_one_input(tmp_path, n_classes):
     assert label.tolist() == [*estimator.predict(X), -1]
 
 
+@pytest.mark.parametrize("cells", [[" a b", "c  ", "  d ", "a b", "a", " "], ["", " "]])
+def test_outer_spaces_are_trimmed(cells, tmp_path):
+    model = random_model("y", training_rows()[["y"]].assign(g=np.resize(["a b", "c", "d"], 400)))
+    rows = pd.DataFrame({"g": cells})
+    np.testing.assert_allclose(in_onnx(model, rows, tmp_path / "m.onnx")[1], bulk(model, rows), atol=1e-12)
+
+
 def test_an_empty_batch(tmp_path):
     model, rows, _ = case("multinomial")
     assert [output.shape for output in in_onnx(model, rows[:0], tmp_path / "model.onnx")] == [(0,), (0, 4)]

@@ -36,6 +36,15 @@ def codes(fit):
     return [finding.code for finding in fit.findings]
 
 
+def test_rows_without_their_group_get_advice_that_works():
+    fit, rows = toenail("time"), pd.DataFrame({"time": [0.0, 2.0]})
+    with pytest.raises(lk.DataError, match="such as 'new'"):
+        fit.predict_proba(rows)
+    with pytest.warns(UserWarning, match="new"):
+        risks = np.asarray(fit.predict_proba(rows.assign(patientID="new")))[:, 1]
+    assert_allclose(risks, expit(fit.intercepts[0] + fit.slopes[0, 0] * rows.time))
+
+
 def test_laplace_is_far_off_where_the_default_is_not():
     laplace = lk.fit("severe ~ treatment + time + (1 | patientID)", TOENAIL, quadrature=1)
     many = lk.fit("severe ~ treatment + time + (1 | patientID)", TOENAIL, quadrature=250)

@@ -33,6 +33,51 @@ def test_a_marker_among_words_is_missing(marker, limit, rows, rng, write, assert
     assert fit.evaluate("a.csv").metrics["n"] == 280
 
 
+@pytest.mark.parametrize("marker", [-99, "-99.0"])
+@pytest.mark.parametrize(
+    "saving",
+    [
+        {},
+        {"float_format": "%g"},
+        {"float_format": "%.3f"},
+        {"float_format": "%.18e"},
+        {"sep": ";", "decimal": ","},
+    ],
+)
+def test_a_marker_is_its_number_however_that_is_written(marker, saving, rows, write, assert_fits):
+    path = write(rows.assign(x=rows.x.mask(rows.index < 20, -99)).to_csv(index=False, **saving))
+    fit = lk.fit("y ~ x", path, na=[marker])
+    assert_fits(fit, rows.y[20:], rows.x[20:])
+    assert np.isnan(fit.predict_proba(path)[:20]).all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("cells", "decimal", "marker"),
+    [("99,000 5.5", None, "99"), ("99.000 5,5", None, "99"), ("99.000 5", ",", "99"), ("0 1", None, "00")],
+)
+def test_a_marker_is_no_other_number_or_code(cells, decimal, marker):
+    table = table_of("a;b\n" + "".join(f"{cell};x\n" for cell in cells.split()), na=[marker], decimal=decimal)
+    assert not np.isnan(table.numbers("a")).any()
+
+
+@pytest.mark.parametrize("limit", [None, 1])
+@pytest.mark.parametrize(("codes", "options"), [(["1", "2"], {"categorical": ["g"]}), (["01", "02"], {})])
+def test_a_dot_among_codes_is_missing(codes, options, limit, rows, rng, write, assert_fits):
+    g = pd.Series(rng.choice(codes, 300)).mask(rows.index < 20, ".")
+    fit = lk.fit("y ~ g", write(rows.assign(g=g)), memory_limit=limit, **options)
+    assert_fits(fit, rows.y[20:], g[20:] == codes[1])
+    assert fit.evaluate("a.csv").metrics["n"] == 280
+
+
+def test_a_marker_among_dates_and_float32(rows, rng, write, assert_fits):
+    days = rng.integers(0, 900, 300)
+    frame = rows.assign(x=rows.x.astype("float32"), day=pd.to_datetime(days, unit="D"))
+    frame.loc[:9, "x"], frame.loc[10:19, "day"] = np.float32(-99.9), pd.Timestamp("1900-01-01")
+    for data in (frame, write(frame.to_csv(index=False, date_format="%Y-%m-%d %H:%M:%S"))):
+        fit = lk.fit("y ~ x + day", data, na=[-99.9, "1900-01-01"])
+        assert_fits(fit, rows.y[20:], rows.x[20:], days[20:])
+
+
 @pytest.mark.parametrize("limit", [None, 1])
 def test_na_is_a_level_among_countries_or_where_it_is_quoted(limit, rows, rng, write, assert_fits):
     def fit(cells):
@@ -215,6 +260,10 @@ def test_a_column_that_would_cost_most_rows_goes_in_their_place(values, limit, r
         ("no disease", "disease"),
         ("tested_negative", "Tested_positive"),
         ("healthy", "cancer"),
+        ("good", "bad"),
+        ("paid", "default"),
+        ("legit", "fraud"),
+        ("survived", "died"),
         ("north", "south"),
     ],
 )

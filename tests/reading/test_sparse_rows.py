@@ -72,3 +72,12 @@ def test_a_matrix_and_its_outcomes_as_a_pair(store, rows, assert_fits):
     assert model.evaluate((X, rows.y)).metrics["auc"] == pytest.approx(model.evaluate().metrics["auc"])
     with pytest.raises(lk.DataError, match="outcome for each row"):
         model.evaluate((X, rows.y[1:]))
+
+
+def test_markers_apply_to_the_outcomes_and_are_refused_in_the_matrix(rows, assert_fits):
+    X = rows[["x", "z"]].to_numpy(copy=True)
+    fit = lk.fit("label", (sparse.csr_array(X), rows.y.mask(rows.index < 20, -99)), na=[-99])
+    assert_fits(fit, rows.y[20:], X[20:])
+    X[0, 0] = -99
+    with pytest.raises(lk.DataError, match="listed in na"):
+        lk.fit("label", (sparse.csr_array(X), rows.y), na=[-99])

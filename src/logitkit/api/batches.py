@@ -9,9 +9,9 @@ from typing import Any
 from logitkit.data.encoding.encoder import Encoded, Gaps
 from logitkit.data.options import ReadOptions
 from logitkit.data.reading import read_batches, read_table
-from logitkit.data.reading.frames import without_markers
 from logitkit.data.table import Table
 from logitkit.data.table.columns import Column, Labels
+from logitkit.data.table.markers import without_markers
 from logitkit.data.table.writing import arrow_table
 from logitkit.errors import DataError
 from logitkit.findings import warn
@@ -38,7 +38,7 @@ def predict_batches(
         encoded = model.encode(table)
         kept = {name: typed[name] for name in map(typed.find, [keep] if isinstance(keep, str) else keep)}
         scored = _scored(model, table, encoded, reasons, interval, points)
-        for name in kept.keys() & scored.keys():
+        if name := next((name for name in kept if name in scored), None):
             raise DataError(f"The output has a column {name!r} of its own. Rename yours, or do not keep it.")
         yield arrow_table(kept | scored)
         gaps += encoded.gaps()
@@ -59,9 +59,9 @@ def _scored(
             model, encoded.design, encoded.offset, level, encoded.offset_variance
         )
     if points:
-        from logitkit.exports import scorecard
+        from logitkit.exports.scorecard import Card
 
-        columns["points"] = scorecard.points(model, table)
+        columns["points"] = Card(model, whole=True).totals(encoded)
     if n_reasons is not None:
         from logitkit.exports.reasons import reasons
 

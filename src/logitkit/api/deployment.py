@@ -18,6 +18,7 @@ from logitkit.errors import DataError
 from logitkit.fitting.options import reading_options
 from logitkit.inference.result import Result
 from logitkit.model.predictor import Predictor
+from logitkit.model.scorecard import ScoreScale
 from logitkit.output import PathLike
 from logitkit.streams import is_dask, is_large
 
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from logitkit.data.options import ReadOptions
     from logitkit.fitting.training import Training
 
-_WATCHED = 1_000  # variables
+_MOST_MONITORED = 1_000  # variables; nobody watches the drift of more
 
 
 class Deployment(Predictor):
@@ -201,7 +202,7 @@ class Deployment(Predictor):
     def _scaled(self, points: float | None, odds: float | None, pdo: float | None) -> Self:
         given = {"points": points, "odds": odds, "pdo": pdo}
         scale = structs.asdict(self.score_scale) | {name: x for name, x in given.items() if x is not None}
-        return replace(self, score_scale=type(self.score_scale)(**scale))
+        return replace(self, score_scale=ScoreScale(**scale))
 
     def _batches(self, data: Any, reading: dict[str, Any]) -> Any:
         options = reading_options(reading, self.na)
@@ -221,14 +222,12 @@ class Deployment(Predictor):
         training, encoding = self.training, self.encoding
         if self.baseline is not None or training is None:
             return self
-        # Only bands are worth a pass over a stream, or over more columns than anybody would watch.
-        table = training.prepared.table
-        is_cheap = (
-            table is not None and not isinstance(table, SparseTable) and len(encoding.variables) <= _WATCHED
-        )
         from logitkit.exports.monitoring import measure_baseline
         from logitkit.exports.scorecard import has_card
 
+        table = training.prepared.table
+        is_dense = table is not None and not isinstance(table, SparseTable)
+        is_cheap = is_dense and len(encoding.variables) <= _MOST_MONITORED  # else only bands are worth a pass
         if has_card(self) and (is_cheap or encoding.banded):
             with suppress(DataError):  # the rows were edited since the fit
                 rows = training.tables if encoding.banded else training.unedited().tables

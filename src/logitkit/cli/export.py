@@ -17,14 +17,13 @@ _FLAGS = {
 
 
 def run(model: str, to: str, output: str | None = None, **flags: Any) -> None:
-    for name in (name for name in flags if name not in _FLAGS[to]):
-        raise DataError(f"--{name} has no effect with --to {to}. Leave it out.")
+    if unused := [name for name in flags if name not in _FLAGS[to]]:
+        raise DataError(f"--{unused[0]} has no effect with --to {to}. Leave it out.")
     predictor = load(model)
     check_outputs([model], output)
     given = {name: flags.pop(name) for name in _SCALE if name in flags}
-    if scale := {
-        name: value for name, value in given.items() if value is not True
-    }:  # a bare --points is True
+    # A bare --points is True, and asks for points on the saved scale.
+    if scale := {name: value for name, value in given.items() if value is not True}:
         predictor = predictor.with_scale(**scale)
 
     if to == "scorecard":

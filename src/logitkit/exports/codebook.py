@@ -10,7 +10,7 @@ import numpy as np
 
 from logitkit.data.encoding.variables import MISSING, UNSEEN, Categorical
 from logitkit.data.table.cells import MARKERS, is_marker, to_number
-from logitkit.exports.effects import Markers
+from logitkit.data.table.markers import Markers
 
 
 class Codebook:

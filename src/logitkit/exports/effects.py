@@ -5,12 +5,11 @@ They are evaluated in a `Scope`, whose namespace may be NumPy's, SQL's or ONNX's
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
 from math import prod
-from numbers import Real
 from operator import mul
 from typing import Any
 
@@ -21,8 +20,6 @@ from logitkit.data.encoding.encoder import Encoded
 from logitkit.data.encoding.factors import Banded, Factor, Levels, Term, Woe
 from logitkit.data.encoding.scope import Scope
 from logitkit.data.encoding.variables import MISSING, UNSEEN, Categorical
-from logitkit.data.table.cells import to_number
-from logitkit.data.table.notation import PLAIN
 from logitkit.errors import DataError
 from logitkit.model.predictor import Predictor
 
@@ -144,15 +141,3 @@ def unbanded_sources(encoding: Encoding) -> set[str]:
 def total(addends: list[Any]) -> Any:
     """Their sum, with no zero to begin it."""
     return sum(addends[1:], addends[0])
-
-
-class Markers:
-    """The user's own ways to write a missing value, and the numbers and dates that they spell."""
-
-    def __init__(self, na: Sequence[str]) -> None:
-        self.texts = [marker.strip() for marker in na]
-        self.numbers = [number for text in self.texts if (number := to_number(text)) is not None]
-        self.days = [days for text in self.texts if (days := PLAIN.days(text)) is not None]
-
-    def __contains__(self, value: object) -> bool:
-        return str(value).strip() in self.texts or (isinstance(value, Real) and value in self.numbers)

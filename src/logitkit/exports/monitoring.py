@@ -28,7 +28,7 @@ from logitkit.model.scorecard import Baseline, Histogram
 from logitkit.streams.batches import Batches
 
 Tables = Table | list[Table] | Batches
-Columns = dict[str, np.ndarray]
+NamedArrays = dict[str, np.ndarray]
 
 _TENTHS = 10
 _LEAST_ROWS = 20  # for a stored interval, so that a small study's values are not written into its model
@@ -36,7 +36,7 @@ _LEAST_ROWS = 20  # for a stored interval, so that a small study's values are no
 _SAMPLE_ROWS = 20_000
 
 
-def bins(predictor: Predictor) -> Columns:
+def bins(predictor: Predictor) -> NamedArrays:
     """The training rows by band, for each `bins` or `woe` term."""
     if not predictor.family.has_event:
         raise DataError(f"Weights of evidence need a binary model, and this one is {predictor.kind}.")
@@ -52,7 +52,7 @@ def bins(predictor: Predictor) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
 
-def score_bands(predictor: Predictor, rows: Tables | None = None) -> Columns:
+def score_bands(predictor: Predictor, rows: Tables | None = None) -> NamedArrays:
     """The event rate in each tenth of the rows by whole points, lowest first. By default, in training."""
     if rows is not None:
         tally = _by_points(predictor, rows)
@@ -65,7 +65,7 @@ def score_bands(predictor: Predictor, rows: Tables | None = None) -> Columns:
     return _score_table(baseline.score)
 
 
-def stability(predictor: Predictor, rows: Tables) -> Columns:
+def stability(predictor: Predictor, rows: Tables) -> NamedArrays:
     """The population stability index of each variable, and last of the score."""
     _baseline(predictor, "stability()")
     counts, gaps = _reduce(rows, partial(_drift, predictor), _add_each)
@@ -74,7 +74,7 @@ def stability(predictor: Predictor, rows: Tables) -> Columns:
     return _psi(predictor, counts)
 
 
-def review(predictor: Predictor, rows: Tables) -> tuple[Columns | None, Columns | None]:
+def review(predictor: Predictor, rows: Tables) -> tuple[NamedArrays | None, NamedArrays | None]:
     """Both tables for a model with bands, in one pass and with no warning: an evaluation has given it."""
     if not predictor.encoding.banded or predictor.baseline is None:
         return None, None
@@ -82,7 +82,7 @@ def review(predictor: Predictor, rows: Tables) -> tuple[Columns | None, Columns 
     return _psi(predictor, counts), _score_table(tally.histogram())
 
 
-def _psi(predictor: Predictor, counts: np.ndarray) -> Columns:
+def _psi(predictor: Predictor, counts: np.ndarray) -> NamedArrays:
     """The sum over cells of (new share - training share) * log(new share / training share)."""
     if not counts.any():
         raise DataError("None of these rows has a prediction, so there is nothing to compare with training.")
@@ -210,7 +210,7 @@ def _drift_and_points(predictor: Predictor, table: Table) -> tuple[np.ndarray, _
     return _drift(predictor, table)[0], _by_points(predictor, table)
 
 
-def _score_table(score: Histogram) -> Columns:
+def _score_table(score: Histogram) -> NamedArrays:
     ends = ["-inf", *map(tidy, score.edges), "inf"]
     names = [f"{'[' if i else '('}{low}, {high})" for i, (low, high) in enumerate(pairwise(ends))]
     return _rates(names, score.counts, score.events)
@@ -250,7 +250,7 @@ def _scored_values(predictor: Predictor, names: list[str], table: Table) -> list
     return [column[~encoded.unscored] for column in columns] if encoded.faults else columns
 
 
-def _rates(names: list[str], counts: Any, events: Any) -> Columns:
+def _rates(names: list[str], counts: Any, events: Any) -> NamedArrays:
     n, events = np.array([counts, events], np.float64)
     if np.allclose([n, events], whole := np.round([n, events]), rtol=0, atol=1e-6):  # unless weights are not
         n, events = whole.astype(np.int64)

@@ -12,6 +12,7 @@ from logitkit.data.encoding.variables import Numeric
 from logitkit.data.table.cells import MARKERS
 from logitkit.errors import DataError
 from logitkit.exports.codebook import Codebook
+from logitkit.exports.effects import total
 from logitkit.exports.symbolic import Language, Reader, Symbol, predictions, with_intercepts
 from logitkit.model.predictor import Predictor
 from logitkit.output import PathLike, atomic_write
@@ -21,7 +22,7 @@ try:
 except ImportError as error:
     raise DataError("Exporting to ONNX needs logitkit's `onnx` extra. Run `pip install onnx`.") from error
 
-_OPSET, _IR_VERSION = 18, 8
+_OPSET, _TEXT_OPSET = 18, 20  # only a graph that trims text needs the later one
 _BASE = 64  # of the digits in which text is looked up
 _MATRIX = "X"
 
@@ -43,10 +44,9 @@ def to_onnx(predictor: Predictor, path: PathLike) -> None:
         graph.output("label", label, label_type, []),
         graph.output("probabilities", probabilities, TensorProto.DOUBLE, [len(predictor.classes)]),
     ]
-    model = helper.make_model(
+    model = helper.make_model_gen_version(
         helper.make_graph(graph.nodes, "logitkit", [*graph.declared.values()], outputs, graph.constants),
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
+        opset_imports=[helper.make_opsetid("", graph.opset)],
         producer_name="logitkit",
     )
     helper.set_model_props(model, {"kind": predictor.kind, "classes": json.dumps(predictor.classes)})
@@ -76,6 +76,7 @@ class _Graph(Language):
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.declared: dict[str, Any] = {}
+        self.opset = _OPSET
         self._taken = set(inputs)
         self._numbers = count()
 
@@ -146,7 +147,8 @@ class _Graph(Language):
         codes = book.known(case(word) for case in (str, str.lower, str.upper, str.title) for word in words)
         places = np.arange(1, len(codes) + 1)  # 0 is left for text that is not found
         digits, unit = [], 1
-        text = self.apply("Concat", text, np.array([[""]], object), axis=0)  # it refuses an empty batch
+        # One more row, since neither operator takes a batch that is empty or all blank.
+        text = self._trimmed(self.apply("Concat", text, np.array([["x"]], object), axis=0))
         while unit <= len(codes):
             indexes = (places // unit % _BASE).tolist()
             found = self.apply(
@@ -160,6 +162,13 @@ class _Graph(Language):
         place = self.apply("Slice", self.add_up(digits), np.array([0]), np.array([-1]))
         return self._gather(np.array([book.unseen, *codes.values()], np.float64), place)
 
+    def _trimmed(self, text: Symbol) -> Symbol:
+        """Splitting at spaces into at most one piece removes the outer ones."""
+        self.opset = _TEXT_OPSET
+        pieces = self.apply("StringSplit", text, maxsplit=0)
+        self.nodes[-1].output.append(self._free(f"{pieces.node}_count"))
+        return self.apply("Squeeze", pieces, np.array([2]))
+
     def _gather(self, table: np.ndarray, place: Symbol) -> Symbol:
         return self.apply("Gather", table, self.apply("Cast", place, to=TensorProto.INT64))
 
@@ -170,7 +179,7 @@ class _Graph(Language):
         return self.apply("Squeeze", found, np.array([1]))
 
     def add_up(self, addends: list[Any]) -> Symbol:
-        return sum(addends[1:], addends[0])
+        return total(addends)
 
     def over_classes(self, operator: str, values: Symbol) -> Symbol:
         return self.apply(f"Reduce{operator}", values, np.array([1]))

@@ -12,7 +12,6 @@ from logitkit.data.encoding.encoder import Encoded
 from logitkit.data.encoding.expressions import text
 from logitkit.data.encoding.factors import Bins, Factor, Missing, Woe
 from logitkit.data.encoding.variables import Categorical, Numeric
-from logitkit.data.table import Table
 from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError
 from logitkit.exports.effects import Effect, Factors, array_factors, effects
@@ -76,12 +75,6 @@ class Card:
         parallel_map(fill, [slice(start, start + _ROWS) for start in range(0, len(totals), _ROWS)])
         totals[encoded.unscored] = np.nan
         return totals
-
-
-def points(predictor: Predictor, table: Table, round: bool = True) -> np.ndarray:
-    """Each row's total of the scorecard's points. It warns of nothing."""
-    card = Card(predictor, round)
-    return card.totals(card.encoding.encode(table))
 
 
 def scorecard(predictor: Predictor, round: bool = False) -> dict[str, np.ndarray]:

@@ -19,8 +19,9 @@ from logitkit.data.encoding.factors import Factor, Levels, Linear, Missing
 from logitkit.data.encoding.functions import FLOATS
 from logitkit.data.encoding.scope import Scope
 from logitkit.data.encoding.variables import Categorical, Numeric, Variable
+from logitkit.data.table.markers import Markers
 from logitkit.data.table.notation import Notation
-from logitkit.exports.effects import Effect, Markers, effects, unbanded_sources
+from logitkit.exports.effects import Effect, effects, unbanded_sources
 from logitkit.families.mixed import group_keys
 from logitkit.model.predictor import Label, Predictor
 from logitkit.model.random_effects import TermEffects

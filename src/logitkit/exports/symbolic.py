@@ -15,8 +15,9 @@ from logitkit.data.encoding.expressions import sources, walk
 from logitkit.data.encoding.factors import Banded
 from logitkit.data.encoding.scope import Scope
 from logitkit.data.encoding.variables import Numeric, Variable
+from logitkit.data.table.markers import Markers
 from logitkit.exports.codebook import Codebook
-from logitkit.exports.effects import Factors, Markers, effects, require_by_rows, total
+from logitkit.exports.effects import Factors, effects, require_by_rows, total
 from logitkit.model.predictor import Predictor
 from logitkit.model.random_effects import TermEffects
 
@@ -148,13 +149,12 @@ class Reader:
     def _gaps(self) -> list[Symbol]:
         """Zeros, or NaN for a value that is missing from a branch of `ifelse`, taken or not."""
         encoding, scope = self.predictor.encoding, self.factors.scope
-        expressions = [f.argument for f in encoding.factors if not isinstance(f, Banded)] + [
-            encoding.offset or 0.0
-        ]
-        choices = [part for e in expressions for part in walk(e) if getattr(part, "function", "") == "ifelse"]
-        return [
-            0.0 * scope.number(name) for name in dict.fromkeys(n for part in choices for n in sources(part))
-        ]
+        arguments = [factor.argument for factor in encoding.factors if not isinstance(factor, Banded)]
+        parts = (part for expression in (*arguments, encoding.offset or 0.0) for part in walk(expression))
+        names = (
+            name for part in parts if getattr(part, "function", "") == "ifelse" for name in sources(part)
+        )
+        return [0.0 * scope.number(name) for name in dict.fromkeys(names)]
 
     @cached_property
     def group_effects(self) -> list[Symbol]:

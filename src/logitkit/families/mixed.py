@@ -130,7 +130,7 @@ def group_keys(term: RandomTerm, codes: Sequence[Any]) -> Any:
     return key
 
 
-def column_names(term: RandomTerm) -> list[str]:
+def effect_names(term: RandomTerm) -> list[str]:
     return [*(["Intercept"] if term.intercept else []), *term.slopes.names]
 
 
@@ -166,7 +166,7 @@ def _check_groups(grouping: RandomDesign, block: Block) -> None:
 def _check_distinct(
     term: RandomTerm, grouping: RandomDesign, other_term: RandomTerm, other: RandomDesign
 ) -> None:
-    if grouping.n_groups != other.n_groups or set(column_names(term)).isdisjoint(column_names(other_term)):
+    if grouping.n_groups != other.n_groups or set(effect_names(term)).isdisjoint(effect_names(other_term)):
         return
     partner = np.empty(grouping.n_groups, np.intp)
     partner[grouping.codes] = other.codes

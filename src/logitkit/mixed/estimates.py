@@ -9,7 +9,7 @@ from logitkit.mixed.likelihood import Likelihood
 from logitkit.mixed.optimize import Optimum
 from logitkit.mixed.precision import Precision
 
-_TRACE = 1e-6  # of variance, which lets the data's information show where the estimate is zero
+_LEAST_VARIANCE = 1e-6  # stands in for zero, at which the groups' information cannot be computed
 
 
 class TermEstimate(NamedTuple):
@@ -34,8 +34,8 @@ def term_estimates(likelihood: Likelihood, optimum: Optimum) -> tuple[list[TermE
     factor = likelihood.factor(point.parameters)
     precisions = [mode.precision for mode in point.modes]
     regular: np.ndarray = factor
-    if np.abs(factor.diagonal()).min() ** 2 < _TRACE:
-        regular = np.linalg.cholesky(factor @ factor.T + _TRACE * np.eye(len(factor)))
+    if np.abs(factor.diagonal()).min() ** 2 < _LEAST_VARIANCE:
+        regular = np.linalg.cholesky(factor @ factor.T + _LEAST_VARIANCE * np.eye(len(factor)))
         precisions = [
             Precision(part.layout, regular.T @ part.random, mode.curvature)
             for part, mode in zip(likelihood.parts, point.modes, strict=True)

@@ -30,7 +30,7 @@ class RandomDesign(NamedTuple):
         return self.intercept + len(self.slopes)
 
 
-class Layout:
+class EffectLayout:
     """The effects of one part: those of the leading grouping column by column, then the rest."""
 
     def __init__(self, sizes: Indices, n_leading: int, rest: Indices, blocks: Indices) -> None:
@@ -139,7 +139,7 @@ class Arrangement:
         """Join the parts' values for their leading groups, on the last axis, in the order of the codes."""
         return np.concatenate(by_part, axis=-1)[..., self._group_places]
 
-    def parts(self) -> Iterator[tuple[Indices, Layout]]:
+    def parts(self) -> Iterator[tuple[Indices, EffectLayout]]:
         """Each part's rows, and its layout."""
         order = np.argsort(self._group_places[self._lead.codes])
         sizes = np.bincount(self._lead.codes)[self._groups]
@@ -155,7 +155,7 @@ class Arrangement:
             rest = [own[:, each.codes[rows]] for own, each in zip(places, self._others, strict=True)]
             joined = np.concatenate([np.empty((0, len(rows)), np.intp), *rest]) - rest_at[low]
             own_sizes = sizes[group_at[low] : group_at[high]]
-            yield rows, Layout(own_sizes, self._n_leading, joined, self.blocks[low:high])
+            yield rows, EffectLayout(own_sizes, self._n_leading, joined, self.blocks[low:high])
 
 
 def _components(lead: RandomDesign, others: Sequence[RandomDesign]) -> tuple[Indices, list[Indices]]:

@@ -19,7 +19,7 @@ from logitkit.engine.objective import Objective
 from logitkit.engine.sources import MemorySource
 from logitkit.engine.threads import parallel_map
 from logitkit.errors import DataError
-from logitkit.mixed.layout import Arrangement, Layout, RandomDesign
+from logitkit.mixed.layout import Arrangement, EffectLayout, RandomDesign
 from logitkit.mixed.part import LogisticLoss, Mode, Part
 from logitkit.progress import advance
 
@@ -65,7 +65,7 @@ class Likelihood:
         self.free = np.nonzero(block_diag(*map(np.tri, widths)))
         self.bases = [_random_basis(grouping) for grouping in self.groupings]  # new columns from the raw ones
 
-        def build(piece: tuple[Indices, Layout]) -> Part:
+        def build(piece: tuple[Indices, EffectLayout]) -> Part:
             rows, layout = piece
             own = block.rows(rows if source is None else source[rows])
             fixed = np.empty((self.n_fixed, len(rows)))
@@ -184,8 +184,8 @@ class Likelihood:
             parallel_map(lambda job: job[0].average_information(job[1], self.free), work), axis=0
         )
         shares = -np.expm1(-self._anchored_widths - self._widths @ point.parameters[: self.n_fixed])
-        bends = self._inner * (1.0 - shares) / shares**2
-        hessian[: self.n_fixed, : self.n_fixed] += (self._widths.T * bends) @ self._widths
+        curvatures = self._inner * (1.0 - shares) / shares**2
+        hessian[: self.n_fixed, : self.n_fixed] += (self._widths.T * curvatures) @ self._widths
         return hessian
 
 

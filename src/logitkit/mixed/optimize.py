@@ -43,7 +43,7 @@ def minimize(likelihood: Likelihood, start: Floats, n_points: int | None, exact:
             break
         if not exact and likelihood.factor(point.parameters).diagonal().all():
             return Optimum(point, inverse, _decrement(point, inverse) < _CONVERGED, integrated)
-        point, inverse, downhill = _curvature(likelihood, point, inverse)
+        point, inverse, downhill = _exact_inverse(likelihood, point, inverse)
         if downhill is None and _decrement(point, inverse) < 10 * _CONVERGED:
             return Optimum(point, inverse, True, integrated)
         if downhill is not None:
@@ -95,9 +95,9 @@ def _bfgs(likelihood: Likelihood, point: Iterate, inverse: Floats, target: float
         if (new := _line_search(likelihood, point, -inverse @ point.gradient)) is None:
             break
         step, change = new.parameters - point.parameters, new.gradient - point.gradient
-        if (bend := step @ change) > 1e-3 * -(step @ point.gradient):
-            projection = np.eye(len(step)) - np.outer(step, change) / bend
-            inverse = projection @ inverse @ projection.T + np.outer(step, step) / bend
+        if (curvature := step @ change) > 1e-3 * -(step @ point.gradient):
+            projection = np.eye(len(step)) - np.outer(step, change) / curvature
+            inverse = projection @ inverse @ projection.T + np.outer(step, step) / curvature
         else:  # the function is flat or concave along the step, so longer steps are in order
             inverse = inverse + np.outer(step, step) / -(step @ point.gradient)
         point = new
@@ -134,7 +134,7 @@ def _round_to_zero(likelihood: Likelihood, point: Iterate) -> Iterate:
     return point
 
 
-def _curvature(
+def _exact_inverse(
     likelihood: Likelihood, point: Iterate, inverse: Floats
 ) -> tuple[Iterate, Floats, Floats | None]:
     """The inverse Hessian, by differences of the gradient, and a direction of negative curvature if any.
@@ -151,9 +151,9 @@ def _curvature(
         likelihood.evaluate(point.parameters + s, point, point.n_points, 1e-9).gradient for s in steps
     ]
     hessian = (np.array(gradients) - point.gradient) @ axes / _DIFFERENCE
-    bends, directions = np.linalg.eigh((hessian + hessian.T) / 2)
+    curvatures, directions = np.linalg.eigh((hessian + hessian.T) / 2)
     directions = axes @ directions
-    inverse = (directions / np.maximum(np.abs(bends), _FLAT)) @ directions.T
-    if bends[0] > 0:
+    inverse = (directions / np.maximum(np.abs(curvatures), _FLAT)) @ directions.T
+    if curvatures[0] > 0:
         return point, inverse, None
     return point, inverse, directions[:, 0] * (-1.0 if point.gradient @ directions[:, 0] > 0 else 1.0)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.engine.arrays import Floats
-from logitkit.mixed.layout import Layout, row_products
+from logitkit.mixed.layout import EffectLayout, row_products
 from logitkit.mixed.precision import Precision
 from logitkit.mixed.quadrature import integrate
 
@@ -73,7 +73,7 @@ class Evaluated(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Part:
-    layout: Layout
+    layout: EffectLayout
     fixed: Floats  # (coefficients, n)
     random: Floats  # (columns, n), or (columns, 1) where all are intercepts
     target: Floats
@@ -91,30 +91,26 @@ class Part:
         layout, columns = self.layout, np.dot(factor.T, self.random)
         scores = self.fixed_scores(coefficients)
         effects = np.zeros(layout.n_effects) if near is None else self._predict(near, coefficients, factor)
-        effects, loss, precision, pull, decrement = self._find_mode(
+        effects, loss, precision, gradient, decrement = self._find_mode(
             scores, columns, effects, None if near is None else near.precision, tolerance
         )
         residuals, curvature = loss.residuals, loss.curvature
         value = loss.value + 0.5 * (effects @ effects + precision.log_determinant)
 
         if n_points == 1:
-            expected, mean_pull, spread, solves = (
-                residuals,
-                pull,
-                np.zeros_like(factor),
-                precision.row_solves(),
-            )
+            expected, by_centre, spread = residuals, gradient, np.zeros_like(factor)
+            solves = precision.row_solves()
         else:
             exact = integrate(self, loss, factor, layout.leading(effects), precision.block_inverses, n_points)
             value += exact.correction
-            expected, mean_pull, spread = exact.residuals, exact.pull.ravel(), exact.spread
+            expected, by_centre, spread = exact.residuals, exact.by_centre.ravel(), exact.spread
             solves = row_products(layout.to_rows(exact.by_precision), columns)
         # The derivative of log det(A) / 2 by each score, then the effect of the modes' movement on the value.
-        bend = row_products(columns, solves) * curvature
-        bend *= 0.5 - loss.risks
-        adjoint = precision.solve(layout.scatter(columns * bend) + mean_pull)
+        by_determinant = row_products(columns, solves) * curvature
+        by_determinant *= 0.5 - loss.risks
+        adjoint = precision.solve(layout.scatter(columns * by_determinant) + by_centre)
         moved = layout.gather(adjoint)
-        by_score = expected + bend
+        by_score = expected + by_determinant
         by_score -= curvature * row_products(columns, moved)
         by_column = layout.gather(effects) * by_score
         by_column += solves * curvature
@@ -123,7 +119,7 @@ class Part:
             by_column = by_column.sum(axis=1, keepdims=True)
 
         mode = Mode(coefficients, factor, effects, residuals, curvature, precision, decrement)
-        value -= adjoint @ pull  # to first order, the value at the exact mode
+        value -= adjoint @ gradient  # to first order, the value at the exact mode
         return Evaluated(
             float(value), np.dot(self.fixed, by_score), np.dot(self.random, by_column.T) + spread, mode
         )
@@ -132,10 +128,8 @@ class Part:
         """The modes to first order in the change of the parameters."""
         layout = self.layout
         change = np.dot(coefficients - near.coefficients, self.fixed)
-        columns, new_columns = (
-            np.dot(near.factor.T, self.random),
-            np.dot((factor - near.factor).T, self.random),
-        )
+        columns = np.dot(near.factor.T, self.random)
+        new_columns = np.dot((factor - near.factor).T, self.random)
         change += layout.multiply(new_columns, near.effects)
         change *= near.curvature
         return near.effects - near.precision.solve(
@@ -149,14 +143,14 @@ class Part:
         layout, last = self.layout, np.inf
         loss = LogisticLoss(fixed + layout.multiply(columns, effects), self.target, self.weights)
         for _ in range(_MOST_ITERATIONS):
-            pull = layout.scatter(columns * loss.residuals) + effects
-            step = precision.solve(pull) if precision is not None and layout.n_rest else None
-            if step is None or not tolerance / 4 < pull @ step < _GOOD_PROGRESS * last:
+            gradient = layout.scatter(columns * loss.residuals) + effects
+            step = precision.solve(gradient) if precision is not None and layout.n_rest else None
+            if step is None or not tolerance / 4 < gradient @ step < _GOOD_PROGRESS * last:
                 precision = Precision(layout, columns, loss.curvature)
-                step = precision.solve(pull)
-                if (decrement := float(pull @ step)) < tolerance:
-                    return effects, loss, precision, pull, decrement
-            last = float(pull @ step)
+                step = precision.solve(gradient)
+                if (decrement := float(gradient @ step)) < tolerance:
+                    return effects, loss, precision, gradient, decrement
+            last = float(gradient @ step)
             effects, loss = self._descend(effects, loss, step, layout.multiply(columns, step), last)
         raise np.linalg.LinAlgError("the modes were not found")
 

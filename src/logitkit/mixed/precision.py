@@ -12,7 +12,7 @@ from scipy.linalg.blas import dsymv
 from scipy.linalg.lapack import dpotrf, dpotri
 
 from logitkit.engine.arrays import Floats, Indices
-from logitkit.mixed.layout import Layout, row_products
+from logitkit.mixed.layout import EffectLayout, row_products
 
 _LARGEST_BATCHED = 16  # above this, a call of LAPACK for each block costs less than NumPy's batched routines
 
@@ -20,7 +20,7 @@ _LARGEST_BATCHED = 16  # above this, a call of LAPACK for each block costs less 
 class Precision:
     """Solves with A, its log-determinant, and the entries of its inverse that belong to one row or group."""
 
-    def __init__(self, layout: Layout, columns: Floats, curvature: Floats) -> None:
+    def __init__(self, layout: EffectLayout, columns: Floats, curvature: Floats) -> None:
         self._layout, self._columns = layout, columns
         n_leading = layout.n_leading
         weighted = columns * curvature

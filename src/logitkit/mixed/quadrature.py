@@ -23,12 +23,12 @@ _FARTHEST = 300.0  # logits: the exponentials of two such shifts still fit in a 
 
 
 class Quadrature(NamedTuple):
-    """Means are over each group's posterior. With ample nodes, `pull` and `by_precision` vanish."""
+    """Means are over each group's posterior. With ample nodes, `by_centre` and `by_precision` vanish."""
 
     correction: float  # to add to the Laplace value
     residuals: Floats  # each row's mean residual
     spread: Floats  # (q, q): what the effects' spread around their modes adds to the gradient by L
-    pull: Floats  # (q, groups): the value's derivative by the nodes' centre
+    by_centre: Floats  # (q, groups): the value's derivative by the nodes' centre
     by_precision: Floats  # (q, q, groups): twice its derivative by A, which scales them. Laplace's is inv(A)
 
 
@@ -51,7 +51,7 @@ def integrate(
     event_sums = layout.to_groups(part.random * events)[:, None]
     varies = part.random.shape[1] > 1
     correction, spread = 0.0, np.zeros_like(factor)
-    risks, pull, moments = np.empty_like(events), np.empty_like(modes), np.empty_like(covariances)
+    risks, by_centre, moments = np.empty_like(events), np.empty_like(modes), np.empty_like(covariances)
 
     ends = np.append(layout.starts, len(events))
     step = max(_CACHED_VALUES // len(log_weights), 1)
@@ -88,8 +88,8 @@ def integrate(
         by_column = part.random[:, None, rows] * shifted if varies else shifted[None]
         sums = np.add.reduceat(by_column, starts, axis=2) - event_sums[:, :, groups]
         spread += np.tensordot(sums, posterior * distances, ((1, 2), (1, 2)))
-        pulls = posterior * (np.tensordot(factor.T, sums, 1) + modes[:, None, groups] + distances)
-        pull[:, groups], moments[:, :, groups] = pulls.sum(axis=1), nodes @ pulls
+        by_node = posterior * (np.tensordot(factor.T, sums, 1) + modes[:, None, groups] + distances)
+        by_centre[:, groups], moments[:, :, groups] = by_node.sum(axis=1), nodes @ by_node
 
     # The derivative of a Cholesky factor reads the lower triangle alone (Murray, 2016).
     inner = np.eye(width)[:, :, None] - np.einsum("cag,cbg->abg", roots, moments)
@@ -97,4 +97,4 @@ def integrate(
     by_precision = np.einsum("abg,bcg,dcg->adg", roots, inner, roots)
     # A certain event's mean risk is 1 but for rounding, which a wild value in its row would magnify.
     residuals = np.where(loss.complements < 1e-30, loss.residuals, risks - events)
-    return Quadrature(correction, residuals, spread, pull, by_precision)
+    return Quadrature(correction, residuals, spread, by_centre, by_precision)

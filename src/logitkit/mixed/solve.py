@@ -61,13 +61,12 @@ def solve_mixed(
     fixed, entries = slice(likelihood.n_fixed), slice(likelihood.n_fixed, None)
     information = np.linalg.inv(covariance[fixed, fixed])
     regression = covariance[entries, fixed] @ information
+    own_covariance = covariance[entries, entries] - regression @ covariance[fixed, entries]
     return MixedSolution(
         likelihood.anchor + likelihood.to_theta @ point.parameters[fixed],
         from_theta.T @ information @ from_theta,
         derivatives @ regression @ from_theta,
-        derivatives
-        @ (covariance[entries, entries] - regression @ covariance[fixed, entries])
-        @ derivatives.T,
+        derivatives @ own_covariance @ derivatives.T,
         -float(point.value),
         found,
         point.n_points,

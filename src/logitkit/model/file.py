@@ -234,7 +234,7 @@ def _check(model: Predictor) -> None:
     _require(
         len(model.method.nonparallel) in (0, encoding.n_columns), "it marks columns that it does not have"
     )
-    size = loss.n_intercepts * model.method.intercept + model.slopes.size
+    size = model.slopes.size + (loss.n_intercepts if model.method.intercept else 0)
     if model.covariance is not None:
         _require(len(model.covariance) == size, "its covariance does not match its coefficients")
         _require(not (model.covariance.diagonal() < 0).any(), "a variance is negative")
@@ -245,6 +245,8 @@ def _check(model: Predictor) -> None:
             loss.n_scores == 1 and len(random.covariance) == size + random.n_variances,
             "its random effects do not match its coefficients",
         )
+    counts = [value for name, value in model.statistics.items() if name.startswith("n_")]
+    _require(str not in map(type, counts), "a count is not a number")
     _require(model.baseline is None or model.baseline.score.events, "its score bands have no events")
     _require(model.profile is None or model.profile.shape == (3, size), "its profile limits are wrong")
 

@@ -87,14 +87,7 @@ def _counted(predictor: Predictor, table: Table, target: str | None) -> tuple[Ta
         trained[target] = roles.target
     numbers = {name: table.new_numbers(name, roles.notations.get(trained[name], PLAIN)) for name in trained}
     options = ColumnOptions(**found)  # type: ignore[arg-type]
-    plan = Plan(
-        target,
-        [],
-        options,
-        dict.fromkeys(numbers, "numbers"),
-        [],
-        proportion=roles.proportion,
-    )
+    plan = Plan(target, [], options, dict.fromkeys(numbers, "numbers"), [], proportion=roles.proportion)
     rows = plan.rows(Table(numbers, table.origin))
     return (table if rows.kept is None else table.take(rows.kept)), rows
 

@@ -20,7 +20,8 @@ from logitkit.data.encoding.random import RandomTerm
 from logitkit.data.encoding.variables import Variable
 from logitkit.data.table import Table
 from logitkit.engine.arrays import Floats
-from logitkit.families.mixed import column_names, group_keys
+from logitkit.errors import DataError
+from logitkit.families.mixed import effect_names, group_keys
 
 
 class TermEffects(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
@@ -48,7 +49,7 @@ class TermEffects(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
 
     @property
     def names(self) -> list[str]:
-        return column_names(self.term)
+        return effect_names(self.term)
 
     @property
     def group(self) -> str:
@@ -92,7 +93,18 @@ class TermEffects(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         groups = self.term.groups
         return Encoding([*groups], [Term((Levels(variable.name),)) for variable in groups], [])
 
+    def _require_groups(self, table: Table) -> None:
+        for variable in self.term.groups:
+            try:
+                table.find(variable.name)
+            except DataError as error:
+                raise DataError(
+                    f"{error} The random effects need {variable.name!r} for each row's group. For new "
+                    "groups, add it with a value that training did not have, such as 'new'."
+                ) from None
+
     def added_to(self, encoded: Encoded, table: Table) -> Encoded:
+        self._require_groups(table)
         groups, slopes = self._groups.encode(table), self.term.slopes.encode(table)
         codes = {}
         for variable in self.term.groups:

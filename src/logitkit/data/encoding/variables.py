@@ -48,9 +48,7 @@ class Categorical(
     notation: Notation = PLAIN
     label: str = ""
     banded: bool = False  # the levels are intervals, as pd.cut names them, so that a number finds its own
-    typed: bool = (
-        False  # learnt from a frame, whose text is as it is: `notation.na` then holds only for files
-    )
+    typed: bool = False  # learnt from a frame, whose text is literal: `notation.na` then holds only for files
 
     def __post_init__(self) -> None:
         if not 0 < len(self.levels) == len(self.frequencies) == len(set(self.levels)):

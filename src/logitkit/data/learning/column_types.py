@@ -25,7 +25,7 @@ from logitkit.data.table.notation import NO_VOTES, PLAIN, Notation, Votes, date_
 from logitkit.data.table.parsing import LEADING_ZERO
 from logitkit.findings import Finding
 
-Kind = Literal["empty", "numbers", "truth", "dates", "text", "declared"]
+ColumnKind = Literal["empty", "numbers", "truth", "dates", "text", "declared"]
 Form = str | tuple[str, str]  # "numbers", "truth", "dates", or what stands before and after a number
 
 _SAMPLE = 200  # of the different words, whose forms stand for all
@@ -36,7 +36,7 @@ _COUNTRY = re.compile(r"[A-Z]{2}")
 
 
 class ColumnType(NamedTuple):
-    kind: Kind
+    kind: ColumnKind
     notation: Notation = PLAIN
     slips: bool = False  # some cells have another form
 
@@ -72,14 +72,20 @@ def column_type(profile: Profile) -> ColumnType:
 
 
 def text_notation(profile: Profile) -> Notation:
-    """What means missing among levels. NA does not where it is only ever quoted, or among country codes."""
+    """What means missing among levels. NA does not where it is only ever quoted, or among country codes.
+
+    Among a file's codes that are all digits, whatever means missing among numbers does too.
+    """
     na = set(TEXT_MARKERS)
     if not profile.dialect.delimited:
         na -= {*profile.gaps, *profile.words}
     countries = profile.words and not profile.n_numbers and all(map(_COUNTRY.fullmatch, profile.words))
     if countries or (QUOTED_NA in profile.gaps and "NA" not in profile.gaps):
         na.discard("NA")
-    return Notation(na=tuple(marker for marker in TEXT_MARKERS if marker in na))
+    others = profile.gaps.keys() - {None, QUOTED_NA, *TEXT_MARKERS}
+    if not (others and profile.dialect.delimited and all(map(str.isdecimal, profile.words))):
+        others = set()
+    return Notation(na=(*(marker for marker in TEXT_MARKERS if marker in na), *sorted(map(str, others))))
 
 
 def notation_findings(name: str, profile: Profile, notation: Notation) -> list[Finding]:

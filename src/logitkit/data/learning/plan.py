@@ -27,7 +27,7 @@ from logitkit.data.learning.roles import filled_rows, subset_rows, weight_roles
 from logitkit.data.messages import option
 from logitkit.data.table import Dialect, Table
 from logitkit.data.table.cells import number_label
-from logitkit.data.table.columns import Labels
+from logitkit.data.table.columns import Labels, is_declared
 from logitkit.data.table.intervals import find_bands
 from logitkit.data.table.notation import PLAIN, Notation
 from logitkit.data.table.sparse import SparseTable
@@ -45,16 +45,10 @@ def profile_columns(request: Request, table: Table) -> Profiles:
     counted = filled_rows(table, request.target) if request.target in request.source_columns else None
     if request.options.subset is not None:
         counted = subset_rows(table, request.options.subset) & (True if counted is None else counted)
-    weights = request.options.weights or request.options.trials
-
-    as_text = set(request.options.categorical)
+    weights, as_text = request.options.weights or request.options.trials, set(request.options.categorical)
 
     def profile(name: str) -> Profile:
-        if (
-            name in as_text
-            and not isinstance(table[name], np.ndarray)
-            and not getattr(table[name], "declared", False)
-        ):
+        if name in as_text and not (isinstance(table[name], np.ndarray) or is_declared(table[name])):
             return Profile.of_levels(table, name)
         result = profile_of(table, name, counted, name in request.optional and bool(ID_NAME.fullmatch(name)))
         if weights and name in (weights, request.target):
@@ -206,15 +200,8 @@ class Plan(Columns):
         if self.options.trials is not None and self.target is not None:
             shares = used.numbers(self.target).astype(np.float64, copy=False)
             shares = shares if self.proportion else shares / used.numbers(self.options.trials)
-        return UsedRows(
-            used,
-            kept,
-            weights,
-            n_dropped,
-            missing,
-            shares,
-            sums if kept is None and weights is None else None,
-        )
+        sums_hold = kept is None and weights is None
+        return UsedRows(used, kept, weights, n_dropped, missing, shares, sums if sums_hold else None)
 
     def read(self, table: Table, name: str) -> Any:
         """One column of a batch, as numbers or as `Labels`."""
@@ -261,13 +248,11 @@ class Plan(Columns):
                 weights = values if weights is None else weights * values
         if self.options.trials is not None and self.target is not None:
             target, trials = columns[self.target], columns[self.options.trials]
+            which = "the trials of a proportion" if self.proportion else "trials"
+            refuse(self.options.trials, trials % 1 > 0, f"{which} must be whole numbers")
             if self.proportion:
-                refuse(
-                    self.options.trials, trials % 1 > 0, "the trials of a proportion must be whole numbers"
-                )
                 refuse(self.target, (target < 0) | (target > 1), "a proportion runs from 0 to 1")
             else:
-                refuse(self.options.trials, trials % 1 > 0, "trials must be whole numbers")
                 refuse(self.target, target % 1 > 0, "with trials the target is a count of successes")
                 refuse(self.target, (target < 0) | (target > trials), "successes run from 0 to the trials")
         return weights
@@ -291,11 +276,8 @@ def _reading(request: Request, name: str, type_: ColumnType) -> Reading:
         return "dates" if kind == "dates" else "numbers"
     # A word among numeric classes is a slip, unless the user listed them; among levels it is one more.
     words_belong = name != request.target or options.order is not None
-    return (
-        "text"
-        if kind == "dates" or type_.notation.unit or (type_.slips and words_belong)
-        else "number labels"
-    )
+    is_text = kind == "dates" or type_.notation.unit or (type_.slips and words_belong)
+    return "text" if is_text else "number labels"
 
 
 def _refuse_slip(table: Table, name: str, notation: Notation, levels_allowed: bool) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse, islice
-from math import isqrt
+from math import isnan, isqrt
 from typing import Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from logitkit.data.limits import MAX_LEVELS
 from logitkit.data.table import Dialect, Table
 from logitkit.data.table.cells import Label, is_marker
-from logitkit.data.table.columns import Labels, to_labels
+from logitkit.data.table.columns import Labels, is_declared, to_labels
 from logitkit.data.table.notation import NO_VOTES, Votes
 
 FEW = 20  # different values: about the most that people use as a scale or a set of codes
@@ -47,7 +47,7 @@ class Profile:
         cls, table: Table, name: str, counted: np.ndarray | None = None, every_value: bool = False
     ) -> Profile:
         """`counted` masks the rows that have a target. `every_value` asks for all `values`, up to FEW + 1."""
-        column = table[name] if getattr(table[name], "declared", False) else table.unlabelled(name)
+        column = table[name] if is_declared(table[name]) else table.unlabelled(name)
         profile = cls(table.dialect, n_rows=len(table) if counted is None else int(counted.sum()))
         if isinstance(column, Labels) and column.declared:
             profile.stated = "declared"
@@ -95,11 +95,8 @@ class Profile:
 
     def _count_text(self, table: Table, name: str, counted: np.ndarray | None, every_value: bool) -> None:
         parsed = table.parsed(name)
-        self.votes, self.leading_zeros, self.words = (
-            parsed.votes,
-            parsed.leading_zeros,
-            Counter(parsed.unread),
-        )
+        self.votes, self.leading_zeros = parsed.votes, parsed.leading_zeros
+        self.words = Counter(parsed.unread)
         self._count_numbers(parsed.values, counted, every_value or bool(self.words))
         if self.n_numbers and not (self.words or self.leading_zeros or table.dialect.typed):
             self.only_digits = False
@@ -121,10 +118,9 @@ class Profile:
 
     def _count_numbers(self, numbers: np.ndarray, counted: np.ndarray | None, every_value: bool) -> None:
         """A wide frame would be slow to go through, so only what a few values leave open is looked up."""
-        head = numbers[:_HEAD].tolist()
-        values, total = set(head), sum(head + numbers[:: len(numbers) // _HEAD | 1].tolist())
-        self.n_numbers = len(numbers)
-        if len(values) < 2 or every_value or total != total:
+        head, spaced = numbers[:_HEAD].tolist(), numbers[:: len(numbers) // _HEAD | 1].tolist()
+        values, self.n_numbers = set(head), len(numbers)
+        if len(values) < 2 or every_value or isnan(sum(head) + sum(spaced)):
             values = {value for value in values if value == value}
             missing = numbers != numbers
             self.n_numbers -= int(np.count_nonzero(missing))
@@ -134,8 +130,8 @@ class Profile:
             if every_value and 2 <= len(values) <= FEW:
                 values = set(np.unique(numbers[~missing])[: FEW + 1].tolist())
         self.values = frozenset(values)
-        whole = numbers.dtype != bool and all(value % 1 == 0 for value in head)
-        if head and whole and len(set(head)) == len(head):
+        could_count = head and head[0] % 1 == 0 and numbers.dtype != bool and len(set(head)) == len(head)
+        if could_count and all(value % 1 == 0 for value in head):
             ordered = np.sort(numbers)
             if (ordered[1:] > ordered[:-1]).all() and (ordered == ordered.round()).all():
                 self.serial = float(ordered[0]), float(ordered[-1])

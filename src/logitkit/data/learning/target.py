@@ -70,9 +70,8 @@ def class_codes(
     """The position in `classes` of each row's outcome, or -1 where it is missing."""
     name, known = table.find(target), Matcher(classes)
     labels = new_labels(table, name, notation, known)
-    codes = match_labels(
-        labels.renamed(lambda c: None if c in TEXT_MARKERS and c not in known.exact else c), classes
-    )
+    labels = labels.renamed(lambda c: None if c in TEXT_MARKERS and c not in known.exact else c)
+    codes = match_labels(labels, classes)
     if (unknown := codes == UNSEEN).any():
         raise DataError(
             f"{table.cell(name, int(unknown.argmax()))}, which is none of the model's classes "

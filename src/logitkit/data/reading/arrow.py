@@ -19,6 +19,7 @@ from logitkit.data.table.columns import (
     common_order,
     from_dictionary,
     from_objects,
+    is_declared,
     to_label,
     to_labels,
     to_numpy,
@@ -54,7 +55,7 @@ def arrow_columns(table: Any, dialect: Dialect) -> tuple[list[Column], Dialect]:
         column = from_arrow(array, in_order, dialect.delimited) if column is None else column
         if name in value_labels:
             column = _with_value_labels(column, dict(value_labels[name]))
-        elif name in ordered and not getattr(column, "declared", False):
+        elif name in ordered and not is_declared(column):
             # Parquet keeps the order of categories only if they are text.
             labels = replace(to_labels(column), declared=True, ordered=ordered[name])
             column = _reordered(labels, sorted(labels.levels))

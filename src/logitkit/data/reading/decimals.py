@@ -1,4 +1,4 @@
-"""A faster road through a large text file, on which columns of decimal numbers are never held as text.
+"""A fast path for a large text file, in which columns of decimal numbers are never held as text.
 
 It decides nothing: at any cell or row that the column rules might read otherwise, it gives up.
 """

@@ -211,7 +211,7 @@ _READERS: dict[str, Callable[[File, int | None], Iterator[Any]]] = {
 
 
 def _worksheet(file: File, wanted: str | int | None) -> File:
-    """A worksheet written out as text, so that it takes the same road as any other table."""
+    """A worksheet written out as text, so that the rules for text files apply to it."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:

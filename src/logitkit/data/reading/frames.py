@@ -14,18 +14,14 @@ import numpy as np
 from logitkit.data.options import ReadOptions
 from logitkit.data.reading.arrow import arrow_columns, from_arrow, variable_labels, without_row_numbers
 from logitkit.data.table import Dialect, Origin, Table, column_names
-from logitkit.data.table.cells import number_label
 from logitkit.data.table.columns import (
     Column,
     Labels,
-    Text,
-    ValueLabels,
     from_distinct,
     from_objects,
     to_label,
-    to_strings,
-    with_nulls,
 )
+from logitkit.data.table.markers import without_markers
 from logitkit.engine.devices import is_device_array
 from logitkit.errors import DataError
 
@@ -56,14 +52,6 @@ def assemble(headers: Sequence[object], columns: list[Column], origin: Origin, d
     return Table(
         dict(zip(column_names(headers), columns, strict=True)), origin, replace(dialect, typed=typed)
     )
-
-
-def without_markers(table: Table, na: Sequence[str]) -> Table:
-    """Apply the user's markers for missing values."""
-    if not na:
-        return table
-    markers = {str(marker).strip() for marker in na}
-    return table.with_columns({name: _without_markers(table[name], markers) for name in table.columns})
 
 
 def _to_arrow(data: Any) -> Any:
@@ -190,24 +178,3 @@ def _from_pandas(series: Any) -> Column:
 
     array = pa.array(values)
     return from_arrow(array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array]))
-
-
-def _without_markers(column: Column, markers: set[str]) -> Column:
-    numbers = [number for number in map(number_label, markers) if number is not None]
-    if isinstance(column, np.ndarray):
-        marked = np.isin(column, numbers) if column.dtype.kind in "iuf" else np.False_
-        return np.where(marked, np.nan, column) if marked.any() else column
-    if isinstance(column, ValueLabels):  # a marker may be the code or its label
-        labels = column.renamed(lambda level: None if str(level) in markers else level)
-        marked = np.isin(column.numbers, numbers) | (labels.codes < 0)
-        codes, values = np.where(marked, -1, labels.codes), np.where(marked, np.nan, column.numbers)
-        return replace(column, codes=codes, levels=labels.levels, numbers=values)
-    if isinstance(column, Labels):
-        return column.renamed(lambda level: None if str(level) in markers else level)
-    import pyarrow.compute as pc
-
-    cells = column.cells
-    marked = pc.is_in(pc.utf8_trim_whitespace(cells), to_strings(markers).cast(cells.type))
-    if not column.null_is_na or "NA" in markers:
-        return Text(with_nulls(cells, marked))
-    return Text(pc.if_else(marked, to_strings([""]).cast(cells.type)[0], cells), null_is_na=True)

@@ -24,9 +24,10 @@ import numpy as np
 from logitkit.data.messages import listing, quoted
 from logitkit.data.options import ReadOptions
 from logitkit.data.reading.arrow import arrow_columns
-from logitkit.data.reading.frames import assemble, from_memory, to_column, without_markers
+from logitkit.data.reading.frames import assemble, from_memory, to_column
 from logitkit.data.table import Dialect, Origin, Table
-from logitkit.data.table.columns import Decimals, Text, to_arrow, to_strings
+from logitkit.data.table.columns import Column, Decimals, Text, to_arrow, to_strings
+from logitkit.data.table.markers import Markers, without_markers
 from logitkit.data.table.sparse import OUTCOME, SparseTable
 from logitkit.errors import DataError, suggestion
 
@@ -48,7 +49,7 @@ def read_table(data: Any, options: ReadOptions = _DEFAULTS) -> Table:
             raise DataError("sheet, encoding and header are for files, not data in memory. Leave them out.")
         if isinstance(data, tuple) and len(data) == 2 and getattr(data[0], "ndim", 0) == 2:
             return _with_outcomes(*data, options)
-        return SparseTable.of(data) if hasattr(data, "tocsr") else from_memory(data, options)
+        return _sparse(data, None, options) if hasattr(data, "tocsr") else from_memory(data, options)
     paths = find_paths(data)
     as_is = not options.na and options.decimal != "," and options.sheet is None and options.encoding is None
     if as_is and len(paths) == 1 and paths[0].stat().st_size > _LARGE_BYTES and not _partitions(paths[0]):
@@ -100,7 +101,7 @@ def find_paths(data: Any) -> list[Path]:
 def _with_outcomes(X: Any, y: Any, options: ReadOptions) -> Table:
     """The table of a pair (X, y), in which y is the column `label`."""
     if hasattr(X, "tocsr"):
-        return SparseTable.of(X, to_column(y))
+        return _sparse(X, to_column(y), options)
     table, outcomes = from_memory(X, options), to_column(y)
     if not isinstance(X, np.ndarray) or len(outcomes) != len(table):
         raise DataError(
@@ -108,6 +109,18 @@ def _with_outcomes(X: Any, y: Any, options: ReadOptions) -> Table:
         )
     table = without_markers(table.with_columns({OUTCOME: outcomes}), options.na)
     return replace(table, dialect=replace(table.dialect, outcome=OUTCOME))
+
+
+def _sparse(matrix: Any, outcomes: Column | None, options: ReadOptions) -> SparseTable:
+    if not options.na:
+        return SparseTable.of(matrix, outcomes)
+    markers = Markers(options.na)
+    if 0 in markers or np.isin(matrix.tocsr().data, markers.numbers).any():
+        raise DataError(
+            "Sparse rows cannot have missing values, and these have one that is listed in na. Fill it in, "
+            "or pass a dense matrix."
+        )
+    return SparseTable.of(matrix, None if outcomes is None else markers.removed_from(outcomes))
 
 
 def _parts_in(folder: Path) -> list[Path]:

@@ -157,12 +157,14 @@ class Decimals(Text):
 Column = np.ndarray | Labels | Text
 
 
+def is_declared(column: Column) -> bool:
+    return isinstance(column, Labels) and column.declared
+
+
 def common_order(one: list[Any], other: list[Any]) -> list[Any]:
     """The order of levels that parts of one column declare: the longer, if it holds the other in order."""
-    if not any(isinstance(level, str) for level in one + other) and (one, other) == (
-        sorted(one),
-        sorted(other),
-    ):
+    are_numbers = not any(isinstance(level, str) for level in one + other)
+    if are_numbers and one == sorted(one) and other == sorted(other):
         return sorted({*one, *other})  # a part of a Parquet file knows only the numbers that it holds
     shorter, longer = sorted([one, other], key=len)
     remaining = iter(longer)

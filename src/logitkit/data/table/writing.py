@@ -24,9 +24,8 @@ _FORMULA = r"^[\t\r]|^\s*[=＝]|^\s*[+\-@＋－＠]\s*\S"
 _SIGNED_NUMBER = r"^ *[+\-][\d.,]*\d[\d., ]*([eE][+\-]?\d+)? *%? *$"
 # A spreadsheet in another locale splits at semicolons or tabs, and could find a formula behind one.
 _NEEDS_QUOTES = r'[",;\t\r\n]'
-_ODD_BYTES = np.isin(
-    np.arange(256), list('",;\t\r\n=+-@＝'.encode())
-)  # full-width signs share their first byte
+# The full-width signs share their first byte.
+_ODD_BYTES = np.isin(np.arange(256), list('",;\t\r\n=+-@＝'.encode()))
 _PACKERS: dict[str, Callable[..., Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0),
     ".bz2": partial(bz2.BZ2File, mode="wb"),
@@ -34,9 +33,9 @@ _PACKERS: dict[str, Callable[..., Any]] = {
 }
 _PARQUET, _JSON_LINES = (".parquet", ".pq"), (".jsonl", ".ndjson")
 _NOT_WRITTEN = (
-    ".json .xlsx .xlsm .xls .ods .feather .arrow .orc .avro .dta .sav .xpt .sas7bdat .arff .libsvm .svm"
+    ".json .xlsx .xlsm .xls .ods .feather .arrow .orc .avro .dta .sav .xpt .sas7bdat .arff .libsvm .svm "
+    ".rds .pkl .h5 .db .sqlite .html .xml .docx .pdf .zip .zst"
 )
-_NOT_WRITTEN += " .rds .pkl .h5 .db .sqlite .html .xml .docx .pdf .zip .zst"
 _JSON_ROWS = 1 << 14  # that are Python objects at a time
 
 
@@ -124,10 +123,10 @@ def _csv(tables: Iterable[Any], separator: str) -> Iterator[Any]:
     for number, table in enumerate(tables):
         if not number:
             yield (separator.join(_escaped(to_strings(table.column_names)).to_pylist()) + "\n").encode()
-        comma, nothing, newline = to_strings([separator, "", "\n"])
+        between, nothing, newline = to_strings([separator, "", "\n"])
         cells = [_cells(column) for column in table.columns]
         cells[-1] = pc.binary_join_element_wise(cells[-1], newline, nothing, null_handling="replace")
-        lines = pc.binary_join_element_wise(*cells, comma, null_handling="replace")
+        lines = pc.binary_join_element_wise(*cells, between, null_handling="replace")
         for chunk in filter(len, getattr(lines, "chunks", [lines])):
             _, offsets, text = chunk.buffers()
             start, stop = np.frombuffer(offsets, np.int64)[[chunk.offset, chunk.offset + len(chunk)]].tolist()

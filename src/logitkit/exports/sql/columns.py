@@ -15,7 +15,7 @@ _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT",
 _WRONGLY_GROUPED = ("G[^0-9]", "GD[^0-9]", "GDD[^0-9]", "GDDDD", "DDDDG", "[^0-9]G", "[ +-]0G")
 
 
-class Columns:
+class SourceColumns:
     def __init__(self, dialect: Dialect, steps: Steps) -> None:
         self._dialect, self._steps = dialect, steps
 

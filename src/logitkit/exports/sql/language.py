@@ -9,7 +9,7 @@ import numpy as np
 
 from logitkit.data.encoding.variables import Numeric
 from logitkit.exports.codebook import Codebook
-from logitkit.exports.sql.columns import Columns
+from logitkit.exports.sql.columns import SourceColumns
 from logitkit.exports.sql.dialects import Dialect
 from logitkit.exports.sql.steps import Steps
 from logitkit.exports.sql.syntax import call_on_all, case, choose, infix, total, written
@@ -35,7 +35,7 @@ _OPERATORS: dict[str, Callable[..., str]] = {
 
 class Sql(Language):
     def __init__(self, dialect: Dialect, steps: Steps) -> None:
-        self.dialect, self.steps, self._columns = dialect, steps, Columns(dialect, steps)
+        self.dialect, self.steps, self._columns = dialect, steps, SourceColumns(dialect, steps)
 
     def number(self, variable: Numeric) -> Symbol:
         return Symbol(self, [self._columns.number(variable)])
