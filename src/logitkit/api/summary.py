@@ -82,7 +82,9 @@ def _description(model: Predictor) -> list[str]:
     }
     variables = model.encoding.variables
     lines = {
-        "Rows": ", ".join(f"{formatting.amount(n)} {what}" for what, n in counts.items() if n),
+        "Rows": ", ".join(
+            f"{formatting.amount(n)} {what}" for what, n in counts.items() if n and isinstance(n, int | float)
+        ),
         "Design": "; ".join(formatting.design(model)),
         "Reference levels": listing(
             [f"{name} = {level}" for name, level in formatting.references(model).items()]

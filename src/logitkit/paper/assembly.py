@@ -217,9 +217,8 @@ def _ratio_columns(name: str, ratios: Ratios, choices: Choices, facts: Mapping[s
     # Under separation, an estimate with a p-value of 1 and no limits is only a placeholder.
     known = {place: ratio for place, ratio in given.items() if not (ratio.p == 1 and isnan(ratio.lower))}
     cells: dict[Place | str, Cell] = dict.fromkeys(ratios.words, Cell("left out"))  # a level, as redundant
-    cells |= dict.fromkeys(ratios.by_place, Cell("1 (reference)")) | dict.fromkeys(
-        given, Cell("not estimable")
-    )
+    cells |= dict.fromkeys(ratios.by_place, Cell("1 (reference)"))
+    cells |= dict.fromkeys(given, Cell("not estimable"))
     cells |= {place: Cell(_ratio_text(ratio), ratio.where, ratio[:3]) for place, ratio in known.items()}
     cells |= {fact: Cell(text) for fact, text in facts.items()}
     has_limits = any(ratio.lower == ratio.lower for ratio in known.values())
