@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.engine.arrays import Array, Floats, namespace, row_sums, take_rows
+from logitkit.engine.arrays import Array, Floats, namespace, row_sums, take_rows, to_host
 from logitkit.engine.objective import Objective
 from logitkit.engine.sampling import draw
 from logitkit.engine.sources import Block, MemorySource, add
@@ -96,15 +96,20 @@ class Curvature:
         )
 
 
-def mend_diagonal(matrix: Floats, exact: Floats, start: int = 0) -> None:
+def filled_columns(objective: Objective) -> np.ndarray:
+    """Which columns differ from their centre in most rows. Indicators do not."""
+    return (to_host(objective.centered(objective.source.preview).design.to_dense()) != 0).mean(axis=0) > 0.6
+
+
+def mend_diagonal(matrix: Floats, exact: Floats, filled: np.ndarray, start: int = 0) -> None:
     """Give the columns that a draw misjudged their exact diagonal, from position `start` on.
 
-    They are rescaled and the others left alone, since adding to a diagonal hides nearly collinear directions.
+    Adding to a diagonal hides nearly collinear directions, so a `filled` column is rescaled instead. What an
+    indicator lacks is added, since rescaling levels that sum to one would invent such a direction.
     """
     drawn = matrix.diagonal()[start:]
     off = np.flatnonzero((drawn > _OFF * exact) | (drawn * _OFF < exact))
-    seen = drawn[off] > 1e-8 * exact[off]
-    scale = np.sqrt(np.divide(exact[off], drawn[off], where=seen, out=np.zeros(len(off))))
+    scale = np.sqrt(exact[off] / np.maximum(drawn[off], exact[off] * np.where(filled[off], 1e-8, 1.0)))
     matrix[start + off] *= scale[:, None]
     matrix[:, start + off] *= scale
     matrix[start + off, start + off] = exact[off]

@@ -11,7 +11,7 @@ from logitkit.engine.designs.coded import cross
 from logitkit.engine.hessians import block_hessian
 from logitkit.engine.linear import Cholesky, reciprocal
 from logitkit.engine.objective import Objective
-from logitkit.engine.preconditioners.curvature import Curvature, mend_diagonal
+from logitkit.engine.preconditioners.curvature import Curvature, filled_columns, mend_diagonal
 from logitkit.engine.sources import Block, MemorySource
 from logitkit.engine.threads import parallel_map
 
@@ -32,7 +32,9 @@ def subsampled(curvature: Curvature, n_rows: int) -> Inverse:
 
     (hessian,) = curvature.sum_drawn(hessian_of, None, n_rows)
     hessian /= objective.total_weight
-    mend_diagonal(hessian, curvature.squares.ravel(), m)
+    mend_diagonal(
+        hessian, curvature.squares.ravel(), np.tile(filled_columns(objective), len(curvature.squares)), m
+    )
     hessian.ravel()[:: len(hessian) + 1] += objective.ridge
     return Cholesky(hessian).solve
 
@@ -53,7 +55,9 @@ def eigenbasis(objective: Objective, n_rows: int) -> tuple[Floats, Floats, Float
 
     sample = source.sample(n_rows, objective.loss.n_classes)
     covariance = _covariance(objective, *MemorySource(sample).sum(sums, 1024))
-    mend_diagonal(covariance, deviation**2 + (0 if objective.intercept else mean**2))
+    mend_diagonal(
+        covariance, deviation**2 + (0 if objective.intercept else mean**2), filled_columns(objective)
+    )
     typical = 1 / objective.loss.n_classes  # a class's curvature, to which the rounding should be relative
     covariance *= typical
     ridge = np.broadcast_to(objective.penalty.l2, len(covariance))
@@ -79,10 +83,11 @@ def class_blocks(curvature: Curvature, n_rows: int) -> Inverse:
     Where classes use different columns, as with pixels or levels, it takes a third of `kronecker`'s passes.
     """
     objective, variances = curvature.objective, curvature.variances()
+    filled = filled_columns(objective)
 
     def factor(k: int) -> Inverse:
         matrix = _covariance(objective, *curvature.sum_drawn(_moments, k, n_rows))
-        mend_diagonal(matrix, variances[k])
+        mend_diagonal(matrix, variances[k], filled)
         matrix.ravel()[:: len(matrix) + 1] += objective.penalty.l2
         return Cholesky(matrix).solve
 
