@@ -50,7 +50,8 @@ def profile_columns(request: Request, table: Table) -> Profiles:
     def profile(name: str) -> Profile:
         if name in as_text and not (isinstance(table[name], np.ndarray) or is_declared(table[name])):
             return Profile.of_levels(table, name)
-        result = profile_of(table, name, counted, name in request.optional and bool(ID_NAME.fullmatch(name)))
+        may_be_id = name in request.optional and ID_NAME.fullmatch(name) is not None
+        result = profile_of(table, name, counted, every_value=may_be_id)
         if weights and name in (weights, request.target):
             result.measure(table, name)
         return result

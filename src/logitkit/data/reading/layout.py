@@ -116,8 +116,9 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
 
 def _shape(rows: Lines) -> tuple[int, int]:
     """How many rows a separator splits alike, and into how many fields; (0, 1) for a lone column."""
-    filled = [row for row in rows if "".join(row).strip()]
-    widths = Counter(len(row) for row in filled if len(row) > 1)
+    filled = [row for row in rows if any(map(str.strip, row))]
+    widths = Counter(map(len, filled))
+    del widths[1]
     n_rows, width = max(((n_rows, width) for width, n_rows in widths.items()), default=(0, 1))
     if not widths or (widths.total() < len(filled) / 2 and 1 in (len(filled[-1]), len(filled[-2]))):
         return 0, 1
@@ -190,7 +191,8 @@ def _is_row(top: list[str], body: Lines) -> bool:
 
 def _header_position(rows: Lines, width: int) -> int:
     """The first row that names the columns in use. Titles and export details name fewer."""
-    used = sorted({i for row in rows if len(row) == width for i, cell in enumerate(row) if cell})
+    columns = zip(*(row for row in rows if len(row) == width), strict=True)
+    used = [i for i, cells in enumerate(columns) if any(cells)]
 
     def names_them(row: list[str]) -> bool:  # the first column may be a nameless index
         unnamed = sum(i >= len(row) or not row[i] for i in used[1:])

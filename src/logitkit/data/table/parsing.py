@@ -81,9 +81,11 @@ def parse_levels(labels: Labels, read: Callable[[str], float | None]) -> Parsed:
 
 def _each_number(labels: Labels, notation: Notation) -> Parsed:
     mark = notation.decimal or "."
-    cells = digits = [level for level in labels.levels if isinstance(level, str)]
+    cells = [level for level in labels.levels if isinstance(level, str)]
     if notation.unit:
         digits = list(map(notation.digits, cells))
+    else:  # no number starts with a letter, and most words do
+        cells = digits = [cell for cell in cells if not cell[:1].isalpha()]
     parsed = parse_levels(labels, dict(zip(cells, map(to_number, digits, repeat(mark)), strict=True)).get)
     leading_zeros = any(cell not in parsed.unread for cell in filter(LEADING_ZERO.match, cells))
     return replace(parsed, votes=Votes.of(digits), leading_zeros=leading_zeros)
