@@ -233,3 +233,11 @@ def test_points_are_the_models(rows, write):
     new = rows.assign(z=rows.z.mask(rows.index == 3))
     assert main(["predict", "m.json", write(new), "--points", "-o", "out.csv"]) == 0
     np.testing.assert_array_equal(pd.read_csv("out.csv").points, fit.points(new))
+
+
+@pytest.mark.parametrize("columns", [["z", "x"], ["x", "z", "y"]])
+def test_a_frame_made_from_one_matrix(columns, rows):
+    fit = lk.fit("y ~ x + z", rows)
+    frame = pd.DataFrame(rows[columns].to_numpy(), columns=columns)
+    for view in (frame, frame.iloc[:, ::-1], frame.astype({"z": str})):
+        np.testing.assert_allclose(fit.predict_proba(view), fit.predict_proba(rows))

@@ -151,12 +151,10 @@ def _pandas_columns(frame: Any) -> list[Column]:
 
 
 def _is_one_matrix(frame: Any) -> bool:
-    """Whether `to_numpy` gives numbers without a copy, as it then does for the first row."""
-    dtypes = set(frame.dtypes.tolist())
-    if len(dtypes) != 1 or not _is_plain(*dtypes):
+    """Whether the columns are numbers of one type cut from one array, which `to_numpy` need not copy."""
+    if frame.empty or not _is_plain((first := frame.iloc[:, 0]).dtype):
         return False
-    first_row = frame.iloc[:1]
-    return np.may_share_memory(first_row.to_numpy(), first_row.to_numpy())
+    return getattr(first.values.base, "size", 0) == frame.size and len(set(frame.dtypes.tolist())) == 1
 
 
 def _is_plain(dtype: Any) -> bool:
