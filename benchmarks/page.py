@@ -157,6 +157,5 @@ def write(topics: dict[str, list[Workload]], saved: dict[str, Result]) -> None:
     publish("cores", cores(shown))
     installed = {each.name.lower().replace("_", "-"): each.version for each in distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in ["numpy", *PEERS] if name in installed)
-    publish(
-        "machine", f"Measured on {'; '.join(sorted({result.machine for result in shown}))}, with {versions}."
-    )
+    machines = "; ".join(sorted({result.machine for result in shown}))
+    publish("machine", f"Measured on {machines}, with logitkit {__version__}, {versions}.")

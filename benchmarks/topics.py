@@ -61,7 +61,7 @@ BINARY = [peers.INTELEX_LBFGS, peers.CHOLESKY, peers.GLUM, peers.LBFGS, peers.LI
 MANY = [peers.INTELEX_LBFGS, peers.LBFGS, peers.NEWTON_CG]
 # Looser tolerances are far short of the gap on embeddings, and each try is long.
 PROBE = [
-    replace(peer, tolerances=decades(5, 12)) for peer in (peers.NEWTON_CG, peers.LBFGS, peers.INTELEX_LBFGS)
+    replace(peer, tolerances=decades(4, 12)) for peer in (peers.NEWTON_CG, peers.LBFGS, peers.INTELEX_LBFGS)
 ]
 L1 = [peers.GLMNET, peers.LIBLINEAR, peers.GLUM]
 
