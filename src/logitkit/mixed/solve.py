@@ -1,7 +1,6 @@
 """Fit a model with random effects to rows in memory."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from logitkit.mixed.optimize import is_unbounded, minimize
 _FIRST_SD, _FIRST_SLOPE_SD = 0.8, 0.4
 # Averaging over a normal effect flattens a logit by about sqrt(1 + 0.346 variance) (Zeger and others, 1988).
 _FLATTENING = 0.346
-_THREADED_BLOCK = 300  # effects, from which BLAS's own threads speed up a factorisation
 
 
 class MixedSolution(NamedTuple):
@@ -54,7 +52,7 @@ def solve_mixed(
     from_theta = likelihood.from_theta
     coefficients = from_theta @ plain * np.sqrt(1 + _FLATTENING * np.dot(sds, sds))
     start = np.concatenate([coefficients, np.diag(sds)[likelihood.free]])
-    with nullcontext() if likelihood.arrangement.blocks.max() >= _THREADED_BLOCK else own_threads():
+    with own_threads():  # NumPy's and SciPy's BLAS take turns here, and their idle threads would spin
         optimum = minimize(likelihood, start, n_points, errors)
         found, derivatives, uncertainty = term_estimates(likelihood, optimum)
     point, covariance = optimum.point, optimum.covariance
