@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.learning.plan import with_target
 from logitkit.data.learning.request import Request
 from logitkit.data.prepare import Prepared, prepare
 from logitkit.data.reading import find_paths, is_files, read_table
@@ -112,8 +111,7 @@ def _prepare(formula: str, data: Any, options: Options, streamed: bool) -> tuple
 
         return prepare_stream(formula, data, options, options, penalized, keep)
     if keep and len(data):
-        request = Request.of(formula, data, options)
-        kept = keep(str(request.target), with_target(request, data))
+        kept = keep(Request.of(formula, data, options), data)
         if kept.all() or not kept.any():
             side = "test" if kept.all() else "fit"
             raise DataError(

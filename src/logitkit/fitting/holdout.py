@@ -4,11 +4,13 @@ from hashlib import blake2b
 
 import numpy as np
 
+from logitkit.data.learning.plan import with_target
+from logitkit.data.learning.request import Request
 from logitkit.data.table import Table
 from logitkit.fitting.options import Options
 
 
-def training_rows(options: Options, target: str, table: Table, batch: int | None = None) -> np.ndarray:
+def training_rows(options: Options, request: Request, table: Table, batch: int | None = None) -> np.ndarray:
     """A mask of the rows to fit on, in a whole table or in one numbered batch of a stream.
 
     Each class gives up the same share of its rows. Clusters and sets stay whole instead, or the test would
@@ -16,6 +18,9 @@ def training_rows(options: Options, target: str, table: Table, batch: int | None
     """
     share = options.test_size
     assert share is not None
+    if not len(table):
+        return np.empty(0, bool)
+    table = with_target(request, table)
     if (name := options.cluster or options.matched) is not None:
         clusters = table.labels(table.find(name))
         draws = np.array([_draw(options.seed, level) for level in clusters.levels])
@@ -24,7 +29,7 @@ def training_rows(options: Options, target: str, table: Table, batch: int | None
         return clusters.lookup(draws >= share, True, bool)
 
     random = np.random.default_rng([options.seed, batch or 0])
-    strata = table.labels(table.find(target)).codes + 1
+    strata = table.labels(table.find(str(request.target))).codes + 1
     order = random.permutation(len(table))
     order = order[np.argsort(strata[order].astype(np.min_scalar_type(strata.max())), kind="stable")]
     # Every (1 / share)th row of that order rounds each class's count, and the total, by less than one.

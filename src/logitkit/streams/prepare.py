@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.data.learning.plan import Profiles, make_plan, merge_profiles, profile_columns, with_target
+from logitkit.data.learning.plan import Profiles, make_plan, merge_profiles, profile_columns
 from logitkit.data.learning.request import Request
 from logitkit.data.messages import listing, quoted
 from logitkit.data.options import ColumnOptions, ReadOptions
@@ -21,8 +21,8 @@ from logitkit.streams.compact import Guesses, compact, misread
 from logitkit.streams.reading import store
 from logitkit.streams.source import BatchSource
 
-# From the target's name, a batch and its number, a mask of the rows to fit on.
-Keep = Callable[[str, Table, int], np.ndarray]
+# From the request, a batch and its number, a mask of the rows to fit on.
+Keep = Callable[[Request, Table, int], np.ndarray]
 
 
 class Stream(NamedTuple):
@@ -89,11 +89,7 @@ def _digest(
         raise DataError(NOT_STREAMED)
     training, held_out = table, None
     if keep is not None:
-        kept = (
-            keep(str(request.target), with_target(request, table), number)
-            if len(table)
-            else np.empty(0, bool)
-        )
+        kept = keep(request, table, number)
         training, held_out = table.take(kept), table.take(~kept)
     profiles = profile_columns(request, training)
     stored, guesses = compact(request, training, profiles, as_text)
